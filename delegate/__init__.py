@@ -1,0 +1,1 @@
+"""Run .tflite models on fused OpenCL kernels."""

@@ -1,0 +1,17 @@
+"""Exceptions. Each subclasses the type that LiteRT raises in the same situation."""
+
+
+class ModelError(ValueError):
+    """The file is not a model, or the model contradicts itself."""
+
+
+class PreparationError(RuntimeError):
+    """A node's operands or options do not fit together."""
+
+
+class UnsupportedError(RuntimeError):
+    """An engine cannot run a node. The message is a reason that a user can act on."""
+
+
+class DeviceError(RuntimeError):
+    """An OpenCL device is missing, or failed to build or run a kernel."""

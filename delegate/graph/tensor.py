@@ -1,0 +1,137 @@
+"""Tensors and the ways in which their values are encoded."""
+
+from __future__ import annotations
+
+import enum
+import math
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+Array: TypeAlias = NDArray[Any]
+Shape: TypeAlias = tuple[int, ...]
+
+
+class TensorType(enum.IntEnum):
+    """Element types, named and numbered as in TFLite's schema."""
+
+    FLOAT32 = 0
+    FLOAT16 = 1
+    INT32 = 2
+    UINT8 = 3
+    INT64 = 4
+    STRING = 5
+    BOOL = 6
+    INT16 = 7
+    COMPLEX64 = 8
+    INT8 = 9
+    FLOAT64 = 10
+    COMPLEX128 = 11
+    UINT64 = 12
+    RESOURCE = 13
+    VARIANT = 14
+    UINT32 = 15
+    UINT16 = 16
+    INT4 = 17
+    BFLOAT16 = 18
+    INT2 = 19
+    UINT4 = 20
+    FLOAT8_E4M3FN = 21
+    FLOAT8_E5M2 = 22
+
+    @property
+    def is_native(self) -> bool:
+        """Whether NumPy has this very type."""
+        return self in _NATIVE_DTYPES
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """The dtype of `Tensor.data`: the type itself where NumPy has it, and raw bytes otherwise."""
+        return _NATIVE_DTYPES.get(self, _NATIVE_DTYPES[TensorType.UINT8])
+
+    @classmethod
+    def of(cls, dtype: DTypeLike) -> TensorType:
+        return cls[np.dtype(dtype).name.upper()]
+
+
+_NATIVE_DTYPES: dict[TensorType, np.dtype[Any]] = {
+    member: np.dtype(member.name.lower()) for member in TensorType if member.name.lower() in np.sctypeDict
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Quantization:
+    """real = scale * (stored - zero_point), with one pair in all or one for each index along `axis`."""
+
+    scales: Array
+    zero_points: Array
+    axis: int = 0
+
+
+@dataclass(frozen=True, eq=False)
+class BlockQuantization:
+    """Scales and zero points held in other tensors: one for each run of `block_size` values.
+
+    With no `axes` the runs lie along the last axis; otherwise they lie along each of the axes.
+    """
+
+    scales: Tensor
+    zero_points: Tensor | None
+    block_size: int
+    axes: tuple[int, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class SparseDimension:
+    """One level of a sparse tensor: `dense_size` long, or compressed as in CSR if it has `segments`."""
+
+    dense_size: int = 0
+    segments: Array | None = None
+    indices: Array | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Sparsity:
+    """A TACO-style encoding. Axes past the tensor's rank run within blocks of the axes in `block_map`."""
+
+    traversal_order: tuple[int, ...]
+    block_map: tuple[int, ...]
+    dimensions: tuple[SparseDimension, ...]
+
+
+@dataclass(eq=False)
+class Tensor:
+    """A value that flows along edges. Tensors compare by identity.
+
+    `data` makes it a constant. It has the tensor's shape, except that it is flat for a sparse
+    tensor (the stored values) and for a type that is not native (the stored bytes).
+    """
+
+    name: str
+    type: TensorType
+    shape: Shape
+    data: Array | None = field(default=None, repr=False)
+    quantization: Quantization | BlockQuantization | None = field(default=None, repr=False)
+    sparsity: Sparsity | None = field(default=None, repr=False)
+    shape_signature: Shape | None = field(default=None, repr=False)
+    is_variable: bool = field(default=False, repr=False)
+    has_rank: bool = field(default=True, repr=False)
+
+    @classmethod
+    def of(cls, data: Array, name: str = "") -> Tensor:
+        """A constant that holds `data`."""
+        return cls(name, TensorType.of(data.dtype), data.shape, data)
+
+    @property
+    def rank(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def is_constant(self) -> bool:
+        return self.data is not None and not self.is_variable

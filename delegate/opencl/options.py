@@ -1,0 +1,55 @@
+"""The delegate's options. Keywords, `load_delegate` strings and command-line flags all come from this record."""
+
+from __future__ import annotations
+
+import typing
+from dataclasses import dataclass, field, fields
+from typing import Any, Literal
+
+import tflite
+
+from delegate.ops import REGISTRY
+
+
+def _option(default: Any, help: str) -> Any:
+    return field(default=default, metadata={"help": help})
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """Raises ValueError, naming the option, for a value that it cannot take."""
+
+    device: str | int = _option("auto", "auto, gpu, cpu, an index from `delegate devices`, or part of a name.")
+    precision: Literal["float32", "float16"] = _option(
+        "float32", "The least precision allowed for stored values. Kernels store float32 under both settings."
+    )
+    selection: Literal["auto", "all"] = _option(
+        "auto", "auto leaves out partitions too small to repay a launch; all delegates everything that it can."
+    )
+    max_delegated_partitions: int | None = _option(None, "Delegate only this many partitions, the largest first.")
+    min_nodes_per_partition: int = _option(0, "Leave out partitions with fewer nodes.")
+    first_delegate_node_index: int = _option(0, "Leave out the nodes before this one.")
+    last_delegate_node_index: int | None = _option(None, "Leave out the nodes after this one.")
+    exclude_ops: tuple[str, ...] = _option((), "Names of ops that stay off the device, such as ADD.")
+    schedules: Literal["auto", "gpu", "cpu"] = _option("auto", "Force one family of schedules on any device.")
+
+    def __post_init__(self) -> None:
+        names = (self.exclude_ops,) if isinstance(self.exclude_ops, str) else self.exclude_ops or ()
+        object.__setattr__(self, "exclude_ops", tuple(names))
+        hints = typing.get_type_hints(Options)
+        for option in fields(self):
+            _validate(option.name, getattr(self, option.name), hints[option.name])
+        for name in self.exclude_ops:
+            if name not in REGISTRY and name not in tflite.BUILTIN_OPCODE2NAME.values():
+                raise ValueError(f"exclude_ops: {name!r} is not the name of an op, such as 'CONV_2D'")
+
+
+def _validate(name: str, value: Any, hint: Any) -> None:
+    origin = typing.get_origin(hint)
+    if origin is Literal:
+        if value not in typing.get_args(hint):
+            raise ValueError(f"{name} must be one of {', '.join(typing.get_args(hint))}, not {value!r}")
+    elif origin is not tuple and (isinstance(value, bool) or not isinstance(value, hint)):
+        raise ValueError(f"{name} must be of type {getattr(hint, '__name__', hint)}, not {value!r}")
+    elif isinstance(value, int) and value < 0:
+        raise ValueError(f"{name} must not be negative, but is {value}")

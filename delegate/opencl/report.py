@@ -1,0 +1,42 @@
+"""What the delegate did to a model. All indices are the file's own."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+
+@dataclass(frozen=True)
+class PartitionReport:
+    subgraph: int
+    delegated: bool
+    nodes: list[int]
+    inputs: list[int]
+    outputs: list[int]
+
+
+@dataclass(frozen=True)
+class Refusal:
+    """Why a node is not delegated."""
+
+    subgraph: int
+    node: int
+    op: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class Report:
+    """Every node is in exactly one partition. One that the delegate folds away counts as delegated."""
+
+    device: str | None
+    nodes: int
+    delegated_nodes: int
+    kernels: int
+    """Launches per invoke."""
+    partitions: list[PartitionReport]
+    refused: list[Refusal]
+
+    def as_dict(self) -> dict[str, Any]:
+        """The record as JSON types."""
+        return asdict(self)

@@ -1,0 +1,73 @@
+"""Applying an op's shape rule and evaluation to a node, with errors that say what is wrong."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import inspect
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from delegate.errors import PreparationError
+from delegate.graph import Array, Node, Op, Shape, Tensor
+from delegate.ops.base import require
+from delegate.ops.rearranging import Rearranging
+
+NodeEvaluator: TypeAlias = Callable[..., list[Array]]
+
+
+def describe(node: Node) -> str:
+    return f"{node.op.name} (writing {node.outputs[0].name!r})" if node.outputs else node.op.name
+
+
+@contextlib.contextmanager
+def blaming(node: Node) -> Iterator[None]:
+    """Turn the complaints of an op, or of NumPy on its behalf, into an error that names the node."""
+    try:
+        yield
+    except (ValueError, IndexError) as error:
+        raise PreparationError(f"{describe(node)}: {error}") from error
+
+
+def output_shapes(op: Op, inputs: Sequence[Tensor | None]) -> list[Shape]:
+    """Apply the shape rule. The static inputs must have `data`."""
+    _require_arity(op, inputs)
+    static = op.static_inputs
+    result = op.shape(*(x.data if x is not None and position in static else x for position, x in enumerate(inputs)))
+    return result if isinstance(result, list) else [result]
+
+
+def evaluator(node: Node) -> NodeEvaluator:
+    """The node's evaluation, returning a list of arrays of the declared types.
+
+    Call it under `np.errstate(all="ignore")`: overflow and NaN are ordinary results in a model.
+    """
+    with blaming(node):
+        evaluate = node.op.prepare(node)
+    dtypes = [tensor.type.dtype for tensor in node.outputs]
+
+    def run(*inputs: Any) -> list[Array]:
+        result = evaluate(*inputs)
+        if isinstance(result, list):
+            return [np.asarray(part, dtype) for part, dtype in zip(result, dtypes, strict=True)]
+        return [np.asarray(result, dtypes[0])]
+
+    return run
+
+
+def _require_arity(op: Op, inputs: Sequence[Tensor | None]) -> None:
+    least, most = _arity(type(op))
+    require(least <= len(inputs) <= (most or len(inputs)), f"it cannot take {len(inputs)} inputs")
+    require(None not in inputs[: least if most else None], "an input that it needs is omitted")
+
+
+@functools.cache
+def _arity(kind: type[Op]) -> tuple[int, int | None]:
+    """The least and the greatest number of inputs, read off the function that names them."""
+    function = kind.evaluate if issubclass(kind, Rearranging) else kind.shape
+    parameters = list(inspect.signature(function).parameters.values())[1:]
+    named = [parameter for parameter in parameters if parameter.kind is parameter.POSITIONAL_OR_KEYWORD]
+    least = sum(parameter.default is parameter.empty for parameter in named)
+    return least, len(named) if len(named) == len(parameters) else None

@@ -1,0 +1,99 @@
+"""The base of the ops that we know, their registry, and the stand-in for those that we do not."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from delegate.errors import UnsupportedError
+from delegate.graph import Array, Evaluator, Node, Op, Quantization, Shape, Tensor, TensorType
+
+REGISTRY: dict[str, type[KnownOp]] = {}
+
+FLOAT = frozenset({TensorType.FLOAT32})
+NUMBERS = FLOAT | {TensorType.INT32, TensorType.INT64}
+NATIVE = frozenset(member for member in TensorType if member.is_native)
+_INDICES = frozenset({TensorType.INT16, TensorType.INT32, TensorType.INT64})
+
+
+@dataclass(frozen=True)
+class KnownOp(Op):
+    """A subclass that sets `name` is registered under it, which is all that the readers and the writer need."""
+
+    types: ClassVar[frozenset[TensorType]] = FLOAT
+    """The types that `evaluate` handles. Data inputs and outputs all have the same one."""
+
+    def __init_subclass__(cls) -> None:
+        if "name" in vars(cls):
+            REGISTRY[cls.name] = cls
+
+    def evaluate(self, *inputs: Any, **unused: Any) -> Any:
+        """The evaluation of an op that needs to know nothing about its node."""
+        raise NotImplementedError
+
+    def prepare(self, node: Node) -> Evaluator:
+        static = node.static_operands
+        require_types([tensor for tensor in (*node.operands, *node.outputs) if tensor not in static], self.types)
+        for tensor in static:
+            require_types([tensor], _INDICES)
+        return self.evaluate
+
+
+@dataclass(frozen=True)
+class Opaque(Op):
+    """An op that we do not know. It keeps what the file said, so that it can be written back."""
+
+    name: str  # type: ignore[misc]  # Known ops have one name per class; this class stands for many.
+    code: int
+    """The builtin code, which is CUSTOM for a custom op."""
+    options: Any = None
+    """The options table in the form that its reader chose."""
+    custom_options: bytes = b""
+
+    def prepare(self, node: Node) -> Evaluator:
+        raise UnsupportedError("the op is not implemented")
+
+
+def require_types(tensors: Iterable[Tensor], accepted: frozenset[TensorType]) -> None:
+    """Refuse unless the tensors are dense and share one accepted type and one quantization."""
+    tensors = list(tensors)
+    found = {tensor.type for tensor in tensors}
+    if len(found) > 1 or not found <= accepted:
+        raise UnsupportedError(f"operands of type {' and '.join(sorted(t.name for t in found))} are not implemented")
+    if any(tensor.sparsity for tensor in tensors):
+        raise UnsupportedError("sparse operands are implemented only behind DENSIFY")
+    if found != FLOAT and len({_scale_and_zero_point(tensor) for tensor in tensors}) > 1:
+        raise UnsupportedError("operands that are quantized differently are not implemented")
+
+
+def _scale_and_zero_point(tensor: Tensor) -> tuple[bytes, bytes] | None:
+    if isinstance(found := tensor.quantization, Quantization):
+        return found.scales.astype(np.float32).tobytes(), found.zero_points.astype(np.int64).tobytes()
+    return None
+
+
+def require(condition: object, message: str) -> None:
+    """For shape rules: the operands do not agree unless `condition` holds."""
+    if not condition:
+        raise ValueError(message)
+
+
+def require_rank(tensor: Tensor, rank: int, role: str) -> None:
+    require(tensor.rank == rank, f"the {role} must have rank {rank}, but has shape {list(tensor.shape)}")
+
+
+def normalize_axis(axis: int, rank: int) -> int:
+    require(-rank <= axis < rank, f"axis {axis} is out of range for rank {rank}")
+    return axis % rank
+
+
+def integers(array: Array) -> list[int]:
+    return [int(value) for value in array.ravel()]
+
+
+def placeholder(shape: Shape) -> Array:
+    """An array that has a shape and takes no memory, on which an evaluation doubles as a shape rule."""
+    return np.empty(shape, np.dtype([]))

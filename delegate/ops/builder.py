@@ -1,0 +1,55 @@
+"""Building a graph in code."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from delegate.graph import Graph, Node, Op, Shape, Tensor, TensorType
+from delegate.ops.applying import output_shapes
+
+
+class GraphBuilder:
+    """Appends nodes to a graph, inferring the shapes of their outputs."""
+
+    def __init__(self, name: str = "main") -> None:
+        self.graph = Graph(name=name)
+
+    def input(self, shape: Shape, type: TensorType = TensorType.FLOAT32, name: str = "", **fields: Any) -> Tensor:
+        """`fields` are further fields of the tensor, such as `shape_signature`."""
+        tensor = self._keep(Tensor(name, type, shape, **fields), "input")
+        self.graph.inputs.append(tensor)
+        return tensor
+
+    def constant(self, value: ArrayLike, name: str = "") -> Tensor:
+        """Arrays keep their type. Python numbers, alone or in lists, become float32 or int32."""
+        data = np.asarray(value)
+        if not isinstance(value, np.ndarray | np.generic) and data.dtype.kind != "b":
+            data = data.astype(np.float32 if data.dtype.kind == "f" else np.int32)
+        return self._keep(Tensor.of(data, name), "constant")
+
+    def add(self, op: Op, *inputs: Tensor | ArrayLike | None, type: TensorType | None = None) -> Tensor:
+        """Append a node with one output."""
+        (output,) = self.add_node(op, *inputs, type=type).outputs
+        return output
+
+    def add_node(self, op: Op, *inputs: Tensor | ArrayLike | None, type: TensorType | None = None) -> Node:
+        """Inputs that are not tensors become constants. Outputs take the first data input's type unless told."""
+        node = Node(op, [x if x is None or isinstance(x, Tensor) else self.constant(x) for x in inputs], [])
+        if type is None:
+            type = next(tensor.type for tensor in node.operands if tensor not in node.static_operands)
+        shapes = output_shapes(op, node.inputs)
+        node.outputs = [self._keep(Tensor("", type, shape), op.name.lower()) for shape in shapes]
+        self.graph.nodes.append(node)
+        return node
+
+    def finish(self, *outputs: Tensor) -> Graph:
+        self.graph.outputs = list(outputs)
+        return self.graph
+
+    def _keep(self, tensor: Tensor, role: str) -> Tensor:
+        tensor.name = tensor.name or f"{role}_{len(self.graph.tensors)}"
+        self.graph.tensors.append(tensor)
+        return tensor
