@@ -1,35 +1,14 @@
-"""Ops by family: each is a record of its options, a shape rule and a NumPy evaluation."""
+"""Ops by family: each is a record of its options, a shape rule and an evaluation that both engines run."""
 
-from delegate.ops import (
-    convolution,
-    elementwise,
-    encoding,
-    joining,
-    padding,
-    pooling,
-    rearranging,
-    reduction,
-    resampling,
-    shapes,
-)
+import importlib
+import pkgutil
+
 from delegate.ops.base import REGISTRY, Opaque
 from delegate.ops.builder import GraphBuilder
 from delegate.ops.options import Activation, Padding
 
-__all__ = [
-    "REGISTRY",
-    "Activation",
-    "GraphBuilder",
-    "Opaque",
-    "Padding",
-    "convolution",
-    "elementwise",
-    "encoding",
-    "joining",
-    "padding",
-    "pooling",
-    "rearranging",
-    "reduction",
-    "resampling",
-    "shapes",
-]
+__all__ = ["REGISTRY", "Activation", "GraphBuilder", "Opaque", "Padding"]
+
+# Defining an op registers it, so a new family needs no entry here.
+for _family in pkgutil.walk_packages(__path__, f"{__name__}."):
+    importlib.import_module(_family.name)

@@ -58,15 +58,14 @@ def evaluator(node: Node) -> NodeEvaluator:
 
 
 def _require_arity(op: Op, inputs: Sequence[Tensor | None]) -> None:
-    least, most = _arity(type(op))
+    least, most = _arity(type(op).evaluate if isinstance(op, Rearranging) else type(op).shape)
     require(least <= len(inputs) <= (most or len(inputs)), f"it cannot take {len(inputs)} inputs")
     require(None not in inputs[: least if most else None], "an input that it needs is omitted")
 
 
 @functools.cache
-def _arity(kind: type[Op]) -> tuple[int, int | None]:
+def _arity(function: Callable[..., Any]) -> tuple[int, int | None]:
     """The least and the greatest number of inputs, read off the function that names them."""
-    function = kind.evaluate if issubclass(kind, Rearranging) else kind.shape
     parameters = list(inspect.signature(function).parameters.values())[1:]
     named = [parameter for parameter in parameters if parameter.kind is parameter.POSITIONAL_OR_KEYWORD]
     least = sum(parameter.default is parameter.empty for parameter in named)

@@ -4,23 +4,23 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from delegate.graph import Array, Shape, Tensor, TensorType
 from delegate.ops.base import KnownOp, require, require_rank
 from delegate.ops.options import Activation, Padding
-from delegate.ops.windows import Slide, output_shape, windows
+from delegate.ops.primitives import convolve, convolve_channels, matmul
+from delegate.ops.windows import Slide, output_shape
 
 
 @dataclass(frozen=True)
 class Weighted(KnownOp):
     fused_activation_function: Activation = Activation.NONE
 
-    def _finish(self, sums: Array, bias: Array | None) -> Array:
-        if bias is not None:
-            sums += bias.ravel()
-        return np.asarray(self.fused_activation_function.clamp(sums))
+    def _finish(self, sums: Array, bias: Array | None) -> Any:
+        return self.fused_activation_function.clamp(sums if bias is None else sums + bias.reshape(-1))
 
     @staticmethod
     def _require_bias(bias: Tensor | None, channels: int) -> None:
@@ -61,13 +61,8 @@ class Conv2D(Convolution):
         self._require_bias(bias, channels)
         return output_shape(image.shape[0], self.slides(image.shape, weights.shape), channels)
 
-    def evaluate(self, image: Array, weights: Array, bias: Array | None = None) -> Array:
-        patches = windows(image, self.slides(image.shape, weights.shape))
-        pixels, groups = patches.shape[:3], image.shape[3] // weights.shape[3]
-        depth = math.prod(weights.shape[1:])
-        grouped = np.moveaxis(patches.reshape(*patches.shape[:-1], groups, weights.shape[3]), -2, 0)
-        sums = grouped.reshape(groups, math.prod(pixels), depth) @ weights.reshape(groups, -1, depth).swapaxes(1, 2)
-        return self._finish(sums.swapaxes(0, 1).reshape(*pixels, len(weights)), bias)
+    def evaluate(self, image: Array, weights: Array, bias: Array | None = None) -> Any:
+        return self._finish(convolve(image, weights, self.slides(image.shape, weights.shape)), bias)
 
 
 @dataclass(frozen=True)
@@ -87,11 +82,10 @@ class DepthwiseConv2D(Convolution):
         self._require_bias(bias, channels)
         return output_shape(image.shape[0], self.slides(image.shape, weights.shape), channels)
 
-    def evaluate(self, image: Array, weights: Array, bias: Array | None = None) -> Array:
+    def evaluate(self, image: Array, weights: Array, bias: Array | None = None) -> Any:
         if (multiplier := weights.shape[3] // image.shape[3]) > 1:
             image = np.repeat(image, multiplier, axis=3)
-        patches = windows(image, self.slides(image.shape, weights.shape))
-        return self._finish(np.einsum("nyxijc,ijc->nyxc", patches, weights[0]), bias)
+        return self._finish(convolve_channels(image, weights[0], self.slides(image.shape, weights.shape)), bias)
 
 
 @dataclass(frozen=True)
@@ -113,9 +107,9 @@ class FullyConnected(Weighted):
         self._require_bias(bias, channels)
         return (*self._rows(x.shape, depth), channels)
 
-    def evaluate(self, x: Array, weights: Array, bias: Array | None = None) -> Array:
+    def evaluate(self, x: Array, weights: Array, bias: Array | None = None) -> Any:
         channels, depth = weights.shape
-        sums = x.reshape(-1, depth) @ weights.T
+        sums = matmul(x.reshape(-1, depth), weights.T)
         return self._finish(sums, bias).reshape(*self._rows(x.shape, depth), channels)
 
     def _rows(self, shape: Shape, depth: int) -> Shape:

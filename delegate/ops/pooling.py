@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from delegate.graph import Array, Shape, Tensor
 from delegate.ops.base import KnownOp, require_rank
 from delegate.ops.options import Activation, Padding
-from delegate.ops.windows import Slide, output_shape, windows
+from delegate.ops.primitives import pool
+from delegate.ops.windows import Slide, output_shape
 
 LOWEST_FLOAT = float(np.finfo(np.float32).min)
 
@@ -38,9 +40,9 @@ class Pool(KnownOp):
 class MaxPool2D(Pool):
     name = "MAX_POOL_2D"
 
-    def evaluate(self, image: Array) -> Array:
-        peaks = windows(image, self.slides(image.shape), LOWEST_FLOAT).max(axis=(3, 4))
-        return np.asarray(self.fused_activation_function.clamp(peaks))
+    def evaluate(self, image: Array) -> Any:
+        peaks = pool(image, self.slides(image.shape), np.maximum, LOWEST_FLOAT, image.dtype)
+        return self.fused_activation_function.clamp(peaks)
 
 
 class AveragePool2D(Pool):
@@ -51,6 +53,6 @@ class AveragePool2D(Pool):
         rows, columns = self.slides(image)
         return np.outer(rows.coverage(), columns.coverage())[..., np.newaxis].astype(np.float32)
 
-    def evaluate(self, image: Array) -> Array:
-        sums = windows(image, self.slides(image.shape)).sum(axis=(3, 4))
-        return np.asarray(self.fused_activation_function.clamp(sums / self.counts(image.shape)))
+    def evaluate(self, image: Array) -> Any:
+        sums = pool(image, self.slides(image.shape), np.add, 0, image.dtype)
+        return self.fused_activation_function.clamp(sums / self.counts(image.shape))

@@ -71,7 +71,7 @@ class Slice(Rearranging):
 
     def evaluate(self, x: Array, begin: Array, size: Array) -> Array:
         require(begin.size == size.size == len(x.shape), "begin and size must have one value for each axis")
-        ranges = []
+        ranges: list[Any] = []
         for start, length, limit in zip(integers(begin), integers(size), x.shape, strict=True):
             stop = limit if length == -1 else start + length
             require(0 <= start <= stop <= limit, f"{length} values from {start} do not fit an axis of {limit}")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -30,9 +30,9 @@ class Reducer(KnownOp):
         sizes = enumerate(x.shape)
         return tuple(1 if axis in axes else size for axis, size in sizes if self.keep_dims or axis not in axes)
 
-    def evaluate(self, x: Array, listed: Array) -> Array:
+    def evaluate(self, x: Array, listed: Array) -> Any:
         axes = self.axes(x.ndim, listed)
-        return np.asarray(self.combine.reduce(x, axes, keepdims=self.keep_dims, initial=self.initial))
+        return self.combine.reduce(x, axes, keepdims=self.keep_dims, initial=self.initial)
 
 
 class Sum(Reducer):
@@ -47,7 +47,7 @@ class Mean(Reducer):
     def count(self, shape: Shape, listed: Array) -> int:
         return math.prod(shape[axis] for axis in self.axes(len(shape), listed))
 
-    def evaluate(self, x: Array, listed: Array) -> Array:
+    def evaluate(self, x: Array, listed: Array) -> Any:
         return super().evaluate(x, listed) / np.float32(self.count(x.shape, listed))
 
 
@@ -76,6 +76,6 @@ class Softmax(KnownOp):
         require(x.rank > 0, "the input must not be a scalar")
         return x.shape
 
-    def evaluate(self, x: Array) -> Array:
+    def evaluate(self, x: Array) -> Any:
         powers = np.exp((x - x.max(axis=-1, keepdims=True, initial=-np.inf)) * self.beta)
-        return np.asarray(powers / powers.sum(axis=-1, keepdims=True))
+        return powers / powers.sum(axis=-1, keepdims=True)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import enum
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -20,12 +21,12 @@ class Lookup:
     upper: Array | None = None
     fractions: Array | None = None
 
-    def apply(self, x: Array, axis: int) -> Array:
+    def apply(self, x: Array, axis: int) -> Any:
         lower = x.take(self.lower, axis)
         if self.upper is None or self.fractions is None:
             return lower
         fractions = self.fractions.reshape(-1, *[1] * (x.ndim - axis - 1))
-        return np.asarray(lower * (1 - fractions) + x.take(self.upper, axis) * fractions)
+        return lower * (1 - fractions) + x.take(self.upper, axis) * fractions
 
 
 class Resampling(KnownOp):

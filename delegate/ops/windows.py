@@ -6,12 +6,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.lib.stride_tricks import as_strided
 
 from delegate.graph import Array, Shape
 from delegate.ops.base import require
 from delegate.ops.options import Padding
-from delegate.ops.padding import pad
 
 
 @dataclass(frozen=True)
@@ -53,14 +51,3 @@ class Slide:
 
 def output_shape(batch: int, slides: Sequence[Slide], channels: int) -> Shape:
     return (batch, *(slide.outputs for slide in slides), channels)
-
-
-def windows(image: Array, slides: Sequence[Slide], fill: float = 0) -> Array:
-    """A view of a channels-last image with the axes (batch, *outputs, *taps, channels)."""
-    if any(slide.is_padded for slide in slides):
-        image = pad(image, [(0, 0), *((slide.before, slide.after) for slide in slides), (0, 0)], fill)
-    steps = list(zip(slides, image.strides[1:-1], strict=True))
-    shape = (*output_shape(len(image), slides, 0)[:-1], *(slide.taps for slide in slides), image.shape[-1])
-    across = (slide.stride * step for slide, step in steps)
-    within = (slide.dilation * step for slide, step in steps)
-    return as_strided(image, shape, (image.strides[0], *across, *within, image.strides[-1]), writeable=False)
