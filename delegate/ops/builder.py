@@ -39,7 +39,8 @@ class GraphBuilder:
         """Inputs that are not tensors become constants. Outputs take the first data input's type unless told."""
         node = Node(op, [x if x is None or isinstance(x, Tensor) else self.constant(x) for x in inputs], [])
         if type is None:
-            type = next(tensor.type for tensor in node.operands if tensor not in node.static_operands)
+            data = (tensor.type for tensor in node.operands if tensor not in node.static_operands)
+            type = next(data, TensorType.FLOAT32)
         shapes = output_shapes(op, node.inputs)
         node.outputs = [self._keep(Tensor("", type, shape), op.name.lower()) for shape in shapes]
         self.graph.nodes.append(node)

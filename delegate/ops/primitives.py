@@ -71,7 +71,7 @@ def checked(indices: Array, limit: int) -> Array:
 def matmul(x: Array, weights: Array, zero_point: int = 0, dtype: DTypeLike = np.float32) -> Array:
     """`(x - zero_point) @ weights`, summed in `dtype`. Both have rank 2 or more, and leading axes broadcast."""
     carrier = _carrier(x, weights, weights.shape[-2], dtype)
-    return (_centred(x, zero_point, carrier) @ weights.astype(carrier, copy=False)).astype(dtype, copy=False)
+    return np.asarray(_centred(x, zero_point, carrier) @ weights.astype(carrier, copy=False), dtype)
 
 
 @primitive

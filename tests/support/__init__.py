@@ -1,0 +1,1 @@
+"""What the tests share: ways to run a model, and the comparison with LiteRT."""
