@@ -68,6 +68,12 @@ def checked(indices: Array, limit: int) -> Array:
 
 
 @primitive
+def take(x: Array, indices: Array, axis: int = 0) -> Array:
+    """`np.take`, which does not hand over when only the indices are symbolic."""
+    return np.asarray(x.take(indices, axis))
+
+
+@primitive
 def matmul(x: Array, weights: Array, zero_point: int = 0, dtype: DTypeLike = np.float32) -> Array:
     """`(x - zero_point) @ weights`, summed in `dtype`. Both have rank 2 or more, and leading axes broadcast."""
     carrier = _carrier(x, weights, weights.shape[-2], dtype)
