@@ -20,11 +20,13 @@ class Op:
     options_table: ClassVar[str | None] = None
     static_inputs: ClassVar[tuple[int, ...]] = ()
     """Positions of the inputs whose values, and not only shapes, decide the shapes of the outputs."""
+    is_pure: ClassVar[bool] = True
+    """False for an op that is random or touches state. It runs at every invoke and is never folded."""
 
     def shape(self, *inputs: Any, **unused: Any) -> Shape | list[Shape]:
         """The shape rule. Its parameters are the op's input tensors, with arrays for `static_inputs`.
 
-        Raises ValueError if the operands do not agree.
+        Raises ValueError if the operands do not agree, and DataDependentShape if only running the op can tell.
         """
         raise NotImplementedError
 

@@ -19,6 +19,14 @@ NATIVE = frozenset(member for member in TensorType if member.is_native)
 _INDICES = frozenset({TensorType.INT16, TensorType.INT32, TensorType.INT64})
 
 
+class DataDependentShape(UnsupportedError):  # noqa: N818  # It reports a fact about an op, not a fault.
+    """Raised by a shape rule, after its checks, if the shapes of the outputs are known only once the op has run."""
+
+    def __init__(self, outputs: int = 1) -> None:
+        super().__init__("the shapes of its outputs depend on the values of its inputs")
+        self.outputs = outputs
+
+
 @dataclass(frozen=True)
 class KnownOp(Op):
     """A subclass that sets `name` is registered under it, which is all that the readers and the writer need."""

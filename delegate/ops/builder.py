@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from delegate.graph import Graph, Node, Op, Shape, Tensor, TensorType
 from delegate.ops.applying import output_shapes
+from delegate.ops.base import DataDependentShape
 
 
 class GraphBuilder:
@@ -35,14 +36,18 @@ class GraphBuilder:
         (output,) = self.add_node(op, *inputs, type=type).outputs
         return output
 
-    def add_node(self, op: Op, *inputs: Tensor | ArrayLike | None, type: TensorType | None = None) -> Node:
-        """Inputs that are not tensors become constants. Outputs take the first data input's type unless told."""
+    def add_node(
+        self, op: Op, *inputs: Tensor | ArrayLike | None, type: TensorType | None = None, outputs: int = 1
+    ) -> Node:
+        """Inputs that are not tensors become constants. Outputs take the first data input's type unless told.
+
+        `outputs` is their number, for when the shape rule cannot be asked because a static input is not constant.
+        """
         node = Node(op, [x if x is None or isinstance(x, Tensor) else self.constant(x) for x in inputs], [])
         if type is None:
             data = (tensor.type for tensor in node.operands if tensor not in node.static_operands)
             type = next(data, TensorType.FLOAT32)
-        shapes = output_shapes(op, node.inputs)
-        node.outputs = [self._keep(Tensor("", type, shape), op.name.lower()) for shape in shapes]
+        node.outputs = [self._keep(Tensor("", type, shape), op.name.lower()) for shape in _stored_shapes(node, outputs)]
         self.graph.nodes.append(node)
         return node
 
@@ -54,3 +59,13 @@ class GraphBuilder:
         tensor.name = tensor.name or f"{role}_{len(self.graph.tensors)}"
         self.graph.tensors.append(tensor)
         return tensor
+
+
+def _stored_shapes(node: Node, outputs: int) -> list[Shape]:
+    """A shape that is known only at run time is stored empty, as converters do."""
+    if not all(tensor.is_constant for tensor in node.static_operands):
+        return [()] * outputs
+    try:
+        return output_shapes(node.op, node.inputs)
+    except DataDependentShape as unknown:
+        return [()] * unknown.outputs

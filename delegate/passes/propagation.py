@@ -11,7 +11,7 @@ from delegate.errors import UnsupportedError
 from delegate.graph import Array, Graph, Node, Tensor
 from delegate.ops import Opaque
 from delegate.ops.applying import blaming, evaluator, output_shapes
-from delegate.ops.base import placeholder, require
+from delegate.ops.base import DataDependentShape, placeholder, require
 from delegate.ops.shapes import ShapeReader
 
 
@@ -21,8 +21,7 @@ def fold_constants(graph: Graph) -> None:
     The result holds for any input shapes.
     """
     for node in graph.nodes:
-        if not isinstance(node.op, Opaque) and not node.is_folded and _reads_only_constants(node):
-            _infer(node)
+        if not node.is_folded and _reads_only_constants(node) and _infer(node):
             _fold(node, _stored_inputs(node))
 
 
@@ -37,11 +36,9 @@ def infer_shapes(graph: Graph) -> set[Tensor]:
         if node.is_folded:
             continue
         settled = unknown.isdisjoint(node.operands) and all(tensor.is_constant for tensor in node.static_operands)
-        if isinstance(node.op, Opaque) or not settled:
+        if not settled or not _infer(node):
             unknown.update(node.outputs)
-            continue
-        _infer(node)
-        if isinstance(node.op, ShapeReader):
+        elif isinstance(node.op, ShapeReader):
             _fold(node, [placeholder(tensor.shape) for tensor in node.operands])
         elif _reads_only_constants(node):
             _fold(node, _stored_inputs(node))
@@ -49,19 +46,26 @@ def infer_shapes(graph: Graph) -> set[Tensor]:
 
 
 def _reads_only_constants(node: Node) -> bool:
-    return all(tensor.is_constant for tensor in node.operands)
+    return node.op.is_pure and all(tensor.is_constant for tensor in node.operands)
 
 
 def _stored_inputs(node: Node) -> list[Array | None]:
     return [None if tensor is None else tensor.data for tensor in node.inputs]
 
 
-def _infer(node: Node) -> None:
+def _infer(node: Node) -> bool:
+    """Give the outputs their shapes, if the op can tell them."""
+    if isinstance(node.op, Opaque):
+        return False
     with blaming(node):
-        shapes = output_shapes(node.op, node.inputs)
+        try:
+            shapes = output_shapes(node.op, node.inputs)
+        except DataDependentShape:
+            return False
         require(len(shapes) == len(node.outputs), f"it has {len(node.outputs)} outputs, not {len(shapes)}")
     for tensor, shape in zip(node.outputs, shapes, strict=True):
         tensor.shape = shape
+    return True
 
 
 def _fold(node: Node, inputs: Sequence[Array | None]) -> None:
