@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import re
 import typing
+from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any, Literal
 
@@ -42,6 +44,32 @@ class Options:
         for name in self.exclude_ops:
             if name not in REGISTRY and name not in tflite.BUILTIN_OPCODE2NAME.values():
                 raise ValueError(f"exclude_ops: {name!r} is not the name of an op, such as 'CONV_2D'")
+
+    @classmethod
+    def from_keywords(cls, keywords: Mapping[str, Any]) -> Options:
+        """Like the constructor, but an unknown name is a ValueError that lists the known ones."""
+        known = [option.name for option in fields(cls)]
+        for name in keywords:
+            if name not in known:
+                raise ValueError(f"{name!r} is not an option; the options are {', '.join(known)}")
+        return cls(**keywords)
+
+    @classmethod
+    def from_strings(cls, texts: Mapping[str, str]) -> Options:
+        """Options as `load_delegate` passes them. Op names are separated by commas, and no limit is `None`."""
+        hints = typing.get_type_hints(cls)
+        return cls.from_keywords({name: _parse(text.strip(), hints.get(name)) for name, text in texts.items()})
+
+
+def _parse(text: str, hint: Any) -> Any:
+    """The value that the text spells, or else the text itself, for validation to judge."""
+    if typing.get_origin(hint) is tuple:
+        # LiteRT's load_delegate applies str() to a list, so brackets and quotes may surround the names.
+        return tuple(re.findall(r"[^\s,'\"()\[\]]+", text))
+    accepted = (hint, *typing.get_args(hint))
+    if int in accepted and re.fullmatch(r"-?[0-9]+", text):
+        return int(text)
+    return None if type(None) in accepted and text.lower() == "none" else text
 
 
 def _validate(name: str, value: Any, hint: Any) -> None:

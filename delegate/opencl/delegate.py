@@ -1,0 +1,107 @@
+"""The delegate, as any interpreter sees it: apply it, let it claim nodes, and get a runner for each partition."""
+
+from __future__ import annotations
+
+import functools
+import logging
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from delegate.errors import DeviceError, ModelError
+from delegate.graph import Graph, Node, Tensor
+from delegate.opencl.compiler import compile_graph
+from delegate.opencl.device import Device, Program, find_device
+from delegate.opencl.options import Options
+from delegate.opencl.report import Ledger, Report, SubgraphRecord
+from delegate.opencl.runner import Build, Runner
+from delegate.opencl.selection import Rival, select
+from delegate.partition import Choice, Partition, partition
+
+_logger = logging.getLogger(__name__)
+
+
+class Delegate:
+    """Runs what it can of a model on an OpenCL device. One delegate may serve several interpreters.
+
+    The keywords are the fields of `Options`. Raises DeviceError if a device that was asked for is not found.
+    """
+
+    def __init__(self, **options: Any) -> None:
+        self.options = Options.from_keywords(options)
+        self._device = _open(self.options.device)
+        self._latest: Ledger | None = None
+
+    def apply(self, num_threads: int | None, rival: Rival) -> Application:
+        """Begin to serve an interpreter, which becomes the one that `report` describes."""
+        self._latest = ledger = Ledger(self._device.name if self._device else None)
+        return Application(self.options, self._device, num_threads, rival, ledger)
+
+    def report(self) -> Report:
+        """What it did to the model that it was last applied to."""
+        if self._latest is None:
+            raise RuntimeError("there is nothing to report yet: pass the delegate to an Interpreter first")
+        return self._latest.report()
+
+
+class Application:
+    """A delegate's service to one interpreter."""
+
+    def __init__(
+        self, options: Options, device: Device | None, num_threads: int | None, rival: Rival, ledger: Ledger
+    ) -> None:
+        self._options, self._device, self._num_threads = options, device, num_threads
+        self._rival: Rival = rival
+        self._ledger = ledger
+
+    def claim(self, graph: Graph, subgraph: int, clustering: bool = True) -> Claim:
+        """Pick nodes, and put the choice on record. It may fold the graph's constants in place."""
+        choice = self._choose(graph, clustering)
+        self._ledger.subgraphs[subgraph] = record = SubgraphRecord(graph, subgraph, choice)
+        return Claim(graph, choice, self._build, record)
+
+    def report(self) -> Report:
+        return self._ledger.report()
+
+    def _choose(self, graph: Graph, clustering: bool) -> Choice:
+        try:
+            if self._device is None:
+                return Choice(partition(graph, (), clustering), dict.fromkeys(graph.nodes, "no OpenCL device works"))
+            return select(graph, self._options, self._rival, self._device.is_cpu, clustering)
+        except ModelError as error:
+            whole = Partition(False, graph.nodes, graph.inputs, graph.outputs)
+            return Choice([whole], dict.fromkeys(graph.nodes, str(error)))
+
+    def _build(self, graph: Graph) -> tuple[Program, int]:
+        if self._device is None:
+            raise DeviceError("no OpenCL device works")
+        plan = compile_graph(graph, self._device.target(self._options.schedules, self._num_threads))
+        return self._device.load(plan), plan.launches
+
+
+class Claim:
+    """The nodes of one subgraph that the delegate takes, and the partitions of both kinds in execution order."""
+
+    def __init__(self, graph: Graph, choice: Choice, build: Build, record: SubgraphRecord) -> None:
+        self.nodes = {node for part in choice.delegated for node in part.nodes}
+        self.partitions = choice.partitions
+        self._indices, self._build, self._record = graph.node_indices(), build, record
+
+    def runner(self, nodes: Sequence[Node], outputs: Iterable[Tensor]) -> Runner:
+        """For claimed nodes that run in one go, in order, and the results that are wanted of them."""
+        indices = tuple(self._indices[node] for node in nodes)
+        return Runner(nodes, outputs, self._build, functools.partial(self._record.outcomes.__setitem__, indices))
+
+
+def _open(wanted: str | int) -> Device | None:
+    try:
+        return find_device(wanted)
+    except DeviceError as error:
+        if wanted != "auto":
+            raise
+        _warn_once(f"Nothing is delegated: {error}")
+        return None
+
+
+@functools.cache
+def _warn_once(message: str) -> None:
+    _logger.warning("%s", message)
