@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import math
 from typing import Any
 
 import numpy as np
@@ -23,16 +24,24 @@ class Activation(enum.IntEnum):
     TANH = 4
     SIGN_BIT = 5
 
+    @property
+    def bounds(self) -> tuple[float, float]:
+        """The least and the greatest value that it lets through."""
+        if self not in _BOUNDS:
+            # LiteRT's engines disagree on the others: its own kernels ignore them and XNNPACK does not.
+            raise UnsupportedError(f"the fused activation {self.name} is not implemented")
+        return _BOUNDS[self]
+
     def clamp(self, x: Any) -> Any:
         """The activation as it is fused into another op, for an array or a symbolic value."""
-        match self:
-            case Activation.NONE:
-                return x
-            case Activation.RELU:
-                return np.maximum(x, 0)
-            case Activation.RELU_N1_TO_1:
-                return np.minimum(np.maximum(x, -1), 1)
-            case Activation.RELU6:
-                return np.minimum(np.maximum(x, 0), 6)
-        # LiteRT's engines disagree on the others: its own kernels ignore them and XNNPACK does not.
-        raise UnsupportedError(f"the fused activation {self.name} is not implemented")
+        low, high = self.bounds
+        x = x if low == -math.inf else np.maximum(x, low)
+        return x if high == math.inf else np.minimum(x, high)
+
+
+_BOUNDS = {
+    Activation.NONE: (-math.inf, math.inf),
+    Activation.RELU: (0, math.inf),
+    Activation.RELU_N1_TO_1: (-1, 1),
+    Activation.RELU6: (0, 6),
+}

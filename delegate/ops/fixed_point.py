@@ -1,0 +1,124 @@
+"""Fixed-point arithmetic that rounds as LiteRT's reference kernels do, on arrays and on symbolic values alike."""
+
+from __future__ import annotations
+
+import functools
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from delegate.graph import Array, Quantization, Tensor
+from delegate.ops.base import require
+from delegate.ops.options import Activation
+
+
+def scale_and_zero_point(tensor: Tensor) -> tuple[np.float32, int]:
+    """The quantization of a tensor that has one scale. Widen it with `float` where LiteRT computes in double."""
+    found = tensor.quantization
+    if not isinstance(found, Quantization) or found.scales.size != 1:
+        raise ValueError(f"{tensor.name!r} must be quantized with one scale")
+    scale = np.float32(found.scales[0])
+    require(0 < scale < np.inf, f"the scale of {tensor.name!r} must be positive and finite, but is {scale}")
+    return scale, int(found.zero_points[0]) if found.zero_points.size else 0
+
+
+def activation_range(activation: Activation, output: Tensor) -> tuple[int, int]:
+    """The least and the greatest stored value that a fused activation lets through."""
+    limits = np.iinfo(output.type.dtype)
+    if activation is Activation.NONE:
+        return limits.min, limits.max
+    scale, zero_point = scale_and_zero_point(output)
+    low, high = round_half_away(np.array(activation.bounds, np.float32) / scale).tolist()
+    return int(max(low + zero_point, limits.min)), int(min(high + zero_point, limits.max))
+
+
+def round_half_away(x: Any) -> Any:
+    """C's `round`. The nudge is just short of a half, or the sum would round 0.49999997 up to 1."""
+    number = x.dtype.type
+    return np.trunc(x + np.copysign(np.nextafter(number(0.5), number(0)), x))
+
+
+def saturate(x: Any, dtype: DTypeLike, bounds: tuple[int, int] | None = None) -> Any:
+    """Narrow to an integer type, clamping to `bounds` or else to the type's range."""
+    low, high = bounds or (np.iinfo(np.dtype(dtype)).min, np.iinfo(np.dtype(dtype)).max)
+    return np.clip(x, x.dtype.type(low), x.dtype.type(high)).astype(dtype)
+
+
+@dataclass(frozen=True, eq=False)
+class Multiplier:
+    """The factor `significand * 2 ** (shift - 31)`. Both are int32: scalars, or one for each channel."""
+
+    significand: Array
+    shift: Array
+
+    @functools.cached_property
+    def _terms(self) -> tuple[Any, ...]:
+        """The two roundings of `rescale` as one sum and one shift. A step that changes nothing is None."""
+        left, right = np.maximum(self.shift, 0), np.maximum(-self.shift, 0).astype(np.int64)
+        nudge = (1 << 30) + ((1 << right >> 1) << 31)
+        sign_bit = np.where(right > 0, -(1 << 31), 0)
+        narrow = [term.astype(np.int32) if term.any() else None for term in (left, self.significand >> 31, sign_bit)]
+        return (*narrow, self.significand.astype(np.int64), nudge, 31 + right)
+
+
+def quantize_multiplier(real: ArrayLike) -> Multiplier:
+    """The nearest multiplier to a number, or to each of an array of them. Those below 2 ** -32 become zero."""
+    require(np.isfinite(real).all(), "the ratio of its scales is not finite")
+    fraction, exponent = np.frexp(np.asarray(real, np.float64))
+    significand = round_half_away(fraction * 2.0**31)
+    carry = significand == 2**31
+    significand, shift = np.where(carry, 2**30, significand), exponent + carry
+    return Multiplier(*(np.where(shift < -31, 0, part).astype(np.int32) for part in (significand, shift)))
+
+
+def rescale(x: Any, multiplier: Multiplier, rectified: bool = False) -> Any:
+    """MultiplyByQuantizedMultiplier of int32 or int64 values, as int32.
+
+    Of int32 values it rounds twice: `rounding_shift_right(doubling_high_multiply(x, significand), -shift)`. The second
+    rounding takes halves away from zero, which costs two steps that a caller saves by being `rectified`: by going on to
+    clamp negative results to zero. Of int64 values it rounds once, and keeps only 16 bits of the significand.
+    """
+    if x.dtype == np.int64:
+        reduced = np.minimum((multiplier.significand.astype(np.int64) + (1 << 15)) >> 16, 0x7FFF)
+        shift = 15 - multiplier.shift.astype(np.int64)
+        return ((x * reduced + (1 << shift >> 1)) >> shift).astype(np.int32)
+    left, flip, sign_bit, significand, nudge, right = multiplier._terms
+    x = x.astype(np.int32) if x.dtype != np.int32 else x
+    x = x if left is None else x << left
+    product = np.multiply(x, significand, dtype=np.int64) + nudge
+    if sign_bit is not None and not rectified:
+        product = product + ((x if flip is None else x ^ flip) & sign_bit)
+    return (product >> right).astype(np.int32)
+
+
+def doubling_high_multiply(x: Any, y: Any) -> Any:
+    """gemmlowp's SaturatingRoundingDoublingHighMul: the product of two fractions in the type of `x`, int16 or int32."""
+    bits = 8 * x.itemsize - 1
+    product = np.multiply(x, y, dtype=_wider(x))
+    return np.minimum((product + (1 << bits - 1)) >> bits, (1 << bits) - 1).astype(x.dtype)
+
+
+def rounding_shift_right(x: Any, exponent: Any) -> Any:
+    """gemmlowp's RoundingDivideByPOT: `x / 2 ** exponent`, halves away from zero. The exponent may be an array."""
+    mask = ~(x.dtype.type(-1) << exponent)
+    return ((x >> exponent) + ((x & mask) > (mask >> 1) + (x < 0))).astype(x.dtype)
+
+
+def saturating_shift_left(x: Any, exponent: Any) -> Any:
+    """`x * 2 ** exponent` for int16 or int32, clamped to the type. The exponent may be an array."""
+    return saturate(x.astype(_wider(x)) << exponent, x.dtype)
+
+
+def leading_zeros(x: Any) -> Any:
+    """How many of the 32 bits of each int32 value come before its highest one."""
+    rest, count = x, np.where(x == 0, np.int32(32), np.int32(31))
+    for step in (16, 8, 4, 2, 1):
+        shift = np.where(rest >> step != 0, np.int32(step), np.int32(0))
+        rest, count = rest >> shift, count - shift
+    return count
+
+
+def _wider(x: Any) -> np.dtype[Any]:
+    return np.dtype(f"i{2 * x.itemsize}")

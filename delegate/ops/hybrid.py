@@ -1,0 +1,71 @@
+"""Dynamic-range products: a float input is quantized row by row, multiplied by integer weights, and scaled back."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from delegate.graph import Array, Tensor
+from delegate.ops.fixed_point import round_half_away, saturate
+from delegate.ops.primitives import matmul
+from delegate.ops.storage import channel_scales, plain_values
+
+_ONE = np.float32(1)
+
+
+@dataclass(frozen=True, eq=False)
+class QuantizedRows:
+    """`values * scales`, with one scale to a row. Zero points are subtracted already, so asymmetric rows are int16."""
+
+    values: Any
+    scales: Any
+
+    def scale_back(self, sums: Any, weight_scales: Array) -> Any:
+        """The real value of integer sums of products with weights."""
+        return sums.astype(np.float32) * (self.scales * weight_scales)
+
+
+@dataclass(frozen=True, eq=False)
+class HybridWeights:
+    """A constant matrix of (outputs, inputs) in int8, with one scale in all or one for each output."""
+
+    values: Array
+    scales: Array
+
+    @classmethod
+    def of(cls, tensor: Tensor) -> HybridWeights:
+        return cls(signed(plain_values(tensor)), channel_scales(tensor, 0))
+
+    def multiply(self, rows: QuantizedRows) -> Any:
+        """`rows @ weights.T` in float32."""
+        return rows.scale_back(matmul(rows.values, self.values.T, 0, np.int32), self.scales)
+
+
+def signed(weights: Any) -> Any:
+    """Early converters labelled int8 weights as uint8. LiteRT reads their bits as int8, and ignores zero points."""
+    return weights if weights.dtype == np.int8 else weights.astype(np.int8)
+
+
+def quantize_rows(x: Any, asymmetric: bool, axis: int | tuple[int, ...] = -1) -> QuantizedRows:
+    """Quantize each run along `axis` to 8 bits over its own range, as LiteRT's BatchQuantizeFloats does."""
+    if not asymmetric:
+        peak = np.maximum.reduce(np.abs(x), axis, keepdims=True, initial=0)
+        peak = np.where(peak == 0, _ONE, peak)
+        return QuantizedRows(saturate(round_half_away(x * (127 / peak)), np.int8, (-127, 127)), peak / 127)
+    below = -np.minimum.reduce(x, axis, keepdims=True, initial=0)
+    above = np.maximum.reduce(x, axis, keepdims=True, initial=0)
+    above = np.where(above + below == 0, _ONE, above)
+    scales = _step(np.maximum(above, below), np.minimum(above, below))
+    zero_points = round_half_away(127 - 255 * (above / (above + below)))
+    stored = np.clip(round_half_away(zero_points + x * (1 / scales)), np.float32(-128), np.float32(127))
+    return QuantizedRows((stored - zero_points).astype(np.int16), scales)
+
+
+def _step(larger: Any, smaller: Any) -> Any:
+    """`(larger + smaller) / 255` rounded once, as LiteRT has it from float64. Devices lack that type."""
+    total = larger + smaller
+    estimate = total / 255
+    remainder = (total - 256 * estimate + estimate) + (smaller - (total - larger))
+    return estimate + remainder / 255

@@ -1,0 +1,80 @@
+"""Reading the values of constants that are stored sparsely or several to a byte."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from delegate.errors import UnsupportedError
+from delegate.graph import Array, Quantization, Shape, Sparsity, Tensor, TensorType
+from delegate.ops.base import require
+
+PACKED_BITS = {TensorType.INT4: 4, TensorType.UINT4: 4, TensorType.INT2: 2}
+
+
+def reader(tensor: Tensor, transform: Callable[[Any], Any] = lambda values: values) -> Callable[[Any], Any]:
+    """A function from an operand's array to `transform` of its plain values. For a constant the work is done now."""
+    if tensor.is_constant:
+        result = transform(plain_values(tensor))
+        return lambda _: result
+    if tensor.sparsity or tensor.type in PACKED_BITS:
+        raise UnsupportedError(f"{tensor.name!r} is sparse or packed, which is implemented only for constants")
+    return transform
+
+
+def plain_values(tensor: Tensor) -> Array:
+    """A constant as a dense array of its own shape. Values narrower than a byte become int8."""
+    if tensor.data is None:
+        raise ValueError(f"{tensor.name!r} must be a constant")
+    values = _unpack(tensor.data, tensor.type) if tensor.type in PACKED_BITS else tensor.data
+    if tensor.sparsity:
+        return densify(values, tensor.sparsity, tensor.shape)
+    return values.reshape(-1)[: tensor.size].reshape(tensor.shape)
+
+
+def channel_scales(tensor: Tensor, axis: int) -> Array:
+    """The float32 scales of weights: a scalar, or one for each index along `axis`."""
+    found = tensor.quantization
+    if not isinstance(found, Quantization):
+        raise ValueError(f"{tensor.name!r} must be quantized with one scale, or one for each channel")
+    scales = found.scales.astype(np.float32)
+    if scales.size == 1:
+        return scales.reshape(())
+    fits = found.axis == axis % tensor.rank and scales.size == tensor.shape[axis]
+    require(fits, f"{tensor.name!r} has {scales.size} scales along axis {found.axis}, not one for each output channel")
+    return scales
+
+
+def _unpack(stored: Array, type: TensorType) -> Array:
+    """The first value of a byte is in its lowest bits."""
+    bits = PACKED_BITS[type]
+    raised = stored.reshape(-1, 1).view(np.uint8) << np.arange(8 - bits, -1, -bits, dtype=np.uint8)
+    return ((raised if type is TensorType.UINT4 else raised.view(np.int8)) >> 8 - bits).view(np.int8).ravel()
+
+
+def densify(values: Array, sparsity: Sparsity, shape: Shape) -> Array:
+    """The dense form of a sparse tensor's stored values."""
+    along = dict(zip(sparsity.traversal_order, _stored_coordinates(sparsity), strict=True))
+    sizes = dict(zip(sparsity.traversal_order, sparsity.dimensions, strict=True))
+    for block_axis, axis in enumerate(sparsity.block_map, start=len(shape)):
+        along[axis] = along[axis] * sizes[block_axis].dense_size + along[block_axis]
+    dense = np.zeros(shape, values.dtype)
+    dense[tuple(along[axis] for axis in range(len(shape)))] = values
+    return dense
+
+
+def _stored_coordinates(sparsity: Sparsity) -> list[Array]:
+    """For each level of the traversal, the coordinate there of every stored value."""
+    coordinates: list[Array] = []
+    count = 1
+    for level in sparsity.dimensions:
+        if level.segments is None or level.indices is None:
+            children, indices = np.full(count, level.dense_size), np.tile(np.arange(level.dense_size), count)
+        else:
+            children, indices = np.diff(level.segments.astype(np.intp)), level.indices.astype(np.intp)
+        require(len(children) == count and children.sum() == len(indices), "the sparse index is inconsistent")
+        coordinates = [*(np.repeat(earlier, children) for earlier in coordinates), indices]
+        count = len(indices)
+    return coordinates
