@@ -1,0 +1,1 @@
+"""Bindings that schema/regenerate.sh writes. Do not edit them."""

@@ -1,0 +1,185 @@
+"""From a .tflite file to a Model."""
+
+from __future__ import annotations
+
+import io
+import mmap
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, BinaryIO, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from delegate.errors import ModelError
+from delegate.flatbuffer.archive import read_files
+from delegate.flatbuffer.control_edges import CONTROL_EDGES_KEY, read_control_edges
+from delegate.flatbuffer.operators import OpCode, read_op
+from delegate.flatbuffer.payloads import BUFFER, read_payload
+from delegate.flatbuffer.quantization import read_quantization
+from delegate.flatbuffer.sparsity import read_sparsity
+from delegate.flatbuffer.tables import Table, item, locate, reading
+from delegate.graph import Array, Graph, Model, Node, Signature, Tensor, TensorType
+
+IDENTIFIER = b"TFL3"
+SCHEMA_VERSION = 3
+
+Content: TypeAlias = bytes | bytearray | memoryview | mmap.mmap | NDArray[np.uint8]
+
+_TYPES = list(TensorType)
+_PACKED_BITS = {
+    TensorType.INT2: 2,
+    TensorType.INT4: 4,
+    TensorType.UINT4: 4,
+    TensorType.FLOAT8_E4M3FN: 8,
+    TensorType.FLOAT8_E5M2: 8,
+    TensorType.BFLOAT16: 16,
+}
+
+
+def read_model(source: str | os.PathLike[Any] | Content) -> Model:
+    """Read a model from a path or from the content of a file. Raises ModelError if it is not a sound one.
+
+    Constants are read-only views of the content or of the mapped file, which must not change while they are in use.
+    """
+    if not isinstance(source, str | os.PathLike):
+        content = memoryview(source).toreadonly().cast("B")  # type: ignore[arg-type, unused-ignore]
+        # BytesIO shares the memory of a bytes object, and copies anything else.
+        return _read(content, io.BytesIO(source if isinstance(source, bytes) else content))
+    try:
+        with Path(source).open("rb") as file:
+            return _read(_map(file), file)
+    except OSError as error:
+        raise ModelError(f"could not open {os.fspath(source)!r}: {error.strerror}") from error
+    except ModelError as error:
+        raise locate(error, os.fspath(source)) from error
+
+
+def _map(file: BinaryIO) -> memoryview:
+    # Neither an empty file nor a pipe can be mapped.
+    has_size = os.fstat(file.fileno()).st_size > 0
+    return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if has_size else b"")
+
+
+def _read(content: memoryview, file: BinaryIO) -> Model:
+    with reading(content, "Model", IDENTIFIER, "TFLite model") as root:
+        if (version := root.scalar("version")) != SCHEMA_VERSION:
+            raise ModelError(f"the model has schema version {version}, and only {SCHEMA_VERSION} is known")
+        buffers = [read_payload(table, BUFFER) for table in root.tables("buffers", "Buffer")]
+        codes = [OpCode.read(table) for table in root.tables("operator_codes", "OperatorCode")]
+        subgraphs = _read_subgraphs(root, buffers, codes)
+        signatures = {
+            table.text("signature_key"): _read_signature(table, subgraphs)
+            for table in root.tables("signature_defs", "SignatureDef")
+        }
+        metadata = {
+            table.text("name"): bytes(item(buffers, table.scalar("buffer"), "buffer"))
+            for table in root.tables("metadata", "Metadata")
+        }
+        read_control_edges(metadata.pop(CONTROL_EDGES_KEY, b""), subgraphs)
+        return Model(subgraphs, signatures, metadata, read_files(file), root.text("description"))
+
+
+def _read_subgraphs(root: Table, buffers: Sequence[memoryview], codes: Sequence[OpCode]) -> list[Graph]:
+    subgraphs: list[Graph] = []
+    try:
+        for table in root.tables("subgraphs", "SubGraph"):
+            subgraphs.append(_read_graph(table, buffers, codes))
+    except ModelError as error:
+        raise locate(error, f"subgraph {len(subgraphs)}") from error
+    if not subgraphs:
+        raise ModelError("the model has no subgraph")
+    return subgraphs
+
+
+def _read_graph(table: Table, buffers: Sequence[memoryview], codes: Sequence[OpCode]) -> Graph:
+    tensors = _read_tensors(table.tables("tensors", "Tensor"), buffers)
+    graph = Graph(tensors, [], _listed(table, "inputs", tensors), _listed(table, "outputs", tensors), table.text("name"))
+    try:
+        for operator in table.tables("operators", "Operator"):
+            graph.nodes.append(_read_node(operator, tensors, codes))
+    except ModelError as error:
+        raise locate(error, f"node {len(graph.nodes)}") from error
+    _settle_constants(graph)
+    return graph
+
+
+def _read_tensors(tables: Sequence[Table], buffers: Sequence[memoryview]) -> list[Tensor]:
+    # All of them exist before any is read, since blockwise quantization refers to later ones.
+    tensors = [Tensor(table.text("name"), TensorType.FLOAT32, table.integers("shape")) for table in tables]
+    for index, (tensor, table) in enumerate(zip(tensors, tables, strict=True)):
+        try:
+            _complete(tensor, table, tensors, buffers)
+        except ModelError as error:
+            raise locate(error, f"tensor {index} ({tensor.name!r})") from error
+    return tensors
+
+
+def _complete(tensor: Tensor, table: Table, tensors: Sequence[Tensor], buffers: Sequence[memoryview]) -> None:
+    if min(tensor.shape, default=0) < 0:
+        raise ModelError(f"its shape is {list(tensor.shape)}")
+    if table.as_kind("TensorAdditions").scalar("external_buffer"):
+        raise ModelError("its data is in another file, and external buffers are not implemented")
+    tensor.type = item(_TYPES, table.scalar("type"), "tensor type")
+    tensor.is_variable = table.scalar("is_variable")
+    tensor.has_rank = bool(tensor.shape) or table.scalar("has_rank")
+    if "shape_signature" in table:
+        tensor.shape_signature = table.integers("shape_signature") or None
+    if quantization := table.table("quantization", "QuantizationParameters"):
+        tensor.quantization = read_quantization(quantization, tensor.shape, tensors)
+    if sparsity := table.table("sparsity", "SparsityParameters"):
+        tensor.sparsity = read_sparsity(sparsity, tensor.shape)
+    stored = item(buffers, index, "buffer") if (index := table.scalar("buffer")) else None
+    if stored or tensor.sparsity:
+        tensor.data = _view(tensor, stored or memoryview(b""))
+
+
+def _view(tensor: Tensor, stored: memoryview) -> Array:
+    dtype = tensor.type.dtype
+    if tensor.sparsity:
+        return np.frombuffer(stored, dtype, len(stored) // dtype.itemsize)
+    bits = 8 * dtype.itemsize if tensor.type.is_native else _PACKED_BITS.get(tensor.type, 0)
+    if tensor.size * bits > 8 * len(stored):
+        raise ModelError(f"its {len(stored)} bytes are too few for {tensor.type.name} of shape {list(tensor.shape)}")
+    try:
+        return np.ndarray(tensor.shape if tensor.type.is_native else len(stored), dtype, stored)
+    except ValueError as error:
+        raise ModelError(f"its shape is {list(tensor.shape)}: {error}") from error
+
+
+def _read_node(operator: Table, tensors: Sequence[Tensor], codes: Sequence[OpCode]) -> Node:
+    code = item(codes, operator.scalar("opcode_index"), "op code")
+    inputs = [None if index == -1 else item(tensors, index, "tensor") for index in operator.integers("inputs")]
+    outputs, intermediates = _listed(operator, "outputs", tensors), _listed(operator, "intermediates", tensors)
+    return Node(read_op(operator, code), inputs, outputs, intermediates, code.version)
+
+
+def _listed(table: Table, name: str, tensors: Sequence[Tensor]) -> list[Tensor]:
+    return [item(tensors, index, "tensor") for index in table.integers(name) if index != -1]
+
+
+def _settle_constants(graph: Graph) -> None:
+    """What is written is no constant, whatever its buffer holds. An empty operand that is not written needs none."""
+    written = written_tensors(graph)
+    for tensor in written:
+        tensor.data = None
+    for tensor in (*(tensor for node in graph.nodes for tensor in node.inputs), *graph.outputs):
+        if tensor and 0 in tensor.shape and tensor.data is None and not tensor.is_variable and tensor not in written:
+            tensor.data = _view(tensor, memoryview(b""))
+
+
+def _read_signature(table: Table, subgraphs: Sequence[Graph]) -> Signature:
+    index = table.scalar("subgraph_index")
+    tensors = item(subgraphs, index, "subgraph").tensors
+
+    def named(field: str) -> dict[str, Tensor]:
+        entries = table.tables(field, "TensorMap")
+        return {entry.text("name"): item(tensors, entry.scalar("tensor_index"), "tensor") for entry in entries}
+
+    return Signature(index, named("inputs"), named("outputs"))
+
+
+def written_tensors(graph: Graph) -> set[Tensor]:
+    """The tensors that the caller or a node gives values to."""
+    return {*graph.inputs, *graph.producers()}

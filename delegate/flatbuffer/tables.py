@@ -1,0 +1,179 @@
+"""Reading and writing flatbuffer tables by field name. No read leaves the buffer."""
+
+from __future__ import annotations
+
+import contextlib
+import struct
+from collections.abc import Iterator, Sequence
+from typing import Any, TypeVar
+
+import flatbuffers
+import numpy as np
+
+from delegate.errors import ModelError
+from delegate.flatbuffer.layout import Field, layout
+from delegate.graph import Array
+
+_Item = TypeVar("_Item")
+
+_UNSIGNED = struct.Struct("<I").unpack_from
+_SIGNED = struct.Struct("<i").unpack_from
+_SHORT = struct.Struct("<H").unpack_from
+
+ALIGNMENT = 16
+"""What LiteRT's kernels may assume of a constant's address."""
+
+
+@contextlib.contextmanager
+def reading(content: memoryview, root: str, identifier: bytes, what: str) -> Iterator[Table]:
+    """The root table. Within the block, a read outside `content` raises a ModelError about `what`."""
+    if content[4:8] != identifier:
+        raise ModelError(f"not a {what}: the identifier {identifier.decode()} is missing")
+    try:
+        yield Table(content, _UNSIGNED(content)[0], root, {})
+    except struct.error as error:
+        raise ModelError(f"the {what} is truncated or corrupt: it refers past its {len(content)} bytes") from error
+
+
+class Table:
+    """One table of a flatbuffer. An absent field reads as its default, or as empty."""
+
+    __slots__ = ("_content", "_fields", "_offsets", "_position", "_vtables")
+
+    def __init__(
+        self, content: memoryview, position: int, kind: str, vtables: dict[tuple[int, str], dict[str, int]]
+    ) -> None:
+        self._content, self._position, self._vtables = content, position, vtables
+        self._fields = layout(kind)
+        key = (position - _SIGNED(content, position)[0], kind)
+        if key not in vtables:
+            vtables[key] = self._read_vtable(key[0])
+        self._offsets = vtables[key]
+
+    def __contains__(self, name: str) -> bool:
+        return self._offsets[name] != 0
+
+    def scalar(self, name: str) -> Any:
+        field, offset = self._fields[name], self._offsets[name]
+        return field.packer.unpack_from(self._content, self._position + offset)[0] if offset else field.default
+
+    def integers(self, name: str) -> tuple[int, ...]:
+        """A vector of 32-bit integers."""
+        start, count = self._vector(name, 4)
+        return struct.unpack_from(f"<{count}i", self._content, start)
+
+    def array(self, name: str) -> Array:
+        """A view of a vector of scalars."""
+        element = np.dtype(self._fields[name].element)
+        start, count = self._vector(name, element.itemsize)
+        return np.frombuffer(self._content, element, count, start)
+
+    def view(self, name: str) -> memoryview:
+        """A vector of bytes."""
+        start, count = self._vector(name, 1)
+        return self._content[start : start + count]
+
+    def span(self, start: int, size: int) -> memoryview:
+        """Bytes at a position in the whole buffer."""
+        self._require_within(start + size)
+        return self._content[start : start + size]
+
+    def text(self, name: str) -> str:
+        return str(self.view(name), "utf-8", "backslashreplace")
+
+    def table(self, name: str, kind: str) -> Table | None:
+        return self._at(self._follow(name), kind) if self._offsets[name] else None
+
+    def tables(self, name: str, kind: str) -> list[Table]:
+        start, count = self._vector(name, 4)
+        offsets = struct.unpack_from(f"<{count}I", self._content, start)
+        return [self._at(start + 4 * index + offset, kind) for index, offset in enumerate(offsets)]
+
+    def as_kind(self, kind: str) -> Table:
+        """The same table under another layout."""
+        return self._at(self._position, kind)
+
+    def _at(self, position: int, kind: str) -> Table:
+        return Table(self._content, position, kind, self._vtables)
+
+    def _read_vtable(self, start: int) -> dict[str, int]:
+        if start < 0:
+            raise struct.error("negative position")
+        count = max(_SHORT(self._content, start)[0] // 2 - 2, 0)
+        offsets = struct.unpack_from(f"<{count}H", self._content, start + 4)
+        return {name: offsets[field.slot] if field.slot < count else 0 for name, field in self._fields.items()}
+
+    def _follow(self, name: str) -> int:
+        position = self._position + self._offsets[name]
+        distance: int = _UNSIGNED(self._content, position)[0]
+        return position + distance
+
+    def _vector(self, name: str, element_size: int) -> tuple[int, int]:
+        """The position of the first element, and how many there are."""
+        if not self._offsets[name]:
+            return 0, 0
+        start = self._follow(name) + 4
+        count = _UNSIGNED(self._content, start - 4)[0]
+        self._require_within(start + count * element_size)
+        return start, count
+
+    def _require_within(self, end: int) -> None:
+        if end > len(self._content):
+            raise struct.error(f"position {end} is out of range")
+
+
+class TableWriter:
+    """Builds a flatbuffer from the leaves up."""
+
+    def __init__(self, expected_size: int = 0) -> None:
+        self._builder = flatbuffers.Builder(expected_size + 1024)
+
+    def table(self, kind: str, /, **values: Any) -> int:
+        """Write a table and return a reference to it. A field that is None is left out.
+
+        Numbers, strings and vectors are given as they are, and tables as references or lists of references.
+        """
+        fields = layout(kind)
+        encoded = [
+            (fields[name], self._encode(fields[name], value)) for name, value in values.items() if value is not None
+        ]
+        self._builder.StartObject(max((field.slot + 1 for field, _ in encoded), default=0))
+        for field, value in encoded:
+            if field.scalar:
+                self._builder.PrependSlot(field.scalar, field.slot, value, field.default)
+            else:
+                self._builder.PrependUOffsetTRelativeSlot(field.slot, value, 0)
+        return int(self._builder.EndObject())
+
+    def finish(self, root: int, identifier: bytes) -> bytes:
+        self._builder.Finish(root, identifier)
+        return bytes(memoryview(self._builder.Bytes)[self._builder.Head() :])
+
+    def _encode(self, field: Field, value: Any) -> Any:
+        if field.scalar:
+            return field.scalar.py_type(value)
+        if isinstance(value, bytes):
+            self._builder.Prep(ALIGNMENT, len(value))
+            return self._builder.CreateByteVector(value)
+        if field.element is not None:
+            return self._builder.CreateNumpyVector(np.asarray(value, field.element))
+        if isinstance(value, str):
+            return self._builder.CreateString(value)
+        return self._references(value) if isinstance(value, list) else value
+
+    def _references(self, tables: list[int]) -> Any:
+        self._builder.StartVector(4, len(tables), 4)
+        for table in reversed(tables):
+            self._builder.PrependUOffsetTRelative(table)
+        return self._builder.EndVector()
+
+
+def item(items: Sequence[_Item], index: int, what: str) -> _Item:
+    """The item at an index that came from a file."""
+    if not 0 <= index < len(items):
+        raise ModelError(f"there is no {what} {index}, only {len(items)} of them")
+    return items[index]
+
+
+def locate(error: ModelError, place: str) -> ModelError:
+    return ModelError(f"{place}: {error}")
