@@ -51,6 +51,11 @@ class TensorType(enum.IntEnum):
         """The dtype of `Tensor.data`: the type itself where NumPy has it, and raw bytes otherwise."""
         return _NATIVE_DTYPES.get(self, _NATIVE_DTYPES[TensorType.UINT8])
 
+    @property
+    def computed_dtype(self) -> np.dtype[Any]:
+        """The dtype of the arrays that ops exchange. A string is a `bytes` object and a resource is its key."""
+        return np.dtype(object) if self in (TensorType.STRING, TensorType.RESOURCE) else self.dtype
+
     @classmethod
     def of(cls, dtype: DTypeLike) -> TensorType:
         return cls[np.dtype(dtype).name.upper()]

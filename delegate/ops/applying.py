@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from delegate.errors import PreparationError
-from delegate.graph import Array, Node, Op, Shape, Tensor
+from delegate.graph import Array, Evaluator, Node, Op, Shape, Tensor
 from delegate.ops.base import require
 from delegate.ops.rearranging import Rearranging
 
@@ -27,7 +27,7 @@ def blaming(node: Node) -> Iterator[None]:
     """Turn the complaints of an op, or of NumPy on its behalf, into an error that names the node."""
     try:
         yield
-    except (ValueError, IndexError) as error:
+    except (ValueError, IndexError, MemoryError) as error:
         raise PreparationError(f"{describe(node)}: {error}") from error
 
 
@@ -45,8 +45,12 @@ def evaluator(node: Node) -> NodeEvaluator:
     Call it under `np.errstate(all="ignore")`: overflow and NaN are ordinary results in a model.
     """
     with blaming(node):
-        evaluate = node.op.prepare(node)
-    dtypes = [tensor.type.dtype for tensor in node.outputs]
+        return typed(node.op.prepare(node), node)
+
+
+def typed(evaluate: Evaluator, node: Node) -> NodeEvaluator:
+    """Make an evaluation of the node return a list of arrays of the declared types."""
+    dtypes = [tensor.type.computed_dtype for tensor in node.outputs]
 
     def run(*inputs: Any) -> list[Array]:
         result = evaluate(*inputs)

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Protocol, TypeAlias
 
 import numpy as np
 
@@ -15,7 +15,8 @@ REGISTRY: dict[str, type[KnownOp]] = {}
 
 FLOAT = frozenset({TensorType.FLOAT32})
 NUMBERS = FLOAT | {TensorType.INT32, TensorType.INT64}
-NATIVE = frozenset(member for member in TensorType if member.is_native)
+NATIVE = frozenset(member for member in TensorType if member.is_native) | {TensorType.STRING}
+"""The types whose values NumPy can move about. Strings are arrays of `bytes` objects."""
 _INDICES = frozenset({TensorType.INT16, TensorType.INT32, TensorType.INT64})
 
 
@@ -48,6 +49,42 @@ class KnownOp(Op):
         for tensor in static:
             require_types([tensor], _INDICES)
         return self.evaluate
+
+
+class Context(Protocol):
+    """What an interpreter lends to the ops that reach beyond their operands."""
+
+    resources: dict[Hashable, Any]
+    """State that lasts as long as the interpreter and is shared by all subgraphs."""
+
+    def subgraph(self, index: int, operands: Sequence[Tensor], results: Sequence[TensorType]) -> Evaluator:
+        """A subgraph as a function from arrays to a list of arrays. Raises ValueError if the types do not fit it."""
+
+
+SubgraphShapes: TypeAlias = Callable[[int, list[Shape]], list[Shape] | None]
+"""From a subgraph's index and input shapes to its output shapes, or None if only running it can tell."""
+
+
+class Contextual(KnownOp):
+    """An op that calls subgraphs or keeps state, and so can run only inside an interpreter."""
+
+    is_pure = False
+
+    @property
+    def subgraphs(self) -> tuple[int, ...]:
+        """The indices of the subgraphs that it calls."""
+        return ()
+
+    def shapes_in(self, node: Node, through: SubgraphShapes) -> list[Shape] | None:
+        """A second chance at the output shapes, asked when the shape rule cannot tell them from the inputs alone."""
+        return None
+
+    def prepare_in(self, node: Node, context: Context) -> Evaluator:
+        """Takes the place of `prepare`."""
+        raise NotImplementedError
+
+    def prepare(self, node: Node) -> Evaluator:
+        raise UnsupportedError("control flow and resources stay with the interpreter")
 
 
 @dataclass(frozen=True)

@@ -37,11 +37,11 @@ class GraphBuilder:
         return output
 
     def add_node(
-        self, op: Op, *inputs: Tensor | ArrayLike | None, type: TensorType | None = None, outputs: int = 1
+        self, op: Op, *inputs: Tensor | ArrayLike | None, type: TensorType | None = None, outputs: int | None = None
     ) -> Node:
         """Inputs that are not tensors become constants. Outputs take the first data input's type unless told.
 
-        `outputs` is their number, for when the shape rule cannot be asked because a static input is not constant.
+        `outputs` is their number, for when the shape rule cannot tell it.
         """
         node = Node(op, [x if x is None or isinstance(x, Tensor) else self.constant(x) for x in inputs], [])
         if type is None:
@@ -61,11 +61,11 @@ class GraphBuilder:
         return tensor
 
 
-def _stored_shapes(node: Node, outputs: int) -> list[Shape]:
+def _stored_shapes(node: Node, outputs: int | None) -> list[Shape]:
     """A shape that is known only at run time is stored empty, as converters do."""
     if not all(tensor.is_constant for tensor in node.static_operands):
-        return [()] * outputs
+        return [()] * (outputs or 1)
     try:
         return output_shapes(node.op, node.inputs)
     except DataDependentShape as unknown:
-        return [()] * unknown.outputs
+        return [()] * (outputs or unknown.outputs)

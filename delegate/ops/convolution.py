@@ -2,45 +2,48 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
-from delegate.graph import Array, Shape, Tensor, TensorType
-from delegate.ops.base import KnownOp, require, require_rank
-from delegate.ops.options import Activation, Padding
+from delegate.errors import UnsupportedError
+from delegate.graph import Array, BlockQuantization, Evaluator, Node, Shape, Tensor, TensorType
+from delegate.ops.base import require, require_rank
+from delegate.ops.hybrid import QuantizedRows, blockwise_product, quantize_rows
+from delegate.ops.options import Padding
 from delegate.ops.primitives import convolve, convolve_channels, matmul
+from delegate.ops.rounded_product import rounded_product
+from delegate.ops.weighted import Activated, Layer, Rescaler, require_bias
 from delegate.ops.windows import Slide, output_shape
 
 
 @dataclass(frozen=True)
-class Weighted(KnownOp):
-    fused_activation_function: Activation = Activation.NONE
-
-    def _finish(self, sums: Array, bias: Array | None) -> Any:
-        return self.fused_activation_function.clamp(sums if bias is None else sums + bias.reshape(-1))
-
-    @staticmethod
-    def _require_bias(bias: Tensor | None, channels: int) -> None:
-        if bias is not None:
-            require(bias.size == channels, f"the bias has {bias.size} values for {channels} output channels")
-
-
-@dataclass(frozen=True)
-class Convolution(Weighted):
+class Convolution(Activated):
     padding: Padding = Padding.SAME
     stride_w: int = 1
     stride_h: int = 1
     dilation_w_factor: int = 1
     dilation_h_factor: int = 1
 
-    def slides(self, image: Shape, weights: Shape) -> tuple[Slide, Slide]:
-        return (
-            Slide.over(image[1], weights[1], self.stride_h, self.dilation_h_factor, self.padding),
-            Slide.over(image[2], weights[2], self.stride_w, self.dilation_w_factor, self.padding),
-        )
+    @property
+    def strides(self) -> Shape:
+        return self.stride_h, self.stride_w
+
+    @property
+    def dilations(self) -> Shape:
+        return self.dilation_h_factor, self.dilation_w_factor
+
+    def slides(self, image: Shape, weights: Shape) -> list[Slide]:
+        """Both shapes have their spatial axes between the first and the last."""
+        axes = zip(image[1:-1], weights[1:-1], self.strides, self.dilations, strict=True)
+        return [Slide.over(*axis, self.padding) for axis in axes]
+
+    def contract(self, x: Array, weights: Array, zero_point: int, dtype: DTypeLike, **unused: Any) -> Any:
+        return convolve(x, weights, self.slides(x.shape, weights.shape), zero_point, dtype)
 
 
 @dataclass(frozen=True)
@@ -56,13 +59,16 @@ class Conv2D(Convolution):
         require_rank(weights, 4, "filter")
         channels, depth = weights.shape[0], weights.shape[3]
         groups = image.shape[3] // max(depth, 1)
-        fits = groups > 0 and groups * depth == image.shape[3] and channels % groups == 0
-        require(fits, f"a filter of shape {list(weights.shape)} does not fit {image.shape[3]} input channels")
-        self._require_bias(bias, channels)
+        require_fit(groups > 0 and groups * depth == image.shape[3] and channels % groups == 0, image, weights)
+        require_bias(bias, channels)
         return output_shape(image.shape[0], self.slides(image.shape, weights.shape), channels)
 
-    def evaluate(self, image: Array, weights: Array, bias: Array | None = None) -> Any:
-        return self._finish(convolve(image, weights, self.slides(image.shape, weights.shape)), bias)
+    def dynamic_range_product(self, x: Array, weights: Array, scales: Array, **unused: Any) -> Any:
+        """LiteRT has two kernels, which quantize and round differently."""
+        symmetric = x.shape[3] == weights.shape[3] and bool((scales == scales.flat[0]).all())
+        rows = quantize_rows(x, not symmetric, axis=(1, 2, 3))
+        sums = self.contract(rows.values, weights, 0, np.int32)
+        return rows.scale_back(sums, scales) if symmetric else sums.astype(np.float32) * scales * rows.scales
 
 
 @dataclass(frozen=True)
@@ -73,23 +79,62 @@ class DepthwiseConv2D(Convolution):
     options_table = "DepthwiseConv2DOptions"
     depth_multiplier: int = 1
 
+    @property
+    def channel_axis(self) -> int:
+        return 3
+
     def shape(self, image: Tensor, weights: Tensor, bias: Tensor | None = None) -> Shape:
         require_rank(image, 4, "input")
         require_rank(weights, 4, "filter")
         channels = weights.shape[3]
-        fits = weights.shape[0] == 1 and image.shape[3] > 0 and channels % image.shape[3] == 0
-        require(fits, f"a filter of shape {list(weights.shape)} does not fit {image.shape[3]} input channels")
-        self._require_bias(bias, channels)
+        require_fit(weights.shape[0] == 1 and image.shape[3] > 0 and channels % image.shape[3] == 0, image, weights)
+        require_bias(bias, channels)
         return output_shape(image.shape[0], self.slides(image.shape, weights.shape), channels)
 
-    def evaluate(self, image: Array, weights: Array, bias: Array | None = None) -> Any:
-        if (multiplier := weights.shape[3] // image.shape[3]) > 1:
-            image = np.repeat(image, multiplier, axis=3)
-        return self._finish(convolve_channels(image, weights[0], self.slides(image.shape, weights.shape)), bias)
+    def contract(self, x: Array, weights: Array, zero_point: int, dtype: DTypeLike, **unused: Any) -> Any:
+        if (multiplier := weights.shape[3] // x.shape[3]) > 1:
+            x = np.repeat(x, multiplier, axis=3)
+        return convolve_channels(x, weights[0], self.slides(x.shape, weights.shape), zero_point, dtype)
 
 
 @dataclass(frozen=True)
-class FullyConnected(Weighted):
+class VolumeConvolution(Convolution):
+    options_table = "Conv3DOptions"
+    stride_d: int = 1
+    dilation_d_factor: int = 1
+
+    @property
+    def strides(self) -> Shape:
+        return self.stride_d, *super().strides
+
+    @property
+    def dilations(self) -> Shape:
+        return self.dilation_d_factor, *super().dilations
+
+
+class Conv3D(VolumeConvolution):
+    """Weights are (depth, height, width, input channels, output channels)."""
+
+    name = "CONV_3D"
+
+    @property
+    def channel_axis(self) -> int:
+        return 4
+
+    def shape(self, volume: Tensor, weights: Tensor, bias: Tensor | None = None) -> Shape:
+        require_rank(volume, 5, "input")
+        require_rank(weights, 5, "filter")
+        *filter_shape, channels = weights.shape
+        require_fit(filter_shape[3] == volume.shape[4] > 0, volume, weights)
+        require_bias(bias, channels)
+        return output_shape(volume.shape[0], self.slides(volume.shape, (channels, *filter_shape)), channels)
+
+    def arrange(self, weights: Array) -> Any:
+        return np.moveaxis(weights, 4, 0)
+
+
+@dataclass(frozen=True)
+class FullyConnected(Activated):
     """Weights are (output channels, input channels)."""
 
     name = "FULLY_CONNECTED"
@@ -104,13 +149,44 @@ class FullyConnected(Weighted):
         channels, depth = weights.shape
         fits = depth > 0 and (x.shape[-1:] == (depth,) if self.keep_num_dims else x.size % depth == 0)
         require(fits, f"weights of shape {list(weights.shape)} do not fit an input of shape {list(x.shape)}")
-        self._require_bias(bias, channels)
+        require_bias(bias, channels)
         return (*self._rows(x.shape, depth), channels)
 
-    def evaluate(self, x: Array, weights: Array, bias: Array | None = None) -> Any:
-        channels, depth = weights.shape
-        sums = matmul(x.reshape(-1, depth), weights.T)
-        return self._finish(sums, bias).reshape(*self._rows(x.shape, depth), channels)
+    def prepare(self, node: Node) -> Evaluator:
+        if self.weights_format:
+            raise UnsupportedError("shuffled weights are not implemented")
+        evaluate_rows, stored = super().prepare(node), node.operands[1]
+        fixed = stored.shape if stored.is_constant else None
+
+        def evaluate(x: Array, weights: Array, bias: Array | None = None) -> Any:
+            channels, depth = fixed or weights.shape
+            return evaluate_rows(x.reshape(-1, depth), weights, bias).reshape(*self._rows(x.shape, depth), channels)
+
+        return evaluate
+
+    def contract(self, x: Array, weights: Array, zero_point: int, dtype: DTypeLike, **unused: Any) -> Any:
+        return matmul(x, weights.T, zero_point, dtype)
+
+    def float_product(self, layer: Layer) -> Evaluator:
+        if isinstance(layer.weights.quantization, BlockQuantization):
+            product = blockwise_product(layer.weights, layer.weights.quantization)
+            return lambda x, _: product(x)
+        return super().float_product(layer)
+
+    def quantize_input(self, x: Array) -> QuantizedRows:
+        return quantize_rows(x, self.asymmetric_quantize_inputs)
+
+    def sum_type(self, layer: Layer) -> TensorType:
+        return TensorType.INT64 if layer.weights.type is TensorType.INT16 else super().sum_type(layer)
+
+    def rescaler(self, layer: Layer) -> Rescaler:
+        if layer.weights.sparsity or layer.weights.type is TensorType.INT16:
+            return self.fixed_point_rescaler(layer, narrow=True)
+        return functools.partial(rounded_product, factor=self.factor(layer, narrow=False))
 
     def _rows(self, shape: Shape, depth: int) -> Shape:
         return shape[:-1] if self.keep_num_dims else (math.prod(shape) // depth,)
+
+
+def require_fit(fits: bool, image: Tensor, weights: Tensor) -> None:
+    require(fits, f"a filter of shape {list(weights.shape)} does not fit {image.shape[-1]} input channels")

@@ -9,9 +9,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from delegate.graph import Array, Quantization, Tensor
+from delegate.graph import Array, Quantization, Tensor, TensorType
 from delegate.ops.base import require
 from delegate.ops.options import Activation
+
+QUANTIZED = frozenset({TensorType.UINT8, TensorType.INT8, TensorType.INT16})
 
 
 def scale_and_zero_point(tensor: Tensor) -> tuple[np.float32, int]:

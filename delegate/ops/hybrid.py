@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from delegate.graph import Array, Tensor
+from delegate.errors import UnsupportedError
+from delegate.graph import Array, BlockQuantization, Tensor
+from delegate.ops.base import require
 from delegate.ops.fixed_point import round_half_away, saturate
 from delegate.ops.primitives import matmul
-from delegate.ops.storage import channel_scales, plain_values
+from delegate.ops.storage import as_type, centred, channel_scales, plain_values
 
 _ONE = np.float32(1)
 
@@ -43,9 +46,29 @@ class HybridWeights:
         return rows.scale_back(matmul(rows.values, self.values.T, 0, np.int32), self.scales)
 
 
+def blockwise_product(weights: Tensor, blocks: BlockQuantization) -> Callable[[Any], Any]:
+    """`x @ weights.T` for a constant matrix in which each run of inputs has a scale of its own."""
+    (outputs, inputs), size = weights.shape, blocks.block_size
+    if blocks.axes or not weights.is_constant:
+        raise UnsupportedError("blockwise weights are implemented only as constants with blocks along their rows")
+    count = inputs // max(size, 1)
+    fits = count * size == inputs and blocks.scales.size == outputs * count
+    require(fits, f"{blocks.scales.size} blocks of {size} do not fit weights of shape {list(weights.shape)}")
+    zero_points = plain_values(blocks.zero_points).reshape(outputs, count, 1) if blocks.zero_points else 0
+    values = centred(plain_values(weights).reshape(outputs, count, size), zero_points).transpose(1, 2, 0)
+    scales = plain_values(blocks.scales).astype(np.float32).reshape(outputs, 1, count).T
+
+    def product(x: Any) -> Any:
+        rows = quantize_rows(x, asymmetric=True)
+        sums = matmul(rows.values.reshape(len(x), count, size).swapaxes(0, 1), values, 0, np.int32)
+        return (sums.astype(np.float32) * scales).sum(axis=0) * rows.scales
+
+    return product
+
+
 def signed(weights: Any) -> Any:
     """Early converters labelled int8 weights as uint8. LiteRT reads their bits as int8, and ignores zero points."""
-    return weights if weights.dtype == np.int8 else weights.astype(np.int8)
+    return as_type(weights, np.int8)
 
 
 def quantize_rows(x: Any, asymmetric: bool, axis: int | tuple[int, ...] = -1) -> QuantizedRows:

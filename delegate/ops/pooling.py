@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from delegate.graph import Array, Shape, Tensor
-from delegate.ops.base import KnownOp, require_rank
+from delegate.graph import Array, Evaluator, Node, Shape, Tensor, TensorType
+from delegate.ops.base import FLOAT, KnownOp, require_rank, require_types
+from delegate.ops.fixed_point import QUANTIZED, activation_range, saturate
 from delegate.ops.options import Activation, Padding
 from delegate.ops.primitives import pool
 from delegate.ops.windows import Slide, output_shape
@@ -36,23 +37,51 @@ class Pool(KnownOp):
         require_rank(image, 4, "input")
         return output_shape(image.shape[0], self.slides(image.shape), image.shape[3])
 
+    def prepare(self, node: Node) -> Evaluator:
+        """As in LiteRT, integers are never rescaled, whatever the quantization of the output."""
+        (image,), (output,) = node.operands, node.outputs
+        require_types([image], self.types)
+        require_types([output], frozenset({image.type}))
+        if image.type is TensorType.FLOAT32:
+            return lambda x: self.fused_activation_function.clamp(self.evaluate(x))
+        bounds = activation_range(self.fused_activation_function, output)
+        return lambda x: saturate(self.evaluate(x), x.dtype, bounds)
+
+    def average(self, image: Array) -> Any:
+        """Padding does not count. Integers are rounded, with halves away from zero."""
+        slides, dtype = self.slides(image.shape), np.float32 if image.dtype.kind == "f" else np.int32
+        sums = pool(image, slides, np.add, 0, dtype)
+        counts = _counts(slides).astype(dtype)
+        return sums / counts if dtype is np.float32 else np.sign(sums) * ((np.abs(sums) + counts // 2) // counts)
+
 
 class MaxPool2D(Pool):
     name = "MAX_POOL_2D"
+    types = FLOAT | QUANTIZED
 
     def evaluate(self, image: Array) -> Any:
-        peaks = pool(image, self.slides(image.shape), np.maximum, LOWEST_FLOAT, image.dtype)
-        return self.fused_activation_function.clamp(peaks)
+        lowest = LOWEST_FLOAT if image.dtype.kind == "f" else np.iinfo(image.dtype).min
+        return pool(image, self.slides(image.shape), np.maximum, lowest, image.dtype)
 
 
 class AveragePool2D(Pool):
     name = "AVERAGE_POOL_2D"
-
-    def counts(self, image: Shape) -> Array:
-        """The divisor of each output pixel, shaped (height, width, 1). Padding does not count."""
-        rows, columns = self.slides(image)
-        return np.outer(rows.coverage(), columns.coverage())[..., np.newaxis].astype(np.float32)
+    types = FLOAT | QUANTIZED
 
     def evaluate(self, image: Array) -> Any:
-        sums = pool(image, self.slides(image.shape), np.add, 0, image.dtype)
-        return self.fused_activation_function.clamp(sums / self.counts(image.shape))
+        return self.average(image)
+
+
+class L2Pool2D(Pool):
+    name = "L2_POOL_2D"
+
+    def evaluate(self, image: Array) -> Any:
+        return np.sqrt(self.average(image * image))
+
+
+def _counts(slides: tuple[Slide, Slide]) -> Array:
+    """How many taps of each window lie inside the image: one number, or (height, width, 1) where they differ."""
+    rows, columns = slides
+    if rows.is_padded or columns.is_padded:
+        return np.outer(rows.coverage(), columns.coverage())[..., np.newaxis]
+    return np.array(rows.taps * columns.taps)

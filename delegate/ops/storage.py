@@ -1,4 +1,4 @@
-"""Reading the values of constants that are stored sparsely or several to a byte."""
+"""From weights as a file stores them (sparse, several to a byte, off centre) to plain arrays."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from delegate.errors import UnsupportedError
 from delegate.graph import Array, Quantization, Shape, Sparsity, Tensor, TensorType
@@ -45,6 +46,20 @@ def channel_scales(tensor: Tensor, axis: int) -> Array:
     fits = found.axis == axis % tensor.rank and scales.size == tensor.shape[axis]
     require(fits, f"{tensor.name!r} has {scales.size} scales along axis {found.axis}, not one for each output channel")
     return scales
+
+
+def centred(weights: Any, zero_point: Any) -> Any:
+    """`weights - zero_point` in the narrowest signed type that is sure to hold it."""
+    if weights.dtype.kind == "i" and not np.any(zero_point):
+        return weights
+    wide = np.subtract(weights, zero_point, dtype=f"i{2 * weights.itemsize}")
+    if isinstance(wide, np.ndarray) and np.array_equal(narrow := wide.astype(np.int8), wide):
+        return narrow
+    return wide
+
+
+def as_type(x: Any, dtype: DTypeLike) -> Any:
+    return x if x.dtype == dtype else x.astype(dtype)
 
 
 def _unpack(stored: Array, type: TensorType) -> Array:

@@ -8,11 +8,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from delegate.errors import UnsupportedError
-from delegate.graph import Array, Graph, Node, Tensor
+from delegate.graph import Array, Graph, Node, Shape, Tensor, TensorType
 from delegate.ops import Opaque
 from delegate.ops.applying import blaming, evaluator, output_shapes
-from delegate.ops.base import DataDependentShape, placeholder, require
+from delegate.ops.base import Contextual, DataDependentShape, SubgraphShapes, placeholder, require
 from delegate.ops.shapes import ShapeReader
+
+_ALWAYS_FOLDED = 2**20
+"""A constant of more values than this is folded only if it is not much larger than what it is made from."""
 
 
 def fold_constants(graph: Graph) -> None:
@@ -21,51 +24,81 @@ def fold_constants(graph: Graph) -> None:
     The result holds for any input shapes.
     """
     for node in graph.nodes:
-        if not node.is_folded and _reads_only_constants(node) and _infer(node):
-            _fold(node, _stored_inputs(node))
+        if not node.is_folded and _reads_only_constants(node) and _infer(node, _Calls()):
+            _fold_if_small(node)
 
 
-def infer_shapes(graph: Graph) -> set[Tensor]:
+def infer_shapes(graph: Graph, subgraphs: Sequence[Graph] = ()) -> set[Tensor]:
     """Replace the stored shapes of computed tensors, which real files get wrong, and fold what follows from them.
 
-    The result holds only for the present input shapes. Returns the tensors whose shapes are not known before the
-    graph runs; those keep the stored shape. Raises PreparationError if a node's operands do not agree.
+    The result holds only for the present input shapes. Given the model's `subgraphs`, which must not call one another
+    in a circle, shapes pass through control flow too. Returns the tensors whose shapes are not known before the graph
+    runs; those keep the stored shape. Raises PreparationError if a node's operands do not agree.
     """
+    return _propagate(graph, _Calls(subgraphs))
+
+
+def _propagate(graph: Graph, through: SubgraphShapes) -> set[Tensor]:
     unknown: set[Tensor] = set()
     for node in graph.nodes:
         if node.is_folded:
             continue
         settled = unknown.isdisjoint(node.operands) and all(tensor.is_constant for tensor in node.static_operands)
-        if not settled or not _infer(node):
+        if not settled or not _infer(node, through):
             unknown.update(node.outputs)
         elif isinstance(node.op, ShapeReader):
             _fold(node, [placeholder(tensor.shape) for tensor in node.operands])
         elif _reads_only_constants(node):
-            _fold(node, _stored_inputs(node))
+            _fold_if_small(node)
     return unknown
 
 
+class _Calls:
+    """Shapes through subgraphs, remembered because nested calls would otherwise take exponential time."""
+
+    def __init__(self, subgraphs: Sequence[Graph] = ()) -> None:
+        self._subgraphs = subgraphs
+        self._known: dict[tuple[int | Shape, ...], list[Shape] | None] = {}
+
+    def __call__(self, index: int, shapes: list[Shape]) -> list[Shape] | None:
+        key = (index, *shapes)
+        if self._subgraphs and key not in self._known:
+            graph = self._subgraphs[index].copy()
+            require(len(shapes) == len(graph.inputs), f"subgraph {index} takes {len(graph.inputs)} inputs")
+            for tensor, shape in zip(graph.inputs, shapes, strict=True):
+                tensor.shape, tensor.data = shape, None
+            settled = _propagate(graph, self).isdisjoint(graph.outputs)
+            self._known[key] = [tensor.shape for tensor in graph.outputs] if settled else None
+        return self._known.get(key)
+
+
 def _reads_only_constants(node: Node) -> bool:
-    return node.op.is_pure and all(tensor.is_constant for tensor in node.operands)
+    # Stored strings are still in the file's encoding, which ops do not read.
+    return node.op.is_pure and all(x.is_constant and x.type is not TensorType.STRING for x in node.operands)
 
 
-def _stored_inputs(node: Node) -> list[Array | None]:
-    return [None if tensor is None else tensor.data for tensor in node.inputs]
-
-
-def _infer(node: Node) -> bool:
+def _infer(node: Node, through: SubgraphShapes) -> bool:
     """Give the outputs their shapes, if the op can tell them."""
     if isinstance(node.op, Opaque):
         return False
     with blaming(node):
+        shapes: list[Shape] | None
         try:
             shapes = output_shapes(node.op, node.inputs)
         except DataDependentShape:
+            shapes = node.op.shapes_in(node, through) if isinstance(node.op, Contextual) else None
+        if shapes is None:
             return False
         require(len(shapes) == len(node.outputs), f"it has {len(node.outputs)} outputs, not {len(shapes)}")
     for tensor, shape in zip(node.outputs, shapes, strict=True):
         tensor.shape = shape
     return True
+
+
+def _fold_if_small(node: Node) -> None:
+    made, read = (sum(tensor.size for tensor in set(side)) for side in (node.outputs, node.operands))
+    if made <= max(_ALWAYS_FOLDED, 2 * read):
+        _fold(node, [None if tensor is None else tensor.data for tensor in node.inputs])
 
 
 def _fold(node: Node, inputs: Sequence[Array | None]) -> None:

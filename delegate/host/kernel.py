@@ -1,0 +1,84 @@
+"""One partition as a node of the host, bound to the host's own memory."""
+
+from __future__ import annotations
+
+import ctypes
+from collections.abc import Callable, Mapping, Sequence
+
+from delegate.graph import Array, Shape, Tensor
+from delegate.host.context import Context
+from delegate.host.structs import Allocation, TfLiteContext, TfLiteTensor, memory, read_integers, view
+from delegate.opencl.runner import Executable, Runner
+
+
+class Kernel:
+    """No output overlaps an input: the host's arena shares memory within a node only if its registration asks."""
+
+    def __init__(self, context: Context, runner: Runner, indices: Mapping[Tensor, int]) -> None:
+        self._context, self._runner = context, runner
+        self._inputs = [indices[tensor] for tensor in runner.inputs]
+        self._outputs = [indices[tensor] for tensor in runner.outputs]
+        self._dtypes = [tensor.type.dtype for tensor in (*runner.inputs, *runner.outputs)]
+        self._watch: _Watch | None = None
+        self._binding: _Binding | None = None
+
+    def prepare(self) -> None:
+        """Compile for the present input shapes, and tell the host the shapes of the outputs."""
+        for tensor, shape in zip(self._tensors(self._outputs), self._compile().output_shapes, strict=True):
+            if read_integers(tensor.dims) != shape:
+                self._context.resize(tensor, shape)
+
+    def invoke(self) -> None:
+        if self._binding is None or self._watch is None or self._watch.sees_change():
+            self._binding = self._bind()
+        self._binding.call()
+
+    def _bind(self) -> _Binding:
+        self._watch = None
+        executable = self._compile()
+        for tensor, shape in zip(self._tensors(self._outputs), executable.output_shapes, strict=True):
+            if read_integers(tensor.dims) != shape or (tensor.data is None and 0 not in shape):
+                self._resize_while_running(tensor, shape)
+        tensors = self._tensors([*self._inputs, *self._outputs])
+        addresses = [tensor.data for tensor in tensors]
+        if self._binding is None or (self._binding.executable, self._binding.addresses) != (executable, addresses):
+            shapes = [read_integers(tensor.dims) for tensor in tensors]
+            arrays = list(map(view, addresses, shapes, self._dtypes))
+            self._binding = _Binding(executable, addresses, arrays[: len(self._inputs)], arrays[len(self._inputs) :])
+        self._watch = _Watch(self._context, tensors)
+        return self._binding
+
+    def _compile(self) -> Executable:
+        return self._runner.prepare(read_integers(tensor.dims) for tensor in self._tensors(self._inputs))
+
+    def _resize_while_running(self, tensor: TfLiteTensor, shape: Shape) -> None:
+        """The host does not prepare us again after every change of shape, and by now its arena is laid out."""
+        if tensor.allocation_type == Allocation.ARENA:
+            tensor.allocation_type, tensor.data = Allocation.DYNAMIC, None
+        self._context.resize(tensor, shape)
+
+    def _tensors(self, indices: Sequence[int]) -> list[TfLiteTensor]:
+        return [self._context.tensor(index) for index in indices]
+
+
+class _Binding:
+    def __init__(
+        self, executable: Executable, addresses: list[int | None], inputs: list[Array], outputs: list[Array]
+    ) -> None:
+        self.executable, self.addresses, self._arrays = executable, addresses, (inputs, outputs)
+        self.call: Callable[[], None] = executable.bind(inputs, outputs)
+
+
+class _Watch:
+    """Notices that tensors have moved or changed shape by comparing raw bytes, at a fraction of the cost of ctypes."""
+
+    def __init__(self, context: Context, tensors: Sequence[TfLiteTensor]) -> None:
+        pointer, integer = ctypes.sizeof(ctypes.c_void_p), ctypes.sizeof(ctypes.c_int)
+        table = [memory(context.address + TfLiteContext.tensors.offset, pointer)]
+        data_and_dims = [memory(ctypes.addressof(tensor) + TfLiteTensor.data.offset, 2 * pointer) for tensor in tensors]
+        sizes = [memory(tensor.dims, integer * (1 + len(read_integers(tensor.dims)))) for tensor in tensors]
+        # Each level holds the addresses of the next, which may have been freed unless they are unchanged.
+        self._levels = [(level, b"".join(level)) for level in (table, data_and_dims, sizes)]
+
+    def sees_change(self) -> bool:
+        return any(b"".join(level) != seen for level, seen in self._levels)

@@ -1,0 +1,72 @@
+"""Lowering a whole graph."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from delegate.errors import UnsupportedError
+from delegate.graph import Graph, Node, Tensor
+from delegate.opencl.lowering.values import Trace, Value, refuse
+from delegate.opencl.steps import Step
+from delegate.opencl.target import Target
+from delegate.opencl.views import Buffer
+
+
+@dataclass(frozen=True)
+class Lowered:
+    steps: list[Step]
+    inputs: list[Buffer]
+    outputs: list[Buffer]
+    """The graph's, and then the flags of the checks if there are any."""
+    checks: int
+
+
+def lower_graph(graph: Graph, target: Target) -> Lowered:
+    """Shapes must have been inferred. Raises UnsupportedError with the reason if the device cannot run a node."""
+    trace = Trace(target)
+    values: dict[Tensor, Any] = {tensor: _input(trace, tensor) for tensor in graph.inputs}
+    inputs = [values[tensor].view.buffer for tensor in graph.inputs]
+    for node in graph.nodes:
+        if not node.is_folded:
+            trace.nodes = [node]
+            operands = [tensor and values.get(tensor, tensor.data) for tensor in node.inputs]
+            values.update(zip(node.outputs, _lower(node, operands), strict=True))
+    trace.nodes = []
+    results = [values.get(tensor, tensor.data) for tensor in graph.outputs]
+    results += [np.stack(trace.checks)] if trace.checks else []
+    outputs = [trace.copy(x, trace.allocate(x.dtype, x.shape)).view.buffer for x in results]
+    return Lowered(trace.steps, inputs, outputs, len(trace.checks))
+
+
+def _input(trace: Trace, tensor: Tensor) -> Value:
+    return Value(trace, trace.allocate(_dtype(tensor), tensor.shape), tensor.is_variable)
+
+
+def _dtype(tensor: Tensor) -> np.dtype[Any]:
+    if not tensor.type.is_native:
+        refuse(f"{tensor.type.name.lower()} values")
+    return tensor.type.dtype
+
+
+def _lower(node: Node, operands: list[Any]) -> list[Any]:
+    if not node.op.is_pure and not any(tensor.is_variable for tensor in node.operands):
+        refuse("kernel for this op")
+    if any(isinstance(operands[position], Value) for position in node.op.static_inputs if position < len(operands)):
+        raise UnsupportedError("the shape of its output depends on values that are known only at run time")
+    try:
+        with np.errstate(all="ignore"):
+            result = node.op.prepare(node)(*operands)
+    except (TypeError, ValueError, IndexError) as error:
+        # NumPy's own complaints about an operand that is not an array arrive as these.
+        raise UnsupportedError(f"it does not lower for these operands: {error}") from error
+    parts = result if isinstance(result, list) else [result]
+    return [_as_declared(part, tensor) for part, tensor in zip(parts, node.outputs, strict=True)]
+
+
+def _as_declared(x: Any, tensor: Tensor) -> Any:
+    if x.shape != tensor.shape:
+        raise UnsupportedError("the shape of its output is known only at run time")
+    return x.astype(_dtype(tensor)) if isinstance(x, Value) else np.asarray(x, _dtype(tensor))

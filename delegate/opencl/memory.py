@@ -1,0 +1,98 @@
+"""Which steps may run together, and where each buffer lives."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from delegate.graph import Array
+from delegate.opencl.plan import ARENA, CONSTANTS, FIRST_SHARED, Place
+from delegate.opencl.steps import Step
+from delegate.opencl.views import Buffer, View
+
+ALIGNMENT = 128
+# OpenCL promises only 1024 bytes of kernel arguments, and each shared region takes 16.
+MOST_SHARED = 56
+
+
+class Lifetime(NamedTuple):
+    first: int
+    last: int
+
+
+def phases_of(steps: Sequence[Step]) -> list[list[Step]]:
+    """Runs of steps of which none reads what another writes."""
+    phases: list[list[Step]] = []
+    written: set[Buffer] = set()
+    for step in steps:
+        if not phases or any(view.buffer in written for view in step.reads()):
+            phases.append([])
+            written.clear()
+        phases[-1].append(step)
+        written.update(store.view.buffer for store in step.stores)
+    return phases
+
+
+def aligned(count: int) -> int:
+    return -(-count // ALIGNMENT) * ALIGNMENT
+
+
+def pack(lifetimes: dict[Buffer, Lifetime], start: int) -> tuple[dict[Buffer, int], int]:
+    """Offsets at which no two live buffers overlap, and the end of the last. The largest are placed first."""
+    buffers = sorted(lifetimes, key=lambda buffer: -buffer.nbytes)
+    first, last = np.array([lifetimes[buffer] for buffer in buffers], np.int64).reshape(-1, 2).T
+    starts, ends = np.zeros((2, len(buffers)), np.int64)
+    for count, buffer in enumerate(buffers):
+        offset, size = start, aligned(buffer.nbytes)
+        live = np.flatnonzero((first[:count] <= last[count]) & (last[:count] >= first[count]))
+        for begins, stops in sorted(zip(starts[live].tolist(), ends[live].tolist(), strict=True)):
+            if offset + size <= begins:
+                break
+            offset = max(offset, stops)
+        starts[count], ends[count] = offset, offset + size
+    return dict(zip(buffers, starts.tolist(), strict=True)), int(ends.max(initial=start))
+
+
+class Memory:
+    """The places of a plan's buffers. `phases` holds the views that each phase touches."""
+
+    def __init__(
+        self, phases: list[list[View]], inputs: list[Buffer], outputs: list[Buffer], shares: bool, reserved: int
+    ) -> None:
+        lifetimes = dict.fromkeys(inputs, Lifetime(0, 0))
+        for time, views in enumerate(phases):
+            for view in views:
+                lifetimes[view.buffer] = Lifetime(lifetimes.get(view.buffer, (time,))[0], time)
+        for buffer in outputs:
+            lifetimes[buffer] = Lifetime(lifetimes.get(buffer, (0,))[0], len(phases))
+        self._places: dict[Buffer, Place] = {}
+        self._constants: list[tuple[int, Array]] = []
+        self._constant_bytes = 0
+        crossing = sorted((buffer for buffer in inputs + outputs if buffer.size), key=lambda buffer: -buffer.nbytes)
+        self.shared = crossing[:MOST_SHARED] if shares else []
+        for region, buffer in enumerate(self.shared, start=FIRST_SHARED):
+            self._places[buffer] = Place(region, 0)
+        for buffer in lifetimes:
+            if buffer.data is not None:
+                self._places[buffer] = self.add_constant(buffer.data)
+        computed = {buffer: lifetime for buffer, lifetime in lifetimes.items() if buffer not in self._places}
+        offsets, self.arena_bytes = pack(computed, aligned(reserved))
+        self._places.update((buffer, Place(ARENA, offset)) for buffer, offset in offsets.items())
+
+    def place(self, buffer: Buffer, element: int = 0) -> Place:
+        region, offset = self._places[buffer]
+        return Place(region, offset + element * buffer.dtype.itemsize)
+
+    def add_constant(self, data: Array) -> Place:
+        offset = self._constant_bytes
+        self._constants.append((offset, data))
+        self._constant_bytes += aligned(data.nbytes)
+        return Place(CONSTANTS, offset)
+
+    def constants(self) -> Array:
+        block = np.zeros(self._constant_bytes, np.uint8)
+        for offset, data in self._constants:
+            block[offset : offset + data.nbytes] = data.ravel().view(np.uint8)
+        return block

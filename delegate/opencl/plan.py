@@ -1,0 +1,58 @@
+"""A compiled partition, as plain data."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from delegate.graph import Array
+
+ARENA = 0
+CONSTANTS = 1
+FIRST_SHARED = 2
+"""Regions from this number on are the caller's own arrays, which kernels use in place."""
+
+
+class Place(NamedTuple):
+    region: int
+    offset: int
+    """In bytes."""
+
+
+@dataclass(frozen=True)
+class Launch:
+    """Every kernel takes the arena, the constants, a buffer and an offset for each shared region, then `numbers`."""
+
+    kernel: str
+    groups: int
+    group_size: int
+    numbers: tuple[int, ...]
+    name: str = ""
+    ops: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Plan:
+    source: str
+    sequence: list[Launch]
+    stages: list[Launch]
+    """The same work cut as finely as it can be, for profiles."""
+    constants: Array
+    arena_bytes: int
+    arena_start: Array
+    """The bytes that the arena must begin with before the first run."""
+    inputs: list[Place]
+    outputs: list[Place]
+    """The graph's outputs, and then one more if there are `checks`."""
+    checks: int
+    """The number of flags in that last output. Each is set if a computed index was out of range."""
+
+    @property
+    def launches(self) -> int:
+        return len(self.sequence)
+
+
+class KernelTime(NamedTuple):
+    name: str
+    ops: tuple[str, ...]
+    seconds: float

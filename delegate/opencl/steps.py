@@ -1,0 +1,139 @@
+"""The compiler's form of a partition: steps that each fill some views with formulas."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from delegate.graph import Node, Shape
+from delegate.opencl.views import View
+
+
+@dataclass(frozen=True, eq=False)
+class Term:
+    """A formula for one element. Terms form a DAG, and all the views in one have the same shape."""
+
+    dtype: np.dtype[Any]
+    operands: tuple[Term, ...] = ()
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Literal(Term):
+    value: float
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Read(Term):
+    """An element of `view`. If it has an operand, the one that many times `stride` further on: a gather."""
+
+    view: View
+    stride: int = 0
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Apply(Term):
+    function: str
+    """The name of a NumPy ufunc, or "cast" or "where"."""
+
+
+class Result(Term):
+    """What the step's core computed."""
+
+
+@dataclass(frozen=True)
+class Reduction:
+    """Combines `operand` over the axes of `extent`, which its views have after the step's own."""
+
+    combine: str
+    initial: Literal
+    extent: Shape
+    operand: Term
+
+
+@dataclass(frozen=True)
+class Contraction:
+    """A matrix product for each group. The step's axes are (group, *rows, column).
+
+    `left` has the axes (group, *rows, *depth), and `right` has (group, depth, column).
+    """
+
+    left: View
+    right: View
+    dtype: np.dtype[Any]
+
+
+class Store(NamedTuple):
+    view: View
+    term: Term
+
+
+@dataclass(eq=False)
+class Step:
+    """One kernel's work: for each index of `shape`, the core if there is one, and then the stores."""
+
+    shape: Shape
+    core: Reduction | Contraction | None
+    stores: list[Store]
+    nodes: list[Node]
+    """Those that it does work for."""
+
+    def epilogue(self) -> list[Term]:
+        return walk(store.term for store in self.stores)
+
+    def terms(self) -> list[Term]:
+        return self.epilogue() + (walk([self.core.operand]) if isinstance(self.core, Reduction) else [])
+
+    def reads(self) -> list[View]:
+        factors = [self.core.left, self.core.right] if isinstance(self.core, Contraction) else []
+        return factors + views_of(self.terms())
+
+    def substitute(self, replacement: Callable[[Read], Term]) -> None:
+        """Replace the reads in its formulas."""
+        self.stores = rewrite_stores(self.stores, replacement)
+        if isinstance(self.core, Reduction):
+            self.core = replace(self.core, operand=rewrite([self.core.operand], replacement)[0])
+
+    @property
+    def depth(self) -> int:
+        """How many values the core combines into each result."""
+        if isinstance(self.core, Contraction):
+            return self.core.right.shape[1]
+        return math.prod(self.core.extent) if self.core else 0
+
+
+def walk(roots: Iterable[Term]) -> list[Term]:
+    """Each term once, after its operands."""
+    found: dict[Term, None] = {}
+
+    def visit(term: Term) -> None:
+        if term not in found:
+            for operand in term.operands:
+                visit(operand)
+            found[term] = None
+
+    for root in roots:
+        visit(root)
+    return list(found)
+
+
+def views_of(terms: Iterable[Term]) -> list[View]:
+    return list(dict.fromkeys(term.view for term in terms if isinstance(term, Read)))
+
+
+def rewrite(roots: list[Term], replacement: Callable[[Read], Term]) -> list[Term]:
+    """The same formulas with their reads replaced. What was shared stays shared."""
+    new: dict[Term, Term] = {}
+    for term in walk(roots):
+        operands = tuple(new[operand] for operand in term.operands)
+        twin = term if operands == term.operands else replace(term, operands=operands)
+        new[term] = replacement(twin) if isinstance(twin, Read) else twin
+    return [new[root] for root in roots]
+
+
+def rewrite_stores(stores: list[Store], replacement: Callable[[Read], Term]) -> list[Store]:
+    terms = rewrite([store.term for store in stores], replacement)
+    return [Store(store.view, term) for store, term in zip(stores, terms, strict=True)]

@@ -1,0 +1,155 @@
+"""Device memory, and strided views of it. Moving data about is, wherever possible, only a new view."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+
+from delegate.graph import Array, Shape
+
+Axes: TypeAlias = tuple[int, ...]
+
+
+@dataclass(eq=False)
+class Buffer:
+    """A run of elements, each written at most once in a run. `data` is flat, and makes it a constant."""
+
+    dtype: np.dtype[Any]
+    size: int
+    data: Array | None = None
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.dtype.itemsize
+
+
+@dataclass(frozen=True)
+class View:
+    """Strides and the offset count elements. An axis of one has stride 0, so that equal views compare equal."""
+
+    buffer: Buffer
+    shape: Shape
+    strides: tuple[int, ...]
+    offset: int = 0
+
+    @staticmethod
+    def dense(buffer: Buffer, shape: Shape, order: Axes | None = None) -> View:
+        """All of `buffer`. `order` lists the axes from the outermost in memory to the innermost."""
+        strides, stride = [0] * len(shape), 1
+        for axis in reversed(order or range(len(shape))):
+            strides[axis], stride = stride, stride * shape[axis]
+        return View(buffer, (), ()).restrided(zip(shape, strides, strict=True))
+
+    @staticmethod
+    def new(dtype: Any, shape: Shape, order: Axes | None = None) -> View:
+        return View.dense(Buffer(np.dtype(dtype), math.prod(shape)), shape, order)
+
+    @staticmethod
+    def of(array: Array) -> View:
+        """A constant. It keeps the array's order in memory and its broadcasting, so weights are not copied."""
+        distinct = array[(*(slice(None if stride else 1) for stride in array.strides), ...)]
+        order = _by_stride(distinct.shape, distinct.strides)
+        data = distinct.transpose(order).ravel()
+        return View.dense(Buffer(data.dtype, data.size, data), distinct.shape, order).broadcast_to(array.shape)
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.buffer.dtype
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def is_constant(self) -> bool:
+        return self.buffer.data is not None
+
+    @property
+    def is_broadcast(self) -> bool:
+        return any(size > 1 and stride == 0 for size, stride in self.axes())
+
+    @property
+    def order(self) -> Axes:
+        """The axes from the outermost in memory to the innermost."""
+        return _by_stride(self.shape, self.strides)
+
+    def array(self) -> Array:
+        """The values of a constant."""
+        assert self.buffer.data is not None
+        strides = [stride * self.dtype.itemsize for stride in self.strides]
+        return as_strided(self.buffer.data[self.offset :], self.shape, strides, writeable=False)
+
+    def axes(self, chosen: Iterable[int] | None = None) -> list[tuple[int, int]]:
+        """(size, stride) pairs."""
+        return [(self.shape[i], self.strides[i]) for i in (range(len(self.shape)) if chosen is None else chosen)]
+
+    def runs(self, chosen: Iterable[int] | None = None) -> list[tuple[int, int]]:
+        """Like `axes`, without those of size one, and with neighbours merged where one continues the other."""
+        merged: list[tuple[int, int]] = []
+        for size, stride in self.axes(chosen):
+            if merged and merged[-1][1] == size * stride:
+                merged[-1] = (merged[-1][0] * size, stride)
+            elif size != 1:
+                merged.append((size, stride))
+        return merged
+
+    def restrided(self, axes: Iterable[tuple[int, int]], moved: int = 0) -> View:
+        pairs = list(axes)
+        shape, strides = tuple(size for size, _ in pairs), tuple(0 if size == 1 else step for size, step in pairs)
+        return View(self.buffer, shape, strides, self.offset + moved)
+
+    def transpose(self, order: Iterable[int]) -> View:
+        return self.restrided(self.axes(order))
+
+    def broadcast_to(self, shape: Shape) -> View:
+        strides = (0,) * (len(shape) - len(self.shape)) + self.strides
+        return View(self.buffer, shape, strides, self.offset)
+
+    def reshape(self, shape: Shape) -> View | None:
+        """None if no strides give that shape."""
+        if self.size == 0:
+            return View.dense(self.buffer, shape)
+        runs, axes, remaining, stride = self.runs(), [], 1, 0
+        for size in reversed(shape):
+            if remaining == 1 and size != 1:
+                remaining, stride = runs.pop()
+            if remaining % size:
+                return None
+            axes.append((size, stride))
+            remaining, stride = remaining // size, stride * size
+        return self.restrided(reversed(axes))
+
+    def select(self, index: Sequence[slice | int | None]) -> View:
+        """NumPy's basic indexing, with an entry for every axis."""
+        remaining, axes, moved = iter(self.axes()), [], 0
+        for entry in index:
+            size, stride = (1, 0) if entry is None else next(remaining)
+            picked = range(size)[slice(None) if entry is None else entry]
+            if isinstance(picked, range):
+                axes.append((len(picked), stride * picked.step))
+            moved += stride * (picked if isinstance(picked, int) else picked.start if picked else 0)
+        return self.restrided(axes, moved)
+
+    def follow(self, source: View, target: View) -> View | None:
+        """This view, which is indexed like `source`, indexed like `target` instead.
+
+        None unless those two list the same elements, and strides can express the change.
+        """
+        if source == target:
+            return self
+        if source.size != target.size or source.is_broadcast:
+            return None
+        wanted = target.transpose(target.order)
+        if source.transpose(source.order).reshape(wanted.shape) != wanted:
+            return None
+        moved = self.transpose(source.order).reshape(wanted.shape)
+        return moved and moved.transpose(target.order.index(axis) for axis in range(len(target.shape)))
+
+
+def _by_stride(shape: Shape, strides: Sequence[int]) -> Axes:
+    return tuple(sorted(range(len(shape)), key=lambda axis: (shape[axis] != 1, -abs(strides[axis]))))

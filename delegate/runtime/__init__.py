@@ -1,0 +1,6 @@
+"""An interpreter with LiteRT's Python API, which runs on NumPy what its delegate leaves."""
+
+from delegate.runtime.interpreter import Interpreter, OpResolverType
+from delegate.runtime.signature import SignatureRunner
+
+__all__ = ["Interpreter", "OpResolverType", "SignatureRunner"]

@@ -1,0 +1,99 @@
+"""Everything that running one entry subgraph at one set of input shapes needs."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from delegate.errors import PreparationError
+from delegate.graph import Evaluator, Graph, Node, Shape, Tensor, TensorType
+from delegate.ops.applying import NodeEvaluator
+from delegate.ops.base import require
+from delegate.ops.strings import decode_strings
+from delegate.passes import fold_constants, infer_shapes
+from delegate.runtime.evaluation import CustomFunction, node_evaluator
+from delegate.runtime.executor import Executor
+
+if TYPE_CHECKING:
+    from delegate.opencl.claim import Application
+
+
+@dataclass(frozen=True)
+class Setup:
+    """What the allocations of one interpreter share."""
+
+    subgraphs: list[Graph]
+    application: Application | None
+    clustering: bool
+    preserve: bool
+    custom_ops: Mapping[str, CustomFunction]
+    resources: dict[Hashable, Any] = field(default_factory=dict)
+
+
+class Allocation:
+    """The executors of a subgraph and of those that it calls. `shapes` replace stored ones, by tensor index."""
+
+    def __init__(self, setup: Setup, index: int, shapes: Mapping[int, Shape]) -> None:
+        self._setup = setup
+        self.resources = setup.resources
+        self.executors: dict[int, Executor] = {}
+        graph = _working_copy(setup.subgraphs[index], shapes)
+        self.entry = self._add(index, graph, infer_shapes(graph, setup.subgraphs), entry=True)
+
+    def subgraph(self, index: int, operands: Sequence[Tensor], results: Sequence[TensorType]) -> Evaluator:
+        stored = self._setup.subgraphs[index]
+        _require_same(f"subgraph {index} takes", stored.inputs, [tensor.type for tensor in operands])
+        _require_same(f"subgraph {index} gives", stored.outputs, results)
+        if index not in self.executors:
+            slots = stored.tensor_indices()
+            shapes = {slots[own]: given.shape for own, given in zip(stored.inputs, operands, strict=True)}
+            self._add(index, *_forecast(self._setup.subgraphs, index, shapes), entry=False)
+        return self.executors[index].call
+
+    def reset_variables(self) -> None:
+        for executor in self.executors.values():
+            executor.reset_variables()
+
+    def _add(self, index: int, graph: Graph, unknown: set[Tensor], entry: bool) -> Executor:
+        setup = self._setup
+        claim = setup.application and setup.application.claim(graph, index, setup.clustering)
+        self.executors[index] = Executor(graph, unknown, claim, self._prepare, entry=entry, preserve=setup.preserve)
+        return self.executors[index]
+
+    def _prepare(self, node: Node, checked: bool) -> NodeEvaluator:
+        return node_evaluator(node, self, self._setup.custom_ops, checked)
+
+
+def _working_copy(stored: Graph, shapes: Mapping[int, Shape]) -> Graph:
+    graph = stored.copy()
+    for slot, shape in shapes.items():
+        graph.tensors[slot].shape = shape
+    for tensor in graph.inputs:
+        tensor.data = None
+    for tensor in graph.tensors:
+        if tensor.type is TensorType.STRING and tensor.data is not None:
+            tensor.data = decode_strings(tensor.data, tensor.shape)
+    return graph
+
+
+def _forecast(subgraphs: list[Graph], index: int, shapes: Mapping[int, Shape]) -> tuple[Graph, set[Tensor]]:
+    """A subgraph that is good for any shapes, labelled with those that follow from `shapes`, and those that do not."""
+    graph = _working_copy(subgraphs[index], {})
+    fold_constants(graph)
+    trial = graph.copy()
+    for slot, shape in shapes.items():
+        trial.tensors[slot].shape = shape
+    # The shapes may be a caller's stored ones, and wrong. The true ones are checked when the subgraph runs.
+    with contextlib.suppress(PreparationError):
+        unknown = infer_shapes(trial, subgraphs)
+        for tensor, twin in zip(graph.tensors, trial.tensors, strict=True):
+            tensor.shape = twin.shape
+        return graph, {tensor for tensor, twin in zip(graph.tensors, trial.tensors, strict=True) if twin in unknown}
+    return graph, set(graph.tensors)
+
+
+def _require_same(role: str, tensors: Sequence[Tensor], wanted: Sequence[TensorType]) -> None:
+    found, expected = (", ".join(type.name for type in types) for types in ([x.type for x in tensors], wanted))
+    require(found == expected, f"{role} ({found}), not ({expected})")

@@ -1,0 +1,50 @@
+"""Refusing, before any work is done, a subgraph that cannot run."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+
+import tflite
+
+from delegate.errors import PreparationError, UnsupportedError
+from delegate.graph import Graph
+from delegate.ops import Opaque
+from delegate.ops.base import Contextual
+
+MAX_NESTING = 32
+
+
+def require_runnable(subgraphs: Sequence[Graph], entry: int, custom_ops: Collection[str]) -> None:
+    """Check a subgraph and all that it calls. One error names every op that we lack."""
+    ops = (node.op for index in _reached(subgraphs, entry) for node in subgraphs[index].nodes)
+    missing = {op.name: op for op in ops if isinstance(op, Opaque) and op.name not in custom_ops}
+    by_advice: dict[str, list[str]] = {}
+    for name, op in sorted(missing.items()):
+        by_advice.setdefault(_advice(op), []).append(repr(name))
+    if missing:
+        sentences = (f"{', '.join(names)}: {advice}." for advice, names in by_advice.items())
+        raise UnsupportedError(" ".join(["The model uses ops that are not implemented.", *sentences]))
+
+
+def _reached(subgraphs: Sequence[Graph], entry: int) -> set[int]:
+    reached: set[int] = set()
+    level = {entry}
+    for _ in range(MAX_NESTING + 1):
+        reached |= level
+        ops = (node.op for index in level for node in subgraphs[index].nodes)
+        level = {index for op in ops if isinstance(op, Contextual) for index in op.subgraphs}
+        if absent := level - set(range(len(subgraphs))):
+            raise PreparationError(f"a node calls subgraph {min(absent)}, but the model has {len(subgraphs)}")
+        if not level:
+            return reached
+    raise PreparationError(f"subgraphs call one another in a circle, or nest more than {MAX_NESTING} deep")
+
+
+def _advice(op: Opaque) -> str:
+    if op.code != tflite.BuiltinOperator.CUSTOM:
+        return "run the model in LiteRT, giving it experimental_delegates=[delegate.OpenCLDelegate()]"
+    if op.name.startswith("Flex"):
+        return "convert the model without SELECT_TF_OPS, or run it in TensorFlow with delegate.OpenCLDelegate()"
+    if op.name == "edgetpu-custom-op":
+        return "use the model as it was before it was compiled for the Edge TPU"
+    return "give each a Python function with Interpreter(..., custom_ops={name: function})"

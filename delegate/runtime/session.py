@@ -1,0 +1,123 @@
+"""The state of one interpreter, addressed by subgraph and tensor index."""
+
+from __future__ import annotations
+
+import contextlib
+import threading
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import numpy as np
+import threadpoolctl
+
+from delegate.graph import Array, Graph, Shape, Tensor
+from delegate.runtime.allocation import Allocation, Setup
+from delegate.runtime.executor import Executor
+from delegate.runtime.refusal import require_runnable
+
+if TYPE_CHECKING:
+    from delegate.opencl.plan import KernelTime
+
+_KEPT_ALLOCATIONS = 8
+_Result = TypeVar("_Result")
+
+
+class Session:
+    """Hold `lock` around every call that reads or changes values."""
+
+    def __init__(self, setup: Setup, num_threads: int | None) -> None:
+        self.lock = threading.RLock()
+        self.subgraphs = setup.subgraphs
+        self._setup = setup
+        self._num_threads = num_threads
+        self._blas: Any = None
+        self._resized: list[dict[int, Shape]] = [{} for _ in setup.subgraphs]
+        self._latest: dict[int, Allocation] = {}
+        self._ready: dict[int, Executor] = {}
+        """The entry subgraphs that have not been resized since their latest allocation."""
+        self._recent: dict[tuple[int, frozenset[tuple[int, Shape]]], Allocation] = {}
+
+    def graph(self, subgraph: int) -> Graph:
+        """The subgraph as the file has it."""
+        if not 0 <= subgraph < len(self.subgraphs):
+            raise ValueError(f"Invalid subgraph index {subgraph}: the model has {len(self.subgraphs)} subgraphs")
+        return self.subgraphs[subgraph]
+
+    def stored(self, subgraph: int, index: int) -> Tensor:
+        tensors = self.graph(subgraph).tensors
+        if not 0 <= index < len(tensors):
+            raise ValueError(f"Invalid tensor index {index}: subgraph {subgraph} has {len(tensors)} tensors")
+        return tensors[index]
+
+    def shape(self, subgraph: int, index: int) -> Shape:
+        tensor, executor = self.stored(subgraph, index), self._executor(subgraph)
+        if subgraph not in self._ready and index in self._resized[subgraph]:
+            return self._resized[subgraph][index]
+        if executor is None or tensor.is_constant:
+            return tensor.shape
+        value = executor.memory.values[index]
+        return executor.shapes[index] if value is None or not tensor.type.is_native else value.shape
+
+    def home(self, subgraph: int, index: int) -> Array | None:
+        """The array that the subgraph reads the tensor from, if it has one at present."""
+        executor = self._ready.get(subgraph)
+        return executor and executor.memory.homes.get(index)
+
+    def value(self, subgraph: int, index: int) -> Array | None:
+        """What a tensor that is not constant in the file holds at present, if that is kept."""
+        executor = self._executor(subgraph)
+        return executor and executor.memory.values[index]
+
+    def resize(self, subgraph: int, index: int, shape: Shape) -> None:
+        if shape != self.shape(subgraph, index):
+            self._ready.pop(subgraph, None)
+            self._resized[subgraph][index] = shape
+
+    def allocate(self, subgraph: int) -> None:
+        """As in LiteRT, nothing happens unless a shape has changed. Then variable tensors are reset."""
+        if subgraph in self._ready:
+            return
+        tensors = self.subgraphs[subgraph].tensors
+        shapes = {slot: shape for slot, shape in self._resized[subgraph].items() if shape != tensors[slot].shape}
+        key = subgraph, frozenset(shapes.items())
+        allocation = self._recent.pop(key, None) or self._new_allocation(subgraph, shapes)
+        self._recent[key] = allocation
+        if len(self._recent) > _KEPT_ALLOCATIONS:
+            del self._recent[next(iter(self._recent))]
+        allocation.reset_variables()
+        self._latest[subgraph], self._ready[subgraph] = allocation, allocation.entry
+
+    def invoke(self, subgraph: int) -> None:
+        self._run(subgraph, Executor.run)
+
+    def profile(self, subgraph: int) -> list[KernelTime]:
+        return self._run(subgraph, Executor.profile)
+
+    def reset_variables(self) -> None:
+        for allocation in self._latest.values():
+            allocation.reset_variables()
+
+    def _new_allocation(self, subgraph: int, shapes: dict[int, Shape]) -> Allocation:
+        require_runnable(self.subgraphs, subgraph, self._setup.custom_ops)
+        allocation = Allocation(self._setup, subgraph, shapes)
+        if self._num_threads and allocation.entry.uses_numpy and self._blas is None:
+            self._blas = threadpoolctl.ThreadpoolController().select(user_api="blas")
+        return allocation
+
+    def _run(self, subgraph: int, how: Callable[[Executor], _Result]) -> _Result:
+        executor = self._ready.get(subgraph)
+        if executor is None:
+            raise RuntimeError("Invoke called on model that is not ready. Call allocate_tensors() first")
+        try:
+            if not executor.uses_numpy:
+                return how(executor)
+            bound = self._blas.limit(limits=self._num_threads) if self._blas else contextlib.nullcontext()
+            with bound, np.errstate(all="ignore"):
+                return how(executor)
+        except IndexError as error:
+            raise RuntimeError(f"A delegated node failed: {error}") from error
+
+    def _executor(self, subgraph: int) -> Executor | None:
+        if subgraph in self._latest:
+            return self._latest[subgraph].entry
+        return next((found.executors[subgraph] for found in self._latest.values() if subgraph in found.executors), None)

@@ -1,0 +1,84 @@
+"""The two kinds of work in an execution plan: a node on NumPy, and a partition on the device."""
+
+from __future__ import annotations
+
+import time
+from typing import TYPE_CHECKING
+
+from delegate.graph import Array, Node, Shape
+from delegate.opencl.plan import KernelTime
+from delegate.ops.applying import NodeEvaluator, blaming, describe
+from delegate.runtime.memory import Memory
+
+if TYPE_CHECKING:
+    from delegate.opencl.runner import Runner
+
+
+class NodeStep:
+    def __init__(self, node: Node, evaluate: NodeEvaluator, memory: Memory, inputs: list[int], outputs: list[int]):
+        self.inputs, self.outputs = inputs, outputs
+        self.dead: list[int] = []
+        """The slots that no later step reads."""
+        self._node, self._evaluate, self._values = node, evaluate, memory.values
+
+    def run(self) -> None:
+        values = self._values
+        try:
+            results = self._evaluate(*[values[slot] for slot in self.inputs])
+        except Exception:
+            with blaming(self._node):  # Entered only here, since it costs as much as a small op.
+                raise
+        for slot, result in zip(self.outputs, results, strict=True):
+            values[slot] = result
+        for slot in self.dead:
+            values[slot] = None
+
+    def profile(self) -> list[KernelTime]:
+        start = time.perf_counter()
+        self.run()
+        return [KernelTime(f"NumPy {describe(self._node)}", (self._node.op.name,), time.perf_counter() - start)]
+
+
+class DeviceStep:
+    """Bound to the homes of its tensors, and bound anew when one of them moves."""
+
+    def __init__(self, runner: Runner, memory: Memory, inputs: list[int], outputs: list[int]):
+        self.inputs, self.outputs = inputs, outputs
+        self._runner: Runner | None = runner
+        self._memory = memory
+        self._bound: dict[int, Array] = {}
+        self._watched = inputs
+        self._is_bound = False
+
+    def bind(self, shapes: list[Shape]) -> None:
+        """Compile for these input shapes, unless that was done before."""
+        assert self._runner is not None
+        self._is_bound = False
+        self._executable = self._runner.prepare(tuple(shapes))
+        reserve = self._memory.reserve
+        inputs = [reserve(slot, shape) for slot, shape in zip(self.inputs, shapes, strict=True)]
+        outputs = [reserve(*pair) for pair in zip(self.outputs, self._executable.output_shapes, strict=True)]
+        self._arrays = inputs, outputs
+        self._bound = dict(zip(self.inputs, inputs, strict=True))
+        self._call = self._executable.bind(inputs, outputs)
+        self._is_bound = True
+
+    def fix(self, resident: set[int]) -> None:
+        """Promise that the shapes never change, and that the `resident` slots are written only in their homes."""
+        self._watched = [slot for slot in self.inputs if slot not in resident]
+        self._runner = None  # It holds the weights in the form that they had before packing.
+
+    def run(self) -> None:
+        if self._watched or not self._is_bound:
+            self._gather()
+        self._call()
+
+    def profile(self) -> list[KernelTime]:
+        self._gather()
+        return self._executable.profile(*self._arrays)
+
+    def _gather(self) -> None:
+        settle = self._memory.settle
+        moved = [slot for slot in self._watched if settle(slot) is not self._bound.get(slot)]
+        if moved or not self._is_bound:
+            self.bind([self._memory.homes[slot].shape for slot in self.inputs])

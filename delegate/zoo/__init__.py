@@ -1,0 +1,42 @@
+"""Well-known architectures, built in code. Their weights are seeded, not trained: they time and test, and know nothing."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from delegate.graph import Graph, Model, Signature
+from delegate.zoo.inception import inception_v3
+from delegate.zoo.mobilenet import efficientnet_b0, mobilenet_v1, mobilenet_v2, mobilenet_v3_small
+from delegate.zoo.network import Network
+from delegate.zoo.resnet import resnet50
+
+__all__ = ["NAMES", "NOTICE", "build"]
+
+_ARCHITECTURES: dict[str, Callable[[Network], Graph]] = {
+    "mobilenet_v1": mobilenet_v1,
+    "mobilenet_v2": mobilenet_v2,
+    "mobilenet_v3_small": mobilenet_v3_small,
+    "efficientnet_b0": efficientnet_b0,
+    "resnet50": resnet50,
+    "inception_v3": inception_v3,
+}
+NAMES = tuple(_ARCHITECTURES)
+NOTICE = "built in; its weights are seeded, not trained"
+
+
+def build(name: str, batch: int = 1) -> Model:
+    """The weights are the same at every batch size, and the batch can be resized."""
+    if name not in NAMES:
+        raise ValueError(f"{name!r} is not a built-in model; those are {', '.join(NAMES)}")
+    if batch < 1:
+        raise ValueError(f"the batch size must be positive, not {batch}")
+    graph = _ARCHITECTURES[name](Network(name))
+    _set_batch(graph, batch)
+    inputs, outputs = ({tensor.name: tensor for tensor in side} for side in (graph.inputs, graph.outputs))
+    return Model([graph], {"serving_default": Signature(0, inputs, outputs)}, description=f"{name}: {NOTICE}")
+
+
+def _set_batch(graph: Graph, batch: int) -> None:
+    for tensor in graph.tensors:
+        if not tensor.is_constant:
+            tensor.shape, tensor.shape_signature = (batch, *tensor.shape[1:]), (-1, *tensor.shape[1:])

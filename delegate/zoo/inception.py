@@ -1,0 +1,69 @@
+"""Inception v3."""
+
+from __future__ import annotations
+
+from typing import TypeAlias
+
+from delegate.graph import Graph, Tensor
+from delegate.ops import Activation, Padding
+from delegate.ops.joining import Concatenation
+from delegate.ops.pooling import AveragePool2D, MaxPool2D
+from delegate.zoo.network import CLASSES, Network
+
+_Layer: TypeAlias = tuple[int, int, int]
+"""Channels, kernel height and kernel width."""
+
+
+def inception_v3(network: Network) -> Graph:
+    x = _stem(network, network.image(299))
+    for pooled in (32, 64, 64):
+        x = _mix(network, x, pooled, [(64, 1, 1)], [(48, 1, 1), (64, 5, 5)], [(64, 1, 1), (96, 3, 3), (96, 3, 3)])
+    narrow = _chain(network, x, [(64, 1, 1), (96, 3, 3)])
+    x = _join(network, _shrink(network, x, 384), _shrink(network, narrow, 96), _peaks(network, x))
+    for width in (128, 160, 160, 192):
+        point, row, column = (width, 1, 1), (width, 1, 7), (width, 7, 1)
+        x = _mix(network, x, 192, [(192, 1, 1)], [point, row, (192, 7, 1)], [point, column, row, column, (192, 1, 7)])
+    short, long = _chain(network, x, [(192, 1, 1)]), _chain(network, x, [(192, 1, 1), (192, 1, 7), (192, 7, 1)])
+    x = _join(network, _shrink(network, short, 320), _shrink(network, long, 192), _peaks(network, x))
+    for _ in range(2):
+        short, long = _fork(network, x, [(384, 1, 1)]), _fork(network, x, [(448, 1, 1), (384, 3, 3)])
+        x = _join(network, _chain(network, x, [(320, 1, 1)]), short, long, _smooth(network, x, 192))
+    return network.finish(network.dense(network.average(x), CLASSES))
+
+
+def _stem(network: Network, x: Tensor) -> Tensor:
+    x = network.convolve(_shrink(network, x, 32), 32, 3, 1, Padding.VALID, Activation.RELU)
+    x = _peaks(network, _chain(network, x, [(64, 3, 3)]))
+    x = network.convolve(x, 80, 1, 1, Padding.VALID, Activation.RELU)
+    return _peaks(network, network.convolve(x, 192, 3, 1, Padding.VALID, Activation.RELU))
+
+
+def _mix(network: Network, x: Tensor, pooled: int, *branches: list[_Layer]) -> Tensor:
+    return _join(network, *(_chain(network, x, branch) for branch in branches), _smooth(network, x, pooled))
+
+
+def _fork(network: Network, x: Tensor, trunk: list[_Layer]) -> Tensor:
+    x = _chain(network, x, trunk)
+    return _join(network, _chain(network, x, [(384, 1, 3)]), _chain(network, x, [(384, 3, 1)]))
+
+
+def _chain(network: Network, x: Tensor, layers: list[_Layer]) -> Tensor:
+    for channels, height, width in layers:
+        x = network.convolve(x, channels, (height, width), activation=Activation.RELU)
+    return x
+
+
+def _shrink(network: Network, x: Tensor, channels: int) -> Tensor:
+    return network.convolve(x, channels, 3, 2, Padding.VALID, Activation.RELU)
+
+
+def _peaks(network: Network, x: Tensor) -> Tensor:
+    return network.add(MaxPool2D(Padding.VALID, 2, 2, 3, 3), x)
+
+
+def _smooth(network: Network, x: Tensor, channels: int) -> Tensor:
+    return _chain(network, network.add(AveragePool2D(Padding.SAME, 1, 1, 3, 3), x), [(channels, 1, 1)])
+
+
+def _join(network: Network, *branches: Tensor) -> Tensor:
+    return network.add(Concatenation(axis=3), *branches)

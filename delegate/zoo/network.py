@@ -1,0 +1,105 @@
+"""Layers with seeded weights, scaled on a probe input so that activations keep their variance."""
+
+from __future__ import annotations
+
+import dataclasses
+import zlib
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from delegate.graph import Array, Graph, Op, Shape, Tensor, TensorType
+from delegate.ops import Activation, GraphBuilder, Padding
+from delegate.ops.applying import evaluator
+from delegate.ops.convolution import Conv2D, DepthwiseConv2D, FullyConnected, Weighted
+from delegate.ops.padding import Pad
+from delegate.ops.reduction import Mean
+from delegate.zoo.pictures import seeded_picture
+
+CLASSES = 1000
+_BIAS_SHARE = 0.1
+
+
+class Network:
+    """Builds a graph for a batch of one, and runs the probe through each node as it is added.
+
+    Batch normalisation is taken as folded into the weights and biases, as the converter leaves it.
+    """
+
+    def __init__(self, name: str) -> None:
+        self.random = np.random.default_rng(zlib.crc32(name.encode()))
+        self._builder = GraphBuilder()
+        self._probed: dict[Tensor, Array] = {}
+
+    def input(self, probe: Array, name: str) -> Tensor:
+        tensor = self._builder.input(probe.shape, TensorType.of(probe.dtype), name)
+        self._probed[tensor] = probe
+        return tensor
+
+    def image(self, size: int) -> Tensor:
+        """An RGB input with values from -1 to 1."""
+        return self.input(seeded_picture((1, size, size, 3), self.random), "image")
+
+    def finish(self, output: Tensor, name: str = "logits") -> Graph:
+        output.name = name
+        return self._builder.finish(output)
+
+    def add(self, op: Op, *inputs: Tensor | ArrayLike) -> Tensor:
+        node = self._builder.add_node(op, *inputs)
+        with np.errstate(all="ignore"):
+            values = evaluator(node)(*(self._probed.get(tensor, tensor.data) for tensor in node.operands))
+        self._probed[node.outputs[0]] = values[0]
+        return node.outputs[0]
+
+    def noise(self, shape: Shape, spread: float = 1.0, mean: float = 0.0) -> Array:
+        return self.random.standard_normal(shape, np.float32) * spread + mean
+
+    def convolve(
+        self,
+        x: Tensor,
+        channels: int,
+        kernel: int | tuple[int, int] = 1,
+        stride: int = 1,
+        padding: Padding = Padding.SAME,
+        activation: Activation = Activation.NONE,
+        spread: float = 1.0,
+        shift: float = 0.0,
+    ) -> Tensor:
+        """`spread` is the root mean square of the sums, and `shift` the mean of the bias."""
+        size = (kernel, kernel) if isinstance(kernel, int) else kernel
+        op = Conv2D(activation, padding, stride, stride)
+        return self._weigh(op, x, (channels, *size, x.shape[3]), spread, shift)
+
+    def depthwise(
+        self, x: Tensor, kernel: int, stride: int, activation: Activation = Activation.NONE, spread: float = 1.0
+    ) -> Tensor:
+        padding = Padding.SAME
+        if stride > 1:
+            x, padding = self.pad_for_stride(x, kernel), Padding.VALID
+        op = DepthwiseConv2D(activation, padding, stride, stride)
+        return self._weigh(op, x, (1, kernel, kernel, x.shape[3]), spread)
+
+    def dense(self, x: Tensor, channels: int, spread: float = 1.0) -> Tensor:
+        return self._weigh(FullyConnected(keep_num_dims=x.rank > 2), x, (channels, x.shape[-1]), spread)
+
+    def pad(self, x: Tensor, before: int, after: int) -> Tensor:
+        return self.add(Pad(), x, [[0, 0], [before, after], [before, after], [0, 0]])
+
+    def pad_for_stride(self, x: Tensor, kernel: int) -> Tensor:
+        """The explicit padding that Keras puts before a convolution of stride 2."""
+        return self.pad(x, kernel // 2 - 1 + x.shape[1] % 2, kernel // 2)
+
+    def average(self, x: Tensor, keep_dims: bool = False) -> Tensor:
+        """The mean over all pixels."""
+        return self.add(Mean(keep_dims), x, [1, 2])
+
+    def _weigh(self, op: Weighted, x: Tensor, shape: Shape, spread: float, shift: float = 0.0) -> Tensor:
+        weights = self.noise(shape)
+        if not isinstance(op, DepthwiseConv2D):
+            # Rectified values share a positive mean. Filters that passed it on would drown the input in it.
+            weights -= weights.mean(axis=tuple(range(1, len(shape))), keepdims=True)
+        linear = dataclasses.replace(op, fused_activation_function=Activation.NONE)
+        sums = linear.evaluate(self._probed[x], weights)
+        # Two digits, so that the order in which a BLAS adds does not reach the weights.
+        weights *= float(f"{spread / np.sqrt(np.mean(np.square(sums))):.1e}")
+        return self.add(op, x, weights, self.noise(sums.shape[-1:], _BIAS_SHARE * spread, shift))
