@@ -17,7 +17,7 @@ from delegate.runtime.evaluation import CustomFunction, node_evaluator
 from delegate.runtime.executor import Executor
 
 if TYPE_CHECKING:
-    from delegate.opencl.claim import Application
+    from delegate.opencl.delegate import Application
 
 
 @dataclass(frozen=True)

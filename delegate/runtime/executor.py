@@ -12,7 +12,7 @@ from delegate.runtime.memory import OMITTED, Memory
 from delegate.runtime.steps import DeviceStep, NodeStep
 
 if TYPE_CHECKING:
-    from delegate.opencl.claim import Claim
+    from delegate.opencl.delegate import Claim
     from delegate.opencl.plan import KernelTime
 
 Prepare: TypeAlias = Callable[[Node, bool], NodeEvaluator]

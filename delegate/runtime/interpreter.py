@@ -11,7 +11,6 @@ from numpy.typing import ArrayLike
 
 from delegate.flatbuffer import read_model
 from delegate.graph import Array, Model
-from delegate.opencl.delegate import Delegate
 from delegate.ops import REGISTRY
 from delegate.runtime import access
 from delegate.runtime.allocation import Setup
@@ -21,6 +20,7 @@ from delegate.runtime.session import Session
 from delegate.runtime.signature import SignatureRunner, signature_indices
 
 if TYPE_CHECKING:
+    from delegate.opencl.delegate import Delegate
     from delegate.opencl.plan import KernelTime
     from delegate.opencl.report import Report
 
@@ -177,8 +177,12 @@ def _choose_delegate(given: Sequence[Delegate], resolver: OpResolverType) -> Del
     # By name, so that LiteRT's own enumeration works too.
     if not isinstance(resolver, enum.Enum) or resolver.name not in OpResolverType.__members__:
         raise ValueError(f"Unrecognized passed in op resolver type: {resolver!r}")
+    if not given and resolver.name not in ("AUTO", "BUILTIN"):
+        return None
+    from delegate.opencl.delegate import Delegate  # NumPy alone does not load the compiler or a driver.
+
     if not given:
-        return Delegate() if resolver.name in ("AUTO", "BUILTIN") else None
+        return Delegate()
     if len(given) > 1 or not isinstance(given[0], Delegate):
         raise ValueError(
             "experimental_delegates takes one delegate, made by delegate.OpenCLDelegate or delegate.load_delegate"
