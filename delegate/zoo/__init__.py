@@ -1,4 +1,4 @@
-"""Well-known architectures, built in code. Their weights are seeded, not trained: they time and test, and know nothing."""
+"""Well-known architectures, built in code. Their weights are seeded, not trained: they serve to time and to test."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from delegate.graph import Graph, Model, Signature
 from delegate.zoo.inception import inception_v3
 from delegate.zoo.mobilenet import efficientnet_b0, mobilenet_v1, mobilenet_v2, mobilenet_v3_small
 from delegate.zoo.network import Network
+from delegate.zoo.quantizing import quantize
 from delegate.zoo.resnet import resnet50
 
 __all__ = ["NAMES", "NOTICE", "build"]
@@ -20,7 +21,8 @@ _ARCHITECTURES: dict[str, Callable[[Network], Graph]] = {
     "resnet50": resnet50,
     "inception_v3": inception_v3,
 }
-NAMES = tuple(_ARCHITECTURES)
+_INT8 = "_int8"
+NAMES = (*_ARCHITECTURES, "mobilenet_v2" + _INT8, "resnet50" + _INT8)
 NOTICE = "built in; its weights are seeded, not trained"
 
 
@@ -30,7 +32,11 @@ def build(name: str, batch: int = 1) -> Model:
         raise ValueError(f"{name!r} is not a built-in model; those are {', '.join(NAMES)}")
     if batch < 1:
         raise ValueError(f"the batch size must be positive, not {batch}")
-    graph = _ARCHITECTURES[name](Network(name))
+    architecture = name.removesuffix(_INT8)
+    network = Network(architecture)
+    graph = _ARCHITECTURES[architecture](network)
+    if name != architecture:
+        quantize(graph, network.probed)
     _set_batch(graph, batch)
     inputs, outputs = ({tensor.name: tensor for tensor in side} for side in (graph.inputs, graph.outputs))
     return Model([graph], {"serving_default": Signature(0, inputs, outputs)}, description=f"{name}: {NOTICE}")

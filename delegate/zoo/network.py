@@ -8,16 +8,22 @@ import zlib
 import numpy as np
 from numpy.typing import ArrayLike
 
-from delegate.graph import Array, Graph, Op, Shape, Tensor, TensorType
+from delegate.graph import Array, Graph, Node, Op, Shape, Tensor, TensorType
 from delegate.ops import Activation, GraphBuilder, Padding
 from delegate.ops.applying import evaluator
-from delegate.ops.convolution import Conv2D, DepthwiseConv2D, FullyConnected, Weighted
+from delegate.ops.convolution import Conv2D, DepthwiseConv2D, FullyConnected
 from delegate.ops.padding import Pad
 from delegate.ops.reduction import Mean
+from delegate.ops.weighted import Activated
 from delegate.zoo.pictures import seeded_picture
 
 CLASSES = 1000
 _BIAS_SHARE = 0.1
+
+
+def rounded(measured: float) -> float:
+    """Two digits, so that the order in which a BLAS adds does not reach the model."""
+    return float(f"{measured:.1e}")
 
 
 class Network:
@@ -29,11 +35,11 @@ class Network:
     def __init__(self, name: str) -> None:
         self.random = np.random.default_rng(zlib.crc32(name.encode()))
         self._builder = GraphBuilder()
-        self._probed: dict[Tensor, Array] = {}
+        self.probed: dict[Tensor, Array] = {}
 
     def input(self, probe: Array, name: str) -> Tensor:
         tensor = self._builder.input(probe.shape, TensorType.of(probe.dtype), name)
-        self._probed[tensor] = probe
+        self.probed[tensor] = probe
         return tensor
 
     def image(self, size: int) -> Tensor:
@@ -46,9 +52,7 @@ class Network:
 
     def add(self, op: Op, *inputs: Tensor | ArrayLike) -> Tensor:
         node = self._builder.add_node(op, *inputs)
-        with np.errstate(all="ignore"):
-            values = evaluator(node)(*(self._probed.get(tensor, tensor.data) for tensor in node.operands))
-        self._probed[node.outputs[0]] = values[0]
+        self.probed[node.outputs[0]] = self._evaluate(node)
         return node.outputs[0]
 
     def noise(self, shape: Shape, spread: float = 1.0, mean: float = 0.0) -> Array:
@@ -93,13 +97,16 @@ class Network:
         """The mean over all pixels."""
         return self.add(Mean(keep_dims), x, [1, 2])
 
-    def _weigh(self, op: Weighted, x: Tensor, shape: Shape, spread: float, shift: float = 0.0) -> Tensor:
+    def _evaluate(self, node: Node) -> Array:
+        with np.errstate(all="ignore"):
+            return evaluator(node)(*(self.probed.get(tensor, tensor.data) for tensor in node.operands))[0]
+
+    def _weigh(self, op: Activated, x: Tensor, shape: Shape, spread: float, shift: float = 0.0) -> Tensor:
         weights = self.noise(shape)
         if not isinstance(op, DepthwiseConv2D):
             # Rectified values share a positive mean. Filters that passed it on would drown the input in it.
             weights -= weights.mean(axis=tuple(range(1, len(shape))), keepdims=True)
         linear = dataclasses.replace(op, fused_activation_function=Activation.NONE)
-        sums = linear.evaluate(self._probed[x], weights)
-        # Two digits, so that the order in which a BLAS adds does not reach the weights.
-        weights *= float(f"{spread / np.sqrt(np.mean(np.square(sums))):.1e}")
+        sums = self._evaluate(GraphBuilder().add_node(linear, x, weights))
+        weights *= rounded(spread / np.sqrt(np.mean(np.square(sums))))
         return self.add(op, x, weights, self.noise(sums.shape[-1:], _BIAS_SHARE * spread, shift))
