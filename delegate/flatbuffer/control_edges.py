@@ -9,7 +9,7 @@ import itertools
 from collections.abc import Iterable, Iterator, Sequence
 
 from delegate.flatbuffer.tables import item
-from delegate.graph import Graph
+from delegate.graph import Graph, Node
 
 CONTROL_EDGES_KEY = "model_control_dependencies"
 _VERSION = 1
@@ -18,9 +18,19 @@ _VERSION = 1
 def read_control_edges(entry: bytes, subgraphs: Sequence[Graph]) -> None:
     """Give the subgraphs their edges. As in LiteRT, an entry that does not parse counts as absent."""
     for graph, ends in zip(subgraphs, _parse(entry, len(subgraphs)), strict=False):
-        # Indices are zigzag-coded: odd numbers are the negative ones.
-        nodes = [item(graph.nodes, (end >> 1) ^ -(end & 1), "node") for end in ends]
-        graph.control_edges = list(zip(nodes[::2], nodes[1::2], strict=True))
+        graph.control_edges = _edges(graph, ends)
+
+
+def subgraph_control_edges(entry: bytes, subgraph: int, graph: Graph) -> list[tuple[Node, Node]] | None:
+    """The edges of one subgraph, for a reader that does not see the others."""
+    found = _parse(entry, next(itertools.islice(_decode(entry), 1, None), 0))
+    return _edges(graph, found[subgraph]) if subgraph < len(found) else None
+
+
+def _edges(graph: Graph, ends: Sequence[int]) -> list[tuple[Node, Node]]:
+    # Indices are zigzag-coded: odd numbers are the negative ones.
+    nodes = [item(graph.nodes, (end >> 1) ^ -(end & 1), "node") for end in ends]
+    return list(zip(nodes[::2], nodes[1::2], strict=True))
 
 
 def write_control_edges(subgraphs: Sequence[Graph]) -> dict[str, bytes]:

@@ -99,10 +99,11 @@ class Context:
         self._require("GetNodeAndRegistration", index, byref(node), byref(registration))
         return node.contents, registration.contents
 
-    def metadata(self, name: str) -> bytes | None:
+    def metadata(self, name: str) -> bytes:
+        """Empty if the model has no such entry."""
         data, size = c_void_p(), c_size_t()
         is_present = self._call("GetModelMetadata", name.encode(), byref(data), byref(size)) == OK
-        return ctypes.string_at(data, size.value) if is_present else None
+        return ctypes.string_at(data, size.value) if is_present else b""
 
     def preview(self, nodes: Sequence[int]) -> list[Subset]:
         """The partitions that the host would make of `nodes`."""

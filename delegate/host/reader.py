@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import ctypes
 import itertools
 from collections.abc import Sequence
@@ -10,9 +9,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import tflite
 
 from delegate.errors import UnsupportedError
+from delegate.flatbuffer.control_edges import CONTROL_EDGES_KEY, subgraph_control_edges
+from delegate.flatbuffer.operators import BUILTIN_CODES, CUSTOM, builtin_name
 from delegate.graph import (
     Array,
     BlockQuantization,
@@ -31,6 +31,7 @@ from delegate.host.context import Context
 from delegate.host.params import read_params
 from delegate.host.structs import Allocation, QuantizationType, TfLiteNode, TfLiteRegistration, TfLiteTensor
 from delegate.ops import REGISTRY, Opaque
+from delegate.ops.base import Contextual
 from delegate.ops.custom import CustomOp
 
 
@@ -59,10 +60,11 @@ def read_graph(context: Context) -> Graph:
     plan = context.execution_plan()
     # The nodes of earlier delegates follow the file's, which stay readable after they have been replaced.
     stored = map(context.node, range(max(plan, default=-1) + 1))
-    originals = itertools.takewhile(lambda pair: pair[1].builtin_code != tflite.BuiltinOperator.DELEGATE, stored)
+    originals = itertools.takewhile(lambda pair: pair[1].builtin_code != BUILTIN_CODES["DELEGATE"], stored)
     graph.nodes = [_read_node(node, registration, graph.tensors) for node, registration in originals]
     for index in set(range(len(graph.nodes))).difference(plan):
         withhold(graph.nodes[index], "an earlier delegate has taken it")
+    graph.control_edges = subgraph_control_edges(context.metadata(CONTROL_EDGES_KEY), context.subgraph_index(), graph)
     # One partition of all nodes has the subgraph's outputs. A host that preserves all tensors makes one of each node.
     graph.outputs = [graph.tensors[index] for subset in context.preview(plan) for index in subset.outputs]
     read = graph.consumers().keys() - graph.producers().keys()
@@ -82,18 +84,17 @@ def _read_node(node: TfLiteNode, registration: TfLiteRegistration, tensors: Sequ
 
 def _read_op(node: TfLiteNode, registration: TfLiteRegistration) -> Op:
     code = registration.builtin_code
-    is_custom = code == tflite.BuiltinOperator.CUSTOM
-    name = _text(registration.custom_name) if is_custom else tflite.BUILTIN_OPCODE2NAME.get(code, f"BUILTIN_{code}")
-    options = ctypes.string_at(node.custom_initial_data, node.custom_initial_data_size) if is_custom else b""
+    name = _text(registration.custom_name) if code == CUSTOM else builtin_name(code)
+    options = ctypes.string_at(node.custom_initial_data, node.custom_initial_data_size) if code == CUSTOM else b""
     kind = REGISTRY.get(name)
-    with contextlib.suppress(ValueError):
-        if kind and issubclass(kind, CustomOp) == is_custom:
-            return (
-                kind.from_custom_options(options)
-                if issubclass(kind, CustomOp)
-                else read_params(kind, node.builtin_data)
-            )
-    return Opaque(name, code, custom_options=options)
+    if kind is None or issubclass(kind, CustomOp) != (code == CUSTOM):
+        return Opaque(name, code, custom_options=options)
+    if issubclass(kind, Contextual):
+        return _Withheld(name, "control flow and resources stay with the host")
+    try:
+        return kind.from_custom_options(options) if issubclass(kind, CustomOp) else read_params(kind, node.builtin_data)
+    except ValueError as error:
+        return _Withheld(name, str(error))
 
 
 def _read_tensors(context: Context) -> list[Tensor]:

@@ -1,11 +1,11 @@
 """Running `.tflite` bytes on each engine, and comparing the answers with LiteRT's reference kernels."""
 
 import numpy as np
-from ai_edge_litert import interpreter as litert
 
 import delegate
 from delegate.flatbuffer import write_model
 from delegate.graph import Graph, Model
+from tests.support.hosts import litert
 
 DEVICE_PATHS = ["cpu-schedules", "gpu-schedules", "host"]
 PATHS = ["numpy", *DEVICE_PATHS]
