@@ -103,7 +103,7 @@ def write_options(writer: TableWriter, op: Op) -> dict[str, int]:
         if table is None:
             raise ValueError(f"{op.name} cannot be written, because its options are newer than our schema")
     elif op.options_table is not None:
-        table, values = op.options_table, dataclasses.asdict(op)
+        table, values = op.options_table, {_stored_name(name): value for name, value in dataclasses.asdict(op).items()}
     else:
         return {}
     union, tag = _PLACES[table]
@@ -120,9 +120,14 @@ def _read_options(operator: Table, known: type[Op]) -> dict[str, Any]:
     return {
         name: convert(0 if issubclass(convert, enum.Enum) else convert())
         if table is None
-        else convert(_read_value(table, name, fields[name]))
+        else convert(_read_value(table, _stored_name(name), fields[_stored_name(name)]))
         for name, convert in _option_types(known).items()
     }
+
+
+def _stored_name(field: str) -> str:
+    """A trailing underscore keeps an option such as `name` apart from the op's own attribute."""
+    return field.removesuffix("_")
 
 
 @functools.cache

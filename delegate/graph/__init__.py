@@ -1,8 +1,12 @@
 """Tensors, nodes and the edges between them. Knows no file format and no device."""
 
+from delegate.graph.editing import Editor, tensor_like
 from delegate.graph.graph import Graph
+from delegate.graph.listing import listing
+from delegate.graph.liveness import cut
 from delegate.graph.model import Model, Signature
 from delegate.graph.node import Evaluator, Node, Op
+from delegate.graph.ports import Connection, InputPort, OutputPort
 from delegate.graph.tensor import (
     Array,
     BlockQuantization,
@@ -13,8 +17,19 @@ from delegate.graph.tensor import (
     Tensor,
     TensorType,
 )
+from delegate.graph.traversal import levels, post_order, topological_order
 
 __all__ = [
+    "Connection",
+    "Editor",
+    "InputPort",
+    "OutputPort",
+    "cut",
+    "levels",
+    "listing",
+    "post_order",
+    "tensor_like",
+    "topological_order",
     "Array",
     "BlockQuantization",
     "Evaluator",

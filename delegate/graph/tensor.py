@@ -58,7 +58,7 @@ class TensorType(enum.IntEnum):
 
     @classmethod
     def of(cls, dtype: DTypeLike) -> TensorType:
-        return cls[np.dtype(dtype).name.upper()]
+        return cls.STRING if np.dtype(dtype).kind in "OSU" else cls[np.dtype(dtype).name.upper()]
 
 
 _NATIVE_DTYPES: dict[TensorType, np.dtype[Any]] = {
@@ -126,7 +126,7 @@ class Tensor:
 
     @classmethod
     def of(cls, data: Array, name: str = "") -> Tensor:
-        """A constant that holds `data`."""
+        """A constant that holds an array of numbers."""
         return cls(name, TensorType.of(data.dtype), data.shape, data)
 
     @property

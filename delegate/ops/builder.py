@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from delegate.graph import Graph, Node, Op, Shape, Tensor, TensorType
 from delegate.ops.applying import output_shapes
 from delegate.ops.base import DataDependentShape
+from delegate.ops.strings import encode_strings
 
 
 class GraphBuilder:
@@ -27,6 +28,8 @@ class GraphBuilder:
     def constant(self, value: ArrayLike, name: str = "") -> Tensor:
         """Arrays keep their type. Python numbers, alone or in lists, become float32 or int32."""
         data = np.asarray(value)
+        if TensorType.of(data.dtype) is TensorType.STRING:
+            return self._keep(Tensor(name, TensorType.STRING, data.shape, encode_strings(data)), "constant")
         if not isinstance(value, np.ndarray | np.generic) and data.dtype.kind != "b":
             data = data.astype(np.float32 if data.dtype.kind == "f" else np.int32)
         return self._keep(Tensor.of(data, name), "constant")

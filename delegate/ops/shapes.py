@@ -1,4 +1,4 @@
-"""Ops that read a tensor's shape and none of its values."""
+"""Ops on shapes."""
 
 from __future__ import annotations
 
@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from delegate.graph import Evaluator, Node, Shape, Tensor, TensorType
-from delegate.ops.base import KnownOp
+from delegate.graph import Array, Evaluator, Node, Shape, Tensor, TensorType
+from delegate.ops.base import KnownOp, integers, require_rank
 
 
 class ShapeReader(KnownOp):
-    """Its result is a constant wherever the shape of its input is known."""
+    """Reads none of its input's values, so its result is a constant wherever the input's shape is known."""
 
 
 @dataclass(frozen=True)
@@ -26,3 +26,28 @@ class ShapeOf(ShapeReader):
     def prepare(self, node: Node) -> Evaluator:
         dtype = node.outputs[0].type.dtype
         return lambda x: np.array(x.shape, dtype)
+
+
+class Rank(ShapeReader):
+    name = "RANK"
+
+    def shape(self, x: Tensor) -> Shape:
+        return ()
+
+    def prepare(self, node: Node) -> Evaluator:
+        return lambda x: np.array(len(x.shape), np.int32)
+
+
+class BroadcastArgs(KnownOp):
+    """The shape to which two shapes broadcast."""
+
+    name = "BROADCAST_ARGS"
+    types = frozenset({TensorType.INT32, TensorType.INT64})
+
+    def shape(self, first: Tensor, second: Tensor) -> Shape:
+        require_rank(first, 1, "first shape")
+        require_rank(second, 1, "second shape")
+        return max(first.shape, second.shape)
+
+    def evaluate(self, first: Array, second: Array) -> Array:
+        return np.array(np.broadcast_shapes(tuple(integers(first)), tuple(integers(second))), first.dtype)

@@ -29,6 +29,8 @@ def encode_strings(array: Array) -> Array:
 def decode_strings(stored: Array, shape: Shape) -> Array:
     """The inverse of `encode_strings`. Raises PreparationError unless the bytes hold as many strings as `shape`."""
     data, count = stored.tobytes(), math.prod(shape)
+    if not count:
+        return _objects((), shape)
     header = (count + 2) * _WORD.itemsize
     words = np.frombuffer(data, _WORD, count + 2).tolist() if header <= len(data) else []
     bounds = [header, *words[1:], len(data)]

@@ -1,0 +1,53 @@
+"""Which parts of a graph a result needs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+from delegate.errors import EditError
+from delegate.graph.graph import Graph
+from delegate.graph.inspection import Inspector
+from delegate.graph.node import Node
+from delegate.graph.tensor import BlockQuantization, Tensor, TensorType
+from delegate.graph.traversal import post_order
+
+
+def is_movable(node: Node) -> bool:
+    """Whether its results follow from its inputs alone, so that it may run later, once for two, or not at all."""
+    touched = (*node.operands, *node.outputs)
+    has_state = any(tensor.is_variable or tensor.type is TensorType.RESOURCE for tensor in touched)
+    return node.op.is_pure and bool(node.outputs) and not has_state
+
+
+def needed_nodes(nodes: Sequence[Node], results: Iterable[Tensor]) -> list[Node]:
+    """Those that lead to `results`, or to a change of state."""
+    wanted = set(results)
+    roots = (node for node in nodes if not wanted.isdisjoint(node.outputs) or not is_movable(node))
+    return list(post_order(nodes, roots))
+
+
+def touched_tensors(nodes: Iterable[Node], others: Iterable[Tensor]) -> set[Tensor]:
+    """The tensors of `nodes`, with `others` and the tensors that hold the scales of any of them."""
+    found = {*others, *(tensor for node in nodes for tensor in (*node.operands, *node.outputs, *node.intermediates))}
+    blocks = [tensor.quantization for tensor in found if isinstance(tensor.quantization, BlockQuantization)]
+    return found.union(part for block in blocks for part in (block.scales, block.zero_points) if part)
+
+
+def cut(graph: Graph, inputs: Sequence[str | Tensor], outputs: Sequence[str | Tensor]) -> Graph:
+    """A new graph that computes `outputs` from `inputs`. Raises EditError if they need anything else but constants."""
+    inspector = Inspector(graph)
+    starts, ends = ([inspector.tensor(x) if isinstance(x, str) else x for x in side] for side in (inputs, outputs))
+    given, wanted = set(starts), set(ends)
+    inner = [node for node in graph.nodes if not given.issuperset(node.outputs)]
+    needed = set(post_order(inner, (node for node in inner if not wanted.isdisjoint(node.outputs))))
+    nodes = [node for node in inner if node in needed]
+    computed = {tensor for node in nodes for tensor in node.outputs}
+    for tensor in (*starts, *ends, *(operand for node in nodes for operand in node.operands)):
+        if tensor in given and tensor in computed:
+            raise EditError(f"{tensor.name!r} cannot be an input while another result of its node is needed")
+        if not (tensor in given or tensor in computed or tensor.is_constant or tensor.is_variable):
+            raise EditError(f"the outputs need {tensor.name!r}, which is not among the inputs")
+    part = Graph.around(nodes, starts, ends)
+    for tensor in part.inputs:
+        tensor.data = None
+    return part
