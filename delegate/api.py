@@ -12,7 +12,7 @@ from delegate.opencl.delegate import Delegate
 
 
 class OpenCLDelegate(Delegate):
-    """Pass it in `experimental_delegates` to `delegate.Interpreter`, or to that of LiteRT, tflite-runtime or TensorFlow.
+    """Pass it in `experimental_delegates` to our Interpreter, or to that of LiteRT, tflite-runtime or TensorFlow.
 
     The keywords are the fields of `Options`. Raises ValueError for a bad option, and DeviceError if a device that was
     asked for is not found.

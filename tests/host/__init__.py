@@ -1,0 +1,1 @@
+"""The bridge to a real interpreter. These tests run with each host that tests/support/hosts.py names."""
