@@ -12,6 +12,7 @@ import numpy as np
 
 from delegate.errors import PreparationError
 from delegate.graph import Array, Evaluator, Node, Op, Shape, Tensor
+from delegate.graph.validation import require_within_limits
 from delegate.ops.base import require
 from delegate.ops.rearranging import Rearranging
 
@@ -27,16 +28,23 @@ def blaming(node: Node) -> Iterator[None]:
     """Turn the complaints of an op, or of NumPy on its behalf, into an error that names the node."""
     try:
         yield
+    except RuntimeError:
+        raise
     except (ValueError, IndexError, MemoryError) as error:
         raise PreparationError(f"{describe(node)}: {error}") from error
+    except Exception as error:  # A model can hold operands that no op has thought of.
+        raise PreparationError(f"{describe(node)}: {type(error).__name__}: {error}") from error
 
 
 def output_shapes(op: Op, inputs: Sequence[Tensor | None]) -> list[Shape]:
     """Apply the shape rule. The static inputs must have `data`."""
-    _require_arity(op, inputs)
+    require_arity(op, inputs)
     static = op.static_inputs
     result = op.shape(*(x.data if x is not None and position in static else x for position, x in enumerate(inputs)))
-    return result if isinstance(result, list) else [result]
+    shapes = result if isinstance(result, list) else [result]
+    for shape in shapes:
+        require_within_limits(shape)
+    return shapes
 
 
 def evaluator(node: Node) -> NodeEvaluator:
@@ -45,6 +53,7 @@ def evaluator(node: Node) -> NodeEvaluator:
     Call it under `np.errstate(all="ignore")`: overflow and NaN are ordinary results in a model.
     """
     with blaming(node):
+        require_arity(node.op, node.inputs)
         return typed(node.op.prepare(node), node)
 
 
@@ -54,23 +63,26 @@ def typed(evaluate: Evaluator, node: Node) -> NodeEvaluator:
 
     def run(*inputs: Any) -> list[Array]:
         result = evaluate(*inputs)
-        if isinstance(result, list):
-            return [np.asarray(part, dtype) for part, dtype in zip(result, dtypes, strict=True)]
-        return [np.asarray(result, dtypes[0])]
+        parts = result if isinstance(result, list) else [result]
+        if len(parts) != len(dtypes):
+            raise ValueError(f"it gives {len(parts)} results, but the node has {len(dtypes)} outputs")
+        return list(map(np.asarray, parts, dtypes))
 
     return run
 
 
-def _require_arity(op: Op, inputs: Sequence[Tensor | None]) -> None:
-    least, most = _arity(type(op).evaluate if isinstance(op, Rearranging) else type(op).shape)
-    require(least <= len(inputs) <= (most or len(inputs)), f"it cannot take {len(inputs)} inputs")
-    require(None not in inputs[: least if most else None], "an input that it needs is omitted")
+def require_arity(op: Op, inputs: Sequence[Tensor | None]) -> None:
+    least, most, rest_is_optional = _arity(type(op).evaluate if isinstance(op, Rearranging) else type(op).shape)
+    require(least <= len(inputs) and (most is None or len(inputs) <= most), f"it cannot take {len(inputs)} inputs")
+    require(None not in inputs[: least if rest_is_optional else None], "an input that it needs is omitted")
 
 
 @functools.cache
-def _arity(function: Callable[..., Any]) -> tuple[int, int | None]:
-    """The least and the greatest number of inputs, read off the function that names them."""
+def _arity(function: Callable[..., Any]) -> tuple[int, int | None, bool]:
+    """The least and the most inputs, and whether the rest may be omitted, read off the function that names them."""
     parameters = list(inspect.signature(function).parameters.values())[1:]
     named = [parameter for parameter in parameters if parameter.kind is parameter.POSITIONAL_OR_KEYWORD]
     least = sum(parameter.default is parameter.empty for parameter in named)
-    return least, len(named) if len(named) == len(parameters) else None
+    if len(named) == len(parameters):
+        return least, len(named), True
+    return least, None, str(parameters[-1].annotation).endswith("| None")

@@ -25,6 +25,10 @@ class GraphBuilder:
         self.graph.inputs.append(tensor)
         return tensor
 
+    def variable(self, shape: Shape, type: TensorType = TensorType.FLOAT32, name: str = "", **fields: Any) -> Tensor:
+        """State that a recurrent op updates in place."""
+        return self._keep(Tensor(name, type, shape, is_variable=True, **fields), "variable")
+
     def constant(self, value: ArrayLike, name: str = "") -> Tensor:
         """Arrays keep their type. Python numbers, alone or in lists, become float32 or int32."""
         data = np.asarray(value)

@@ -8,7 +8,6 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from delegate.errors import PreparationError
 from delegate.graph import Array, Shape
 
 _WORD = np.dtype("<i4")
@@ -27,7 +26,7 @@ def encode_strings(array: Array) -> Array:
 
 
 def decode_strings(stored: Array, shape: Shape) -> Array:
-    """The inverse of `encode_strings`. Raises PreparationError unless the bytes hold as many strings as `shape`."""
+    """The inverse of `encode_strings`. Raises ValueError unless the bytes hold as many strings as `shape`."""
     data, count = stored.tobytes(), math.prod(shape)
     if not count:
         return _objects((), shape)
@@ -35,7 +34,7 @@ def decode_strings(stored: Array, shape: Shape) -> Array:
     words = np.frombuffer(data, _WORD, count + 2).tolist() if header <= len(data) else []
     bounds = [header, *words[1:], len(data)]
     if words[:1] != [count] or bounds != sorted(bounds):
-        raise PreparationError(f"the data of a string tensor of shape {list(shape)} does not hold {count} strings")
+        raise ValueError(f"the stored bytes are not the {count} strings that shape {list(shape)} needs")
     return _objects((data[start:end] for start, end in itertools.pairwise(words[1:])), shape)
 
 

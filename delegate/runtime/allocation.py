@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from delegate.errors import PreparationError
 from delegate.graph import Evaluator, Graph, Node, Shape, Tensor, TensorType
+from delegate.graph.validation import require_room, require_within_limits
 from delegate.ops.applying import NodeEvaluator
 from delegate.ops.base import require
 from delegate.ops.strings import decode_strings
@@ -57,6 +58,7 @@ class Allocation:
             executor.reset_variables()
 
     def _add(self, index: int, graph: Graph, unknown: set[Tensor], entry: bool) -> Executor:
+        require_room(graph, unknown)
         setup = self._setup
         claim = setup.application and setup.application.claim(graph, index, setup.clustering)
         self.executors[index] = Executor(graph, unknown, claim, self._prepare, entry=entry, preserve=setup.preserve)
@@ -72,10 +74,20 @@ def _working_copy(stored: Graph, shapes: Mapping[int, Shape]) -> Graph:
         graph.tensors[slot].shape = shape
     for tensor in graph.inputs:
         tensor.data = None
+    computed = graph.producers()
     for tensor in graph.tensors:
+        if tensor not in computed:
+            _load(tensor)
+    return graph
+
+
+def _load(tensor: Tensor) -> None:
+    try:
+        require_within_limits(tensor.shape)
         if tensor.type is TensorType.STRING and tensor.data is not None:
             tensor.data = decode_strings(tensor.data, tensor.shape)
-    return graph
+    except ValueError as error:
+        raise PreparationError(f"tensor {tensor.name!r}: {error}") from error
 
 
 def _forecast(subgraphs: list[Graph], index: int, shapes: Mapping[int, Shape]) -> tuple[Graph, set[Tensor]]:

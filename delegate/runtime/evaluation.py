@@ -12,9 +12,10 @@ import numpy as np
 from delegate.errors import UnsupportedError
 from delegate.graph import Array, Evaluator, Node, Tensor
 from delegate.ops import Opaque
-from delegate.ops.applying import NodeEvaluator, blaming, describe, output_shapes, typed
-from delegate.ops.base import Context, Contextual, DataDependentShape, require
+from delegate.ops.applying import NodeEvaluator, blaming, describe, output_shapes, require_arity, typed
+from delegate.ops.base import Context, Contextual, DataDependentShape
 from delegate.ops.rearranging import Rearranging
+from delegate.ops.strings import as_strings
 
 CustomFunction: TypeAlias = Callable[..., Any]
 """Takes an array for each input and the keyword `options`, which is bytes. Returns an array or a sequence of them."""
@@ -23,9 +24,10 @@ CustomFunction: TypeAlias = Callable[..., Any]
 def node_evaluator(node: Node, context: Context, custom: Mapping[str, CustomFunction], checked: bool) -> NodeEvaluator:
     """`checked` says that the shape rule has accepted the shapes that the node will get."""
     if isinstance(node.op, Opaque):
-        return typed(_guarded(custom[node.op.name], node.op.custom_options, len(node.outputs)), node)
+        return typed(_guarded(custom[node.op.name], node.op.custom_options), node)
     try:
         with blaming(node):
+            require_arity(node.op, node.inputs)
             prepared = node.op.prepare_in(node, context) if isinstance(node.op, Contextual) else node.op.prepare(node)
     except UnsupportedError as error:
         raise UnsupportedError(f"{describe(node)}: {error}") from error
@@ -66,14 +68,13 @@ def _as_given(tensor: Tensor | None, value: Array) -> Tensor | None:
     return dataclasses.replace(tensor, shape=value.shape, data=value)
 
 
-def _guarded(function: CustomFunction, options: bytes, outputs: int) -> Evaluator:
+def _guarded(function: CustomFunction, options: bytes) -> Evaluator:
     """The user's function can neither change our arrays nor keep a hold on its results."""
 
     def run(*inputs: Array | None) -> list[Array]:
         returned = function(*(None if x is None else read_only(x) for x in inputs), options=options)
         results = returned if isinstance(returned, list | tuple) else [] if returned is None else [returned]
-        require(len(results) == outputs, f"its function returned {len(results)} results, not {outputs}")
-        return [np.array(result) for result in results]
+        return [as_strings(array) if array.dtype.kind in "OSU" else array for array in map(np.array, results)]
 
     return run
 

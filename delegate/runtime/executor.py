@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, TypeAlias
 
-from delegate.errors import PreparationError
 from delegate.graph import Array, Graph, Node, Quantization, Tensor, TensorType
 from delegate.ops.applying import NodeEvaluator
 from delegate.runtime.memory import OMITTED, Memory
@@ -34,6 +33,8 @@ class Executor:
         slots = graph.tensor_indices()
         self._inputs = [slots[tensor] for tensor in graph.inputs]
         self._outputs = [slots[tensor] for tensor in graph.outputs]
+        self._sources = [graph.inputs.index(tensor) if tensor in graph.inputs else None for tensor in graph.outputs]
+        """For each output that is an input as well, its position among the inputs."""
         self._variables = {slot: _initial_value(tensor) for tensor, slot in slots.items() if tensor.is_variable}
 
         computed = [tensor for node in graph.nodes for tensor in node.outputs]
@@ -71,8 +72,8 @@ class Executor:
         for slot, value in zip(self._inputs, inputs, strict=True):
             values[slot] = value
         self.run()
-        given = dict(zip(self._inputs, inputs, strict=True))
-        return [given[slot] if slot in given else self._result(slot) for slot in self._outputs]
+        pairs = zip(self._outputs, self._sources, strict=True)
+        return [self._result(slot) if source is None else inputs[source] for slot, source in pairs]
 
     def reset_variables(self) -> None:
         for slot, value in self._variables.items():
@@ -97,9 +98,6 @@ class _Planner:
         supplied = {*graph.inputs, *graph.producers()}
         read = (*graph.outputs, *(tensor for node in graph.nodes for tensor in node.operands))
         empty = [x for x in read if x not in supplied and not x.is_constant and not x.is_variable]
-        for tensor in empty:
-            if tensor.size:
-                raise PreparationError(f"tensor {tensor.name!r} is read, but it has no data and no node writes it")
         variables = [tensor for tensor in graph.tensors if tensor.is_variable]
         for tensor in (*(graph.inputs if self._entry else ()), *variables, *empty):
             self._memory.reserve(self._slots[tensor], tensor.shape)

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import enum
+import mmap
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from delegate.flatbuffer import read_model
@@ -60,6 +62,7 @@ class Interpreter:
         if num_threads is not None and (not isinstance(num_threads, int) or num_threads < 1):
             raise ValueError(f"num_threads should be an int >= 1, not {num_threads!r}")
         functions = _custom_functions(custom_ops or {})
+        self._compresses_zero_points = experimental_compress_quantization_zero_points
         self._model = _read(model_path, model_content)
         chosen = _choose_delegate(experimental_delegates or (), experimental_op_resolver_type)
         self._application = None if chosen is None else chosen.apply(num_threads, "numpy")
@@ -74,6 +77,10 @@ class Interpreter:
         main = self._model.subgraphs[0]
         indices = main.tensor_indices()
         self._inputs, self._outputs = ([indices[tensor] for tensor in side] for side in (main.inputs, main.outputs))
+
+    @property
+    def experimental_compress_quantization_zero_points(self) -> bool:
+        return self._compresses_zero_points
 
     def allocate_tensors(self) -> None:
         """Infer shapes, partition and compile. Raises RuntimeError if the model cannot run at the present shapes."""
@@ -164,12 +171,15 @@ class Interpreter:
 
 
 def _read(path: str | os.PathLike[str] | None, content: bytes | bytearray | memoryview | None) -> Model:
+    if not isinstance(content, bytes | bytearray | memoryview | np.ndarray | mmap.mmap | None):
+        raise ValueError(f"`model_content` must be bytes, not {type(content).__name__}")
+    content = None if content is None else memoryview(content)
     if path and content:
         raise ValueError("Can't both provide `model_path` and `model_content`")
     if path:
         return read_model(os.fspath(path))
     if content:
-        return read_model(memoryview(content))
+        return read_model(content)
     raise ValueError("`model_path` or `model_content` must be specified.")
 
 

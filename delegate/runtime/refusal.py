@@ -2,21 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 import tflite
 
 from delegate.errors import PreparationError, UnsupportedError
-from delegate.graph import Graph
+from delegate.graph import Graph, Op
+from delegate.graph.validation import MAX_NESTING, validate
 from delegate.ops import Opaque
 from delegate.ops.base import Contextual
-
-MAX_NESTING = 32
 
 
 def require_runnable(subgraphs: Sequence[Graph], entry: int, custom_ops: Collection[str]) -> None:
     """Check a subgraph and all that it calls. One error names every op that we lack."""
-    ops = (node.op for index in _reached(subgraphs, entry) for node in subgraphs[index].nodes)
+    reached = [subgraphs[index] for index in sorted(_reached(subgraphs, entry))]
+    _require_implemented((node.op for graph in reached for node in graph.nodes), custom_ops)
+    for graph in reached:
+        validate(graph)
+
+
+def _require_implemented(ops: Iterable[Op], custom_ops: Collection[str]) -> None:
     missing = {op.name: op for op in ops if isinstance(op, Opaque) and op.name not in custom_ops}
     by_advice: dict[str, list[str]] = {}
     for name, op in sorted(missing.items()):

@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import contextlib
+import os
+import sys
 import threading
+import weakref
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -20,6 +23,17 @@ if TYPE_CHECKING:
 
 _KEPT_ALLOCATIONS = 8
 _Result = TypeVar("_Result")
+_SESSIONS: weakref.WeakSet[Session] = weakref.WeakSet()
+
+
+def _renew_locks() -> None:
+    """A forked child has none of the threads that may have held them."""
+    for session in _SESSIONS:
+        session.lock = threading.RLock()
+
+
+if sys.platform != "win32":
+    os.register_at_fork(after_in_child=_renew_locks)
 
 
 class Session:
@@ -27,6 +41,7 @@ class Session:
 
     def __init__(self, setup: Setup, num_threads: int | None) -> None:
         self.lock = threading.RLock()
+        _SESSIONS.add(self)
         self.subgraphs = setup.subgraphs
         self._setup = setup
         self._num_threads = num_threads
@@ -101,21 +116,20 @@ class Session:
         require_runnable(self.subgraphs, subgraph, self._setup.custom_ops)
         allocation = Allocation(self._setup, subgraph, shapes)
         if self._num_threads and allocation.entry.uses_numpy and self._blas is None:
-            self._blas = threadpoolctl.ThreadpoolController().select(user_api="blas")
+            blas = threadpoolctl.ThreadpoolController().select(user_api="blas")
+            # Setting a limit costs as much as several small nodes.
+            self._blas = blas if any(library["num_threads"] > self._num_threads for library in blas.info()) else None
         return allocation
 
     def _run(self, subgraph: int, how: Callable[[Executor], _Result]) -> _Result:
         executor = self._ready.get(subgraph)
         if executor is None:
             raise RuntimeError("Invoke called on model that is not ready. Call allocate_tensors() first")
-        try:
-            if not executor.uses_numpy:
-                return how(executor)
-            bound = self._blas.limit(limits=self._num_threads) if self._blas else contextlib.nullcontext()
-            with bound, np.errstate(all="ignore"):
-                return how(executor)
-        except IndexError as error:
-            raise RuntimeError(f"A delegated node failed: {error}") from error
+        if not executor.uses_numpy:
+            return how(executor)
+        bound = self._blas.limit(limits=self._num_threads) if self._blas else contextlib.nullcontext()
+        with bound, np.errstate(all="ignore"):
+            return how(executor)
 
     def _executor(self, subgraph: int) -> Executor | None:
         if subgraph in self._latest:

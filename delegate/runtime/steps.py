@@ -75,7 +75,9 @@ class DeviceStep:
 
     def profile(self) -> list[KernelTime]:
         self._gather()
-        return self._executable.profile(*self._arrays)
+        times = self._executable.profile(*self._arrays)
+        self._call()  # Profiling leaves variable tensors as they were.
+        return times
 
     def _gather(self) -> None:
         settle = self._memory.settle
