@@ -8,7 +8,7 @@ import functools
 import logging
 import threading
 from collections.abc import Callable
-from ctypes import c_int, c_ulong, c_void_p, py_object
+from ctypes import c_int, c_void_p, py_object
 from typing import Any, TypeAlias
 
 from delegate.host.context import Context
@@ -61,17 +61,35 @@ def _fail(context: int, error: BaseException) -> int:
 
 
 def _raising_later(interruption: BaseException, status: int) -> int:
-    """A status that has the interruption raised in the next Python code that this thread runs.
+    """Python runs signal handlers and pending calls in the main thread alone, so elsewhere this is a failure."""
+    if threading.current_thread() is not threading.main_thread():
+        return ERROR
+    _WAITING.interruptions.append(interruption)
+    return _InterruptedStatus(status)
 
-    Asking for that here would raise it here. So the status asks, through C alone, when ctypes has read and drops it.
+
+class _Waiting:
+    """Testing its truth raises an interruption, which makes C's PyObject_IsTrue a pending call that raises it."""
+
+    def __init__(self) -> None:
+        self.interruptions: list[BaseException] = []
+
+    def __bool__(self) -> bool:
+        raise self.interruptions.pop()
+
+
+_WAITING = _Waiting()
+
+
+class _InterruptedStatus(int):
+    """Has the waiting interruption raised in the next Python code that runs.
+
+    Asking for that in the callback would raise it there. So this asks, through C alone, when ctypes drops the status.
     """
-    kind = type(interruption)
-    if interruption.args:
-        # Python takes only a class for this, and SystemExit must keep its exit status.
-        kind = type(kind.__name__, (kind,), {"__new__": lambda cls: interruption})
-    ask = functools.partial(ctypes.pythonapi.PyThreadState_SetAsyncExc, c_ulong(threading.get_ident()), py_object(kind))
-    asking: type[int] = type("Status", (int,), {"__del__": staticmethod(ask)})
-    return asking(status)
+
+    __del__ = staticmethod(
+        functools.partial(ctypes.pythonapi.Py_AddPendingCall, ctypes.pythonapi.PyObject_IsTrue, py_object(_WAITING))
+    )
 
 
 def _skip_signal_check_on_entry(function: Callable[..., Any]) -> None:

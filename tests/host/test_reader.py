@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from delegate.flatbuffer import read_model
-from delegate.graph import Graph, Node, Tensor, TensorType
+from delegate.graph import BlockQuantization, Graph, Node, Tensor, TensorType
 from delegate.host.params import ROWS, UNREAD
 from delegate.host.reader import read_graph
 from delegate.ops import REGISTRY, Opaque
@@ -76,6 +76,9 @@ def skip_unless_loadable(content):
         oracle(content, "AUTO")
     except ValueError:
         pytest.skip(f"{HOST} cannot load the model")
+    encodings = {type(x.quantization) for graph in read_model(content).subgraphs for x in graph.tensors}
+    if HOST == "tflite-runtime" and BlockQuantization in encodings:
+        pytest.skip(f"{HOST} drops blockwise quantization")
 
 
 @pytest.mark.parametrize("case", DELEGATED_CASES, ids=lambda case: case.name)
@@ -88,11 +91,7 @@ def test_readers_agree_on_case(case):
 
 @pytest.mark.parametrize("path", MODELS, ids=lambda path: path.stem)
 def test_readers_agree_on_real_model(path):
-    content = path.read_bytes()
-    try:
-        oracle(content, "AUTO").allocate_tensors()
-    except (ValueError, RuntimeError):
-        pytest.skip(f"{HOST} cannot run the model")
+    skip_unless_loadable(content := path.read_bytes())
     assert_readers_agree(content)
 
 
