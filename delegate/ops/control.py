@@ -99,11 +99,6 @@ class While(Contextual):
         return run
 
 
-class StablehloWhile(While):
-    name = "STABLEHLO_WHILE"
-    options_table = "StablehloWhileOptions"
-
-
 @dataclass(frozen=True)
 class CallOnce(Contextual):
     """Runs its subgraph once in the life of the interpreter, whichever signature gets there first."""
