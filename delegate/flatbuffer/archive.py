@@ -42,6 +42,9 @@ def attach_files(content: bytes, files: Mapping[str, bytes]) -> bytes:
 
 
 def _unpack(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> bytes:
+    if entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        # zipfile cannot bound the memory that its other codecs take.
+        raise zipfile.BadZipFile(f"{entry.filename!r} is neither stored nor deflated")
     # Asked for everything, zipfile would inflate past the size that the entry declares.
     with archive.open(entry) as file:
         return file.read(entry.file_size)

@@ -133,7 +133,9 @@ def _stored_name(field: str) -> str:
 @functools.cache
 def _option_types(known: type[Op]) -> dict[str, type]:
     hints = typing.get_type_hints(known)
-    return {field.name: typing.get_origin(hints[field.name]) or hints[field.name] for field in dataclasses.fields(known)}
+    return {
+        field.name: typing.get_origin(hints[field.name]) or hints[field.name] for field in dataclasses.fields(known)
+    }
 
 
 def _read_opaque_options(operator: Table) -> OpaqueOptions | None:
@@ -157,4 +159,4 @@ def _read_value(table: Table, name: str, field: Field) -> Any:
 
 
 def _read_custom_options(operator: Table) -> bytes:
-    return bytes(read_payload(operator, CUSTOM_OPTIONS))
+    return operator.copy(read_payload(operator, CUSTOM_OPTIONS))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import math
 import mmap
 import os
 from collections.abc import Sequence
@@ -18,9 +19,10 @@ from delegate.flatbuffer.control_edges import CONTROL_EDGES_KEY, read_control_ed
 from delegate.flatbuffer.operators import OpCode, read_op
 from delegate.flatbuffer.payloads import BUFFER, read_payload
 from delegate.flatbuffer.quantization import read_quantization
-from delegate.flatbuffer.sparsity import read_sparsity
+from delegate.flatbuffer.sparsity import read_sparsity, stored_count
 from delegate.flatbuffer.tables import Table, item, locate, reading
 from delegate.graph import Array, Graph, Model, Node, Signature, Tensor, TensorType
+from delegate.graph.validation import require_within_limits
 
 IDENTIFIER = b"TFL3"
 SCHEMA_VERSION = 3
@@ -74,7 +76,7 @@ def _read(content: memoryview, file: BinaryIO) -> Model:
             for table in root.tables("signature_defs", "SignatureDef")
         }
         metadata = {
-            table.text("name"): bytes(item(buffers, table.scalar("buffer"), "buffer"))
+            table.text("name"): table.copy(item(buffers, table.scalar("buffer"), "buffer"))
             for table in root.tables("metadata", "Metadata")
         }
         read_control_edges(metadata.pop(CONTROL_EDGES_KEY, b""), subgraphs)
@@ -95,7 +97,9 @@ def _read_subgraphs(root: Table, buffers: Sequence[memoryview], codes: Sequence[
 
 def _read_graph(table: Table, buffers: Sequence[memoryview], codes: Sequence[OpCode]) -> Graph:
     tensors = _read_tensors(table.tables("tensors", "Tensor"), buffers)
-    graph = Graph(tensors, [], _listed(table, "inputs", tensors), _listed(table, "outputs", tensors), table.text("name"))
+    graph = Graph(
+        tensors, [], _listed(table, "inputs", tensors), _listed(table, "outputs", tensors), table.text("name")
+    )
     try:
         for operator in table.tables("operators", "Operator"):
             graph.nodes.append(_read_node(operator, tensors, codes))
@@ -117,8 +121,10 @@ def _read_tensors(tables: Sequence[Table], buffers: Sequence[memoryview]) -> lis
 
 
 def _complete(tensor: Tensor, table: Table, tensors: Sequence[Tensor], buffers: Sequence[memoryview]) -> None:
-    if min(tensor.shape, default=0) < 0:
-        raise ModelError(f"its shape is {list(tensor.shape)}")
+    try:
+        require_within_limits(tensor.shape)
+    except ValueError as error:
+        raise ModelError(str(error)) from error
     if table.as_kind("TensorAdditions").scalar("external_buffer"):
         raise ModelError("its data is in another file, and external buffers are not implemented")
     tensor.type = item(_TYPES, table.scalar("type"), "tensor type")
@@ -137,15 +143,11 @@ def _complete(tensor: Tensor, table: Table, tensors: Sequence[Tensor], buffers: 
 
 def _view(tensor: Tensor, stored: memoryview) -> Array:
     dtype = tensor.type.dtype
-    if tensor.sparsity:
-        return np.frombuffer(stored, dtype, len(stored) // dtype.itemsize)
+    shape = (stored_count(tensor.sparsity, tensor.shape),) if tensor.sparsity else tensor.shape
     bits = 8 * dtype.itemsize if tensor.type.is_native else _PACKED_BITS.get(tensor.type, 0)
-    if tensor.size * bits > 8 * len(stored):
-        raise ModelError(f"its {len(stored)} bytes are too few for {tensor.type.name} of shape {list(tensor.shape)}")
-    try:
-        return np.ndarray(tensor.shape if tensor.type.is_native else len(stored), dtype, stored)
-    except ValueError as error:
-        raise ModelError(f"its shape is {list(tensor.shape)}: {error}") from error
+    if math.prod(shape) * bits > 8 * len(stored):
+        raise ModelError(f"its {len(stored)} bytes are too few for {tensor.type.name} of shape {list(shape)}")
+    return np.ndarray(shape if tensor.type.is_native else len(stored), dtype, stored)
 
 
 def _read_node(operator: Table, tensors: Sequence[Tensor], codes: Sequence[OpCode]) -> Node:

@@ -19,10 +19,43 @@ def read_sparsity(table: Table, shape: Shape) -> Sparsity:
     order, block_map = table.integers("traversal_order"), table.integers("block_map")
     dimensions = tuple(_read_dimension(level) for level in table.tables("dim_metadata", "DimensionMetadata"))
     levels = len(shape) + len(block_map)
-    blocks_fit = all(0 <= axis < len(shape) for axis in block_map)
-    if sorted(order) != list(range(levels)) or len(dimensions) != levels or not blocks_fit:
-        raise ModelError(f"its sparse index does not fit shape {list(shape)}")
+    blocks_fit = all(0 <= axis < len(shape) for axis in block_map) and len(set(block_map)) == len(block_map)
+    _require(blocks_fit and sorted(order) == list(range(levels)) and len(dimensions) == levels > 0, shape)
     return Sparsity(order, block_map, dimensions)
+
+
+def stored_count(sparsity: Sparsity, shape: Shape) -> int:
+    """How many values the index places. Raises ModelError unless each has a place within `shape`."""
+    count = 1
+    extents = _extents(sparsity, shape)
+    for axis, level in zip(sparsity.traversal_order, sparsity.dimensions, strict=True):
+        if level.segments is None or level.indices is None:
+            _require(level.dense_size == extents[axis], shape)
+            count *= level.dense_size
+        else:
+            segments, indices = level.segments.astype(np.int64), level.indices
+            _require(len(segments) == count + 1 and (segments[0], segments[-1]) == (0, len(indices)), shape)
+            _require((np.diff(segments) >= 0).all(), shape)
+            _require(not len(indices) or 0 <= int(indices.min()) <= int(indices.max()) < extents[axis], shape)
+            count = len(indices)
+    return count
+
+
+def _extents(sparsity: Sparsity, shape: Shape) -> list[int]:
+    """The tensor's axes counted in blocks, and then the axes of a block."""
+    levels = dict(zip(sparsity.traversal_order, sparsity.dimensions, strict=True))
+    extents = list(shape)
+    for block_axis, axis in enumerate(sparsity.block_map, start=len(shape)):
+        size = levels[block_axis].dense_size
+        _require(size > 0 and shape[axis] % size == 0, shape)
+        extents[axis] //= size
+        extents.append(size)
+    return extents
+
+
+def _require(fits: object, shape: Shape) -> None:
+    if not fits:
+        raise ModelError(f"its sparse index does not fit shape {list(shape)}")
 
 
 def write_sparsity(writer: TableWriter, sparsity: Sparsity) -> int:

@@ -11,6 +11,7 @@ import flatbuffers
 import numpy as np
 
 from delegate.errors import ModelError
+from delegate.flatbuffer.impostors import recognize
 from delegate.flatbuffer.layout import Field, layout
 from delegate.graph import Array
 
@@ -20,6 +21,9 @@ _UNSIGNED = struct.Struct("<I").unpack_from
 _SIGNED = struct.Struct("<i").unpack_from
 _SHORT = struct.Struct("<H").unpack_from
 
+_TABLE_COST = 32
+"""What reading a table counts for, in bytes."""
+
 ALIGNMENT = 16
 """What LiteRT's kernels may assume of a constant's address."""
 
@@ -28,27 +32,41 @@ ALIGNMENT = 16
 def reading(content: memoryview, root: str, identifier: bytes, what: str) -> Iterator[Table]:
     """The root table. Within the block, a read outside `content` raises a ModelError about `what`."""
     if content[4:8] != identifier:
-        raise ModelError(f"not a {what}: the identifier {identifier.decode()} is missing")
+        raise ModelError(f"not a {what}: {recognize(content) or f'the identifier {identifier.decode()} is missing'}")
     try:
-        yield Table(content, _UNSIGNED(content)[0], root, {})
+        yield Table(_Source(content), _UNSIGNED(content)[0], root)
     except struct.error as error:
         raise ModelError(f"the {what} is truncated or corrupt: it refers past its {len(content)} bytes") from error
+
+
+class _Source:
+    """What the tables of one flatbuffer share."""
+
+    def __init__(self, content: memoryview) -> None:
+        self.content = content
+        self.vtables: dict[tuple[int, str], dict[str, int]] = {}
+        self._allowance = 16 * len(content) + (1 << 16)
+
+    def spend(self, size: int) -> None:
+        """References may all lead to one place, so a small file could otherwise unfold into any amount of work."""
+        self._allowance -= size
+        if self._allowance < 0:
+            raise ModelError("the file is corrupt: it refers to the same parts over and over")
 
 
 class Table:
     """One table of a flatbuffer. An absent field reads as its default, or as empty."""
 
-    __slots__ = ("_content", "_fields", "_offsets", "_position", "_vtables")
+    __slots__ = ("_content", "_fields", "_offsets", "_position", "_source")
 
-    def __init__(
-        self, content: memoryview, position: int, kind: str, vtables: dict[tuple[int, str], dict[str, int]]
-    ) -> None:
-        self._content, self._position, self._vtables = content, position, vtables
+    def __init__(self, source: _Source, position: int, kind: str) -> None:
+        source.spend(_TABLE_COST)
+        self._source, self._content, self._position = source, source.content, position
         self._fields = layout(kind)
-        key = (position - _SIGNED(content, position)[0], kind)
-        if key not in vtables:
-            vtables[key] = self._read_vtable(key[0])
-        self._offsets = vtables[key]
+        key = (position - _SIGNED(self._content, position)[0], kind)
+        if key not in source.vtables:
+            source.vtables[key] = self._read_vtable(key[0])
+        self._offsets = source.vtables[key]
 
     def __contains__(self, name: str) -> bool:
         return self._offsets[name] != 0
@@ -78,6 +96,11 @@ class Table:
         self._require_within(start + size)
         return self._content[start : start + size]
 
+    def copy(self, part: memoryview) -> bytes:
+        """A copy of bytes of the buffer, counted as the work that it is."""
+        self._source.spend(len(part))
+        return bytes(part)
+
     def text(self, name: str) -> str:
         return str(self.view(name), "utf-8", "backslashreplace")
 
@@ -94,12 +117,13 @@ class Table:
         return self._at(self._position, kind)
 
     def _at(self, position: int, kind: str) -> Table:
-        return Table(self._content, position, kind, self._vtables)
+        return Table(self._source, position, kind)
 
     def _read_vtable(self, start: int) -> dict[str, int]:
         if start < 0:
             raise struct.error("negative position")
-        count = max(_SHORT(self._content, start)[0] // 2 - 2, 0)
+        known = max((field.slot + 1 for field in self._fields.values()), default=0)
+        count = min(max(_SHORT(self._content, start)[0] // 2 - 2, 0), known)
         offsets = struct.unpack_from(f"<{count}H", self._content, start + 4)
         return {name: offsets[field.slot] if field.slot < count else 0 for name, field in self._fields.items()}
 
@@ -115,6 +139,7 @@ class Table:
         start = self._follow(name) + 4
         count = _UNSIGNED(self._content, start - 4)[0]
         self._require_within(start + count * element_size)
+        self._source.spend(count * element_size)
         return start, count
 
     def _require_within(self, end: int) -> None:
