@@ -5,16 +5,18 @@ from __future__ import annotations
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from delegate.errors import DeviceError, ModelError, PreparationError, UnsupportedError
+from delegate.errors import DeviceError, EditError, ModelError, PreparationError, UnsupportedError
 from delegate.version import VERSION as __version__  # noqa: N811
 
 if TYPE_CHECKING:
     from delegate.api import OpenCLDelegate, load_delegate
+    from delegate.flatbuffer.files import load, save
     from delegate.host import library_path
     from delegate.runtime import Interpreter, OpResolverType, SignatureRunner
 
 __all__ = [
     "DeviceError",
+    "EditError",
     "Interpreter",
     "ModelError",
     "OpResolverType",
@@ -24,7 +26,9 @@ __all__ = [
     "UnsupportedError",
     "__version__",
     "library_path",
+    "load",
     "load_delegate",
+    "save",
 ]
 
 _MODULES = {
@@ -34,6 +38,8 @@ _MODULES = {
     "OpenCLDelegate": "delegate.api",
     "load_delegate": "delegate.api",
     "library_path": "delegate.host",
+    "load": "delegate.flatbuffer.files",
+    "save": "delegate.flatbuffer.files",
 }
 
 

@@ -5,6 +5,10 @@ class ModelError(ValueError):
     """The file is not a model, or the model contradicts itself."""
 
 
+class EditError(ValueError):
+    """An edit would break the graph, and was not made."""
+
+
 class PreparationError(RuntimeError):
     """A node's operands or options do not fit together."""
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import itertools
 from collections.abc import Iterable, Sequence
 from typing import Any, Self
 
@@ -154,8 +155,7 @@ class Editor(Inspector):
         self._adopt(tensors)
         self.graph.outputs, self._returned = list(tensors), set(tensors)
         for signature in self._signatures:
-            kept = {name: tensor for name, tensor in signature.outputs.items() if tensor in self._returned}
-            signature.outputs = {tensor.name: tensor for tensor in tensors if tensor not in kept.values()} | kept
+            signature.outputs = _named(tensors, signature.outputs)
 
     def remove_dangling(self) -> None:
         """Remove the nodes that affect no output and no state, and the tensors that nothing touches."""
@@ -190,6 +190,17 @@ def tensor_like(tensor: Tensor, **fields: Any) -> Tensor:
     return dataclasses.replace(tensor, **plain | fields)
 
 
+def _named(tensors: Sequence[Tensor], before: dict[str, Tensor]) -> dict[str, Tensor]:
+    names = {name: tensor for name, tensor in before.items() if tensor in tensors}
+    for tensor in tensors:
+        if tensor not in names.values():
+            candidates = itertools.chain([tensor.name], (f"{tensor.name}_{count}" for count in itertools.count(1)))
+            names[next(name for name in candidates if name not in names)] = tensor
+    return names
+
+
 def _require_same_type(old: Tensor, new: Tensor) -> None:
     if old.type is not new.type:
-        raise EditError(f"{new.name!r} is {new.type.name}, and cannot take the place of the {old.type.name} {old.name!r}")
+        raise EditError(
+            f"{new.name!r} is {new.type.name}, and cannot take the place of the {old.type.name} {old.name!r}"
+        )

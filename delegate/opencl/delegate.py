@@ -16,6 +16,7 @@ from delegate.opencl.report import Ledger, Report, SubgraphRecord
 from delegate.opencl.runner import Build, Runner
 from delegate.opencl.selection import Rival, select
 from delegate.partition import Choice, Partition, partition
+from delegate.passes import optimize
 
 _logger = logging.getLogger(__name__)
 
@@ -74,6 +75,7 @@ class Application:
     def _build(self, graph: Graph) -> tuple[Program, int]:
         if self._device is None:
             raise DeviceError("no OpenCL device works")
+        optimize(graph)
         plan = compile_graph(graph, self._device.target(self._options.schedules, self._num_threads))
         return self._device.load(plan), plan.launches
 

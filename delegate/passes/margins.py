@@ -1,0 +1,136 @@
+"""Passes that give convolutions and pools the padding and the dilation that other nodes did for them."""
+
+from __future__ import annotations
+
+import dataclasses
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+
+from delegate.graph import Editor, Node, Quantization, Shape, Tensor, tensor_like
+from delegate.ops import Activation, Padding
+from delegate.ops.convolution import Conv2D, Convolution, DepthwiseConv2D
+from delegate.ops.padding import Pad
+from delegate.ops.pooling import LOWEST_FLOAT, MaxPool2D, Pool
+from delegate.ops.windows import Slide
+from delegate.passes.matching import integer_constant, is_dynamic_range, keeps_encoding, matches, sole_source, values
+
+_CONVOLUTIONS = ("CONV_2D", "DEPTHWISE_CONV_2D")
+_Window: TypeAlias = Convolution | Pool
+
+
+@dataclass(frozen=True)
+class ExplicitMargins:
+    """A window op that pads by `margins` before its own padding. Both engines run it, but no file can hold it."""
+
+    margins: tuple[tuple[int, int], ...] = ()
+    """Before and after the rows, and before and after the columns."""
+
+    def slides(self, image: Shape, *weights: Shape) -> list[Slide]:
+        sizes = image[1:-1]
+        padded = (image[0], *(size + sum(margin) for size, margin in zip(sizes, self.margins, strict=True)), image[-1])
+        slides = zip(super().slides(padded, *weights), sizes, self.margins, strict=True)  # type: ignore[misc]
+        return [
+            dataclasses.replace(slide, size=size, before=slide.before + before) for slide, size, (before, _) in slides
+        ]
+
+
+@dataclass(frozen=True)
+class PaddedConv2D(ExplicitMargins, Conv2D): ...  # type: ignore[misc]
+
+
+@dataclass(frozen=True)
+class PaddedDepthwiseConv2D(ExplicitMargins, DepthwiseConv2D): ...  # type: ignore[misc]
+
+
+@dataclass(frozen=True)
+class PaddedMaxPool2D(ExplicitMargins, MaxPool2D): ...  # type: ignore[misc]
+
+
+_WITH_MARGINS: dict[type, type] = {
+    Conv2D: PaddedConv2D,
+    DepthwiseConv2D: PaddedDepthwiseConv2D,
+    MaxPool2D: PaddedMaxPool2D,
+}
+
+
+def fold_padding(editor: Editor) -> None:
+    """Let a convolution or a maximum pool do the PAD before it: as SAME padding if it is that, and else by margins."""
+    for node in matches(editor, *_CONVOLUTIONS, "MAX_POOL_2D"):
+        pad = sole_source(editor, node.operands[0], "PAD", "PADV2")
+        if pad is None or type(node.op) not in _WITH_MARGINS or not keeps_encoding(pad):
+            continue
+        batch, rows, columns, channels = map(tuple, values(pad.operands[1]).tolist())
+        if any(batch + channels):
+            continue
+        image, op = pad.operands[0], _WITH_MARGINS[type(node.op)](**vars(node.op), margins=(rows, columns))
+        slides = _slides(op, image, node)
+        if _pool_ignores(editor, pad, slides) if isinstance(op, Pool) else _is_zero(pad) and not is_dynamic_range(node):
+            same = type(node.op)(**vars(node.op) | {"padding": Padding.SAME})
+            editor.replace(node, same if _slides(same, image, node) == slides else op, [image, *node.inputs[1:]])
+            editor.remove(pad, heir=node)
+
+
+def _slides(op: object, image: Tensor, node: Node) -> list[Slide]:
+    assert isinstance(op, _Window)
+    return list(op.slides(image.shape) if isinstance(op, Pool) else op.slides(image.shape, node.operands[1].shape))
+
+
+def _zero(tensor: Tensor) -> int:
+    found = tensor.quantization
+    return int(found.zero_points[0]) if isinstance(found, Quantization) and tensor.type.dtype.kind != "f" else 0
+
+
+def _fill(pad: Node) -> float | None:
+    """The stored value that it pads with, if that is a constant."""
+    if len(pad.operands) < 3:
+        return _zero(pad.outputs[0])
+    return values(pad.operands[2]).item() if pad.operands[2].is_constant else None
+
+
+def _is_zero(pad: Node) -> bool:
+    return _fill(pad) == _zero(pad.outputs[0])
+
+
+def _pool_ignores(editor: Editor, pad: Node, slides: list[Slide]) -> bool:
+    """Whether the padding never beats the image: each window reaches the image, and nothing there is below the fill."""
+    image, fill = pad.operands[0], _fill(pad)
+    if fill is None or not all(slide.coverage().all() for slide in slides):
+        return False
+    lowest = LOWEST_FLOAT if image.type.dtype.kind == "f" else np.iinfo(image.type.dtype).min
+    return fill <= lowest or (_is_zero(pad) and _is_rectified(editor.producer(image)))
+
+
+def _is_rectified(node: Node | None) -> bool:
+    if node is None or not isinstance(node.op, Convolution):
+        return node is not None and node.op.name in ("RELU", "RELU6")
+    return node.op.activation in (Activation.RELU, Activation.RELU6)
+
+
+def recover_dilation(editor: Editor) -> None:
+    """Turn SPACE_TO_BATCH_ND, a convolution and BATCH_TO_SPACE_ND into a PAD and a dilated convolution."""
+    for last in matches(editor, "BATCH_TO_SPACE_ND"):
+        middle = sole_source(editor, last.operands[0], *_CONVOLUTIONS)
+        first = middle and sole_source(editor, middle.operands[0], "SPACE_TO_BATCH_ND")
+        if not (first and middle and _is_plain(middle) and keeps_encoding(first) and keeps_encoding(last)):
+            continue
+        (image, block, paddings), (_, other_block, crops) = first.operands, last.operands
+        if block.size != 2 or not np.array_equal(values(block), values(other_block)):
+            continue
+        margins = np.pad(values(paddings) - values(crops), [(1, 1), (0, 0)])
+        if (margins < 0).any():
+            continue
+        padded = tensor_like(first.outputs[0], shape=tuple((margins.sum(axis=1) + image.shape).tolist()))
+        editor.add(Pad(), [image, integer_constant(margins)], [padded])
+        dilations = dict(zip(("dilation_h_factor", "dilation_w_factor"), values(block).tolist(), strict=True))
+        editor.replace(last, dataclasses.replace(middle.op, **dilations), [padded, *middle.inputs[1:]])
+        editor.remove(middle, heir=last)
+        editor.remove(first, heir=last)
+
+
+def _is_plain(node: Node) -> bool:
+    op = node.op
+    assert isinstance(op, Convolution)
+    is_dense = op.padding is Padding.VALID and op.strides == op.dilations == (1, 1)
+    return is_dense and not isinstance(op, ExplicitMargins) and not is_dynamic_range(node)
