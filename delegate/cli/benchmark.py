@@ -1,0 +1,111 @@
+"""`delegate benchmark`."""
+
+from __future__ import annotations
+
+import dataclasses
+import sys
+from typing import Annotated
+
+import typer
+
+from delegate import tools
+from delegate.cli import flags
+from delegate.cli.input_layers import layer_feed
+from delegate.cli.terminal import say, show, show_json
+from delegate.opencl.options import Options
+from delegate.tools import Benchmark, Duration, Subject
+from delegate.tools.tables import Table, ranges, size, summary, time_table
+
+_USUAL = Duration()
+_DEFAULT_MODEL = "mobilenet_v2"
+
+
+@flags.with_options()
+def benchmark(
+    options: Options,
+    model: Annotated[str | None, typer.Argument(metavar="MODEL", help=flags.MODEL_HELP)] = None,
+    graph: Annotated[str | None, typer.Option(help="Another way to name the model.")] = None,
+    num_runs: Annotated[int, typer.Option(help="The least number of timed runs.")] = _USUAL.num_runs,
+    min_secs: Annotated[float, typer.Option(help="The least time spent on them.")] = _USUAL.min_secs,
+    max_secs: Annotated[float, typer.Option(help="Stop after this long, whatever the count.")] = _USUAL.max_secs,
+    warmup_runs: Annotated[int, typer.Option(help="The least number of runs before them.")] = _USUAL.warmup_runs,
+    warmup_min_secs: Annotated[float, typer.Option(help="The least time spent on those.")] = _USUAL.warmup_min_secs,
+    num_threads: Annotated[int, typer.Option(min=-1, help="CPU threads; -1 or 0 for all.")] = -1,
+    use_gpu: Annotated[bool, typer.Option(help="Use the delegate, on whichever --device, or NumPy alone.")] = True,
+    gpu_precision_loss_allowed: Annotated[bool, typer.Option(help="The same as --precision float16.")] = False,
+    input_layer: Annotated[str, typer.Option(metavar="A,B", help="The inputs that the next flag is about.")] = "",
+    input_layer_shape: Annotated[str, typer.Option(metavar="1,4:1,8", help="Their shapes.")] = "",
+    input_layer_value_range: Annotated[str, typer.Option(metavar="A,0,9:B,1,2", help="Ranges of the noise.")] = "",
+    input_layer_value_files: Annotated[str, typer.Option(metavar="A:PATH,B:PATH", help="Files of raw values.")] = "",
+    signature: flags.Signature = None,
+    batch: flags.Batch = None,
+    profile: Annotated[bool, typer.Option("--profile", "--enable-op-profiling", help="Time each kernel.")] = False,
+    report_peak_memory_footprint: Annotated[bool, typer.Option(help="Show the process's peak memory.")] = False,
+    require_full_delegation: Annotated[bool, typer.Option(help="Fail unless every node is delegated.")] = False,
+    compare: Annotated[bool, typer.Option(help="Time NumPy and, where installed, LiteRT as well.")] = False,
+    json: flags.Json = False,
+) -> None:
+    """Time a model; by default, the built-in MobileNet v2.
+
+    Takes the flags of TFLite's benchmark_model, spelled either way: --num_runs=10 --use_gpu=true.
+    """
+    if model is not None and graph is not None:
+        raise typer.BadParameter("the model is named twice.", param_hint="--graph")
+    duration = Duration(
+        num_runs=num_runs,
+        min_secs=min_secs,
+        max_secs=max_secs,
+        warmup_runs=warmup_runs,
+        warmup_min_secs=warmup_min_secs,
+    )
+    if gpu_precision_loss_allowed:
+        options = dataclasses.replace(options, precision="float16")
+    subject = tools.load(next(name for name in (model, graph, _DEFAULT_MODEL) if name is not None), signature, batch)
+    feed = layer_feed(subject, input_layer, input_layer_shape, input_layer_value_range, input_layer_value_files)
+    result = tools.benchmark(
+        subject,
+        options,
+        feed=feed,
+        duration=duration,
+        num_threads=num_threads if num_threads > 0 else None,
+        use_delegate=use_gpu,
+        require_full_delegation=require_full_delegation,
+        check=subject.is_built_in and use_gpu,
+        profile=profile,
+        compare=compare,
+    )
+    peak = _peak_memory() if report_peak_memory_footprint else None
+    if json:
+        show_json(result.as_dict() | {"peak_memory_bytes": peak})
+    else:
+        _show(subject, result, peak)
+
+
+def _show(subject: Subject, result: Benchmark, peak: int | None) -> None:
+    say(f"{subject.title}: {summary(result.report) if result.report else 'on NumPy alone'}")
+    if result.error is not None:
+        say(f"The answer agrees with NumPy's, to a relative error of {result.error:.1e}.")
+    rows = [
+        [number, part.subgraph, "device" if part.delegated else "NumPy", len(part.nodes), ranges(part.nodes)]
+        for number, part in enumerate(result.report.partitions if result.report else [])
+    ]
+    show(Table("Partitions", ["#", "subgraph", "runs on", "nodes", "indices"], ">><><", rows))
+    show(time_table(result.kernels))
+    own = next(iter(result.comparison.values()), 0.0)
+    rows = [[name, f"{time / 1e3:.3f}", f"{time / own:.2f}x"] for name, time in result.comparison.items()]
+    show(Table("Taking turns", ["engine", "median ms", "relative time"], "<>>", rows))
+    timing = result.inference
+    spread = f"least {timing.least / 1e3:.3f}, most {timing.most / 1e3:.3f}"
+    say()
+    say(f"Latency in ms over {timing.count} runs: median {timing.median / 1e3:.3f}, {spread}")
+    say(result.line)
+    if peak is not None:
+        say(f"Peak memory of the process: {size(peak)}")
+
+
+def _peak_memory() -> int:
+    if sys.platform == "win32":
+        raise ValueError("--report_peak_memory_footprint is not available on Windows")
+    import resource
+
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)

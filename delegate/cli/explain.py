@@ -1,0 +1,53 @@
+"""`delegate explain`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from delegate import tools
+from delegate.cli import flags
+from delegate.cli.terminal import complain, say, show, show_json
+from delegate.opencl.options import Options
+from delegate.tools import Explanation, tables
+from delegate.tools.files import write_atomically
+
+
+@flags.with_options()
+def explain(
+    options: Options,
+    model: flags.ModelArgument,
+    json: flags.Json = False,
+    source: Annotated[Path | None, typer.Option(metavar="FOLDER", help="Write the OpenCL source there.")] = None,
+    html: Annotated[Path | None, typer.Option(metavar="FILE", help="Write a page with the graph in colour.")] = None,
+    profile: Annotated[bool, typer.Option("--profile", help="Time each kernel as well.")] = False,
+    signature: flags.Signature = None,
+    batch: flags.Batch = None,
+    num_threads: flags.Threads = None,
+) -> None:
+    """Show what runs where, and why."""
+    explanation = tools.explain(tools.load(model, signature, batch), options, num_threads=num_threads, profile=profile)
+    files = {html: tools.render_page(explanation)} if html else {}
+    if source:
+        source.mkdir(parents=True, exist_ok=True)
+        files |= {source / name: text for name, text in explanation.sources.items()}
+        if not explanation.sources:
+            complain("warning", "there is no source to write, since no kernel was compiled")
+    for path, text in files.items():
+        write_atomically(path, text.encode())
+    if json:
+        show_json(explanation.report.as_dict())
+        return
+    _show(explanation)
+    for path in files:
+        say(f"wrote {path}")
+
+
+def _show(explanation: Explanation) -> None:
+    say(f"{explanation.title}: {tables.summary(explanation.report)}")
+    show(tables.partition_table(explanation))
+    show(tables.refusal_table(explanation))
+    show(tables.fusion_table(explanation))
+    show(tables.time_table(explanation.times))

@@ -1,0 +1,59 @@
+"""All that the commands print goes through here, so that text from a model is shown and never obeyed."""
+
+from __future__ import annotations
+
+import json
+import logging
+from typing import Any
+
+import rich.table
+from rich.console import Console
+
+from delegate.tools.tables import Table, printable
+
+_UNBOUNDED = 10_000
+
+
+class WarningHandler(logging.Handler):
+    def __init__(self) -> None:
+        super().__init__(logging.WARNING)
+
+    def emit(self, record: logging.LogRecord) -> None:
+        complain("warning", record.getMessage())
+
+
+def say(text: str = "", stderr: bool = False) -> None:
+    console = _console(stderr)
+    console.print(_encodable(text, console), soft_wrap=True)
+
+
+def complain(kind: str, message: str) -> None:
+    say(f"{kind}: {' '.join(message.split())}", stderr=True)
+
+
+def show(table: Table) -> None:
+    if not table.rows:
+        return
+    console, drawn = _console(), rich.table.Table(box=None, header_style="dim")
+    for heading, side in zip(table.headings, table.alignment, strict=True):
+        drawn.add_column(heading, justify="right" if side == ">" else "left", overflow="fold", no_wrap=side == ">")
+    for row in table.rows:
+        drawn.add_row(*(_encodable(cell, console) for cell in row))
+    console.print()
+    console.print(_encodable(table.title, console), style="bold", soft_wrap=True)
+    console.print(drawn)
+
+
+def show_json(record: Any) -> None:
+    print(json.dumps(record))
+
+
+def _console(stderr: bool = False) -> Console:
+    console = Console(stderr=stderr, markup=False, highlight=False, emoji=False)
+    if not console.is_terminal:
+        console.width = _UNBOUNDED  # In a pipe, a row stays on one line.
+    return console
+
+
+def _encodable(text: object, console: Console) -> str:
+    return printable(text).encode(console.encoding, "backslashreplace").decode(console.encoding)

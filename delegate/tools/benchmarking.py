@@ -1,0 +1,166 @@
+"""How long a model takes, measured as TFLite's `benchmark_model` does, but from host array to host array."""
+
+from __future__ import annotations
+
+import logging
+import math
+import os
+import statistics
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from delegate.graph import Array
+from delegate.opencl.options import Options
+from delegate.opencl.plan import KernelTime
+from delegate.opencl.report import Report
+from delegate.tools.differences import Tolerance
+from delegate.tools.engines import Engine, Peer, has_litert
+from delegate.tools.samples import sample_feed
+from delegate.tools.subject import Subject
+from delegate.tools.timing import Timing, interleave, repeat
+
+_logger = logging.getLogger(__name__)
+_PROFILED_RUNS = 9
+
+
+@dataclass(frozen=True, kw_only=True)
+class Duration:
+    """How long to warm up and to measure, with `benchmark_model`'s names and defaults."""
+
+    num_runs: int = 50
+    min_secs: float = 1.0
+    max_secs: float = 150.0
+    warmup_runs: int = 1
+    warmup_min_secs: float = 0.5
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            if not (least := int(name == "num_runs")) <= value < math.inf:
+                raise ValueError(f"{name} must be finite and at least {least}, not {value}")
+
+
+@dataclass(frozen=True)
+class Benchmark:
+    """Times are in microseconds."""
+
+    model: str
+    report: Report | None
+    error: float | None
+    """The largest relative error of an output against NumPy, if that was checked."""
+    init: float
+    first: float
+    warmup: Timing
+    inference: Timing
+    kernels: list[KernelTime]
+    comparison: dict[str, float]
+    """The median of each engine, from runs that take turns."""
+
+    @property
+    def line(self) -> str:
+        """The line that scripts written for `benchmark_model` look for."""
+        return (
+            f"Inference timings in us: Init: {self.init:.0f}, First inference: {self.first:.0f}, "
+            f"Warmup (avg): {self.warmup.mean:.0f}, Inference (avg): {self.inference.mean:.0f}"
+        )
+
+    def as_dict(self) -> dict[str, Any]:
+        """The record as JSON types."""
+        kernels = [{"name": name, "ops": list(ops), "time": 1e6 * seconds} for name, ops, seconds in self.kernels]
+        return asdict(self) | {"kernels": kernels}
+
+
+def benchmark(
+    subject: Subject,
+    options: Options | None = None,
+    *,
+    feed: Mapping[str, Array] | None = None,
+    duration: Duration | None = None,
+    num_threads: int | None = None,
+    use_delegate: bool = True,
+    require_full_delegation: bool = False,
+    check: bool = False,
+    profile: bool = False,
+    compare: bool = False,
+) -> Benchmark:
+    """Time the model on `feed`, or on seeded noise. `compare` adds NumPy and, where it is installed, LiteRT.
+
+    With `check`, an answer that is not NumPy's raises RuntimeError.
+    """
+    options, feed, duration = options or Options(), feed or sample_feed(subject), duration or Duration()
+    start = time.perf_counter()
+    engine = Engine(subject, options if use_delegate else "numpy", num_threads)
+    call = engine.bind(feed)
+    init = time.perf_counter() - start
+    answer = call()
+    first = time.perf_counter() - start - init
+    error = _check(subject, options, feed, answer) if check else None
+    report = engine.report() if use_delegate else None
+    if require_full_delegation:
+        _require_full_delegation(report)
+    warmup = repeat(call, duration.warmup_runs, duration.warmup_min_secs, duration.max_secs)
+    inference = repeat(call, duration.num_runs, duration.min_secs, duration.max_secs)
+    kernels = profile_kernels(subject, engine) if profile else []
+    calls = {"delegate" if use_delegate else "numpy": call}
+    comparison = _compare(subject, feed, num_threads, calls, duration) if compare else {}
+    timings = Timing.of(warmup), Timing.of(inference)
+    return Benchmark(subject.name, report, error, 1e6 * init, 1e6 * first, *timings, kernels, comparison)
+
+
+def profile_kernels(subject: Subject, engine: Engine) -> list[KernelTime]:
+    """The median time of each kernel and NumPy node, for an engine of ours that has run."""
+    if subject.subgraph != 0:
+        raise ValueError(f"only the main subgraph can be profiled, and {subject.signature!r} runs another")
+    runs: list[list[KernelTime]] = [engine.interpreter.profile() for _ in range(_PROFILED_RUNS)]
+    return [
+        times[0]._replace(seconds=statistics.median(each.seconds for each in times))
+        for times in zip(*runs, strict=True)
+    ]
+
+
+def peer_call(subject: Subject, peer: Peer, feed: Mapping[str, Array], num_threads: int | None) -> Callable[[], object]:
+    """Unless told, LiteRT uses one thread where we use all, which would be no comparison."""
+    usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    call = Engine(subject, peer, num_threads or usable).bind(feed)
+    call()
+    return call
+
+
+def _compare(
+    subject: Subject,
+    feed: Mapping[str, Array],
+    num_threads: int | None,
+    own: Mapping[str, Callable[[], object]],
+    duration: Duration,
+) -> dict[str, float]:
+    calls = dict(own)
+    if "numpy" not in calls:
+        calls["numpy"] = peer_call(subject, "numpy", feed, num_threads)
+    if has_litert():
+        try:
+            calls["xnnpack"] = peer_call(subject, "xnnpack", feed, num_threads)
+        except (ValueError, RuntimeError) as error:
+            _logger.warning("LiteRT cannot run this model: %s", error)
+    rounds = min(duration.num_runs, 5)
+    return {name: 1e6 * seconds for name, seconds in interleave(calls, rounds, duration.min_secs / rounds).items()}
+
+
+def _check(subject: Subject, options: Options, feed: Mapping[str, Array], answer: Mapping[str, Array]) -> float:
+    tolerance, expected = Tolerance.of(subject.model, options.precision), Engine(subject, "numpy").bind(feed)()
+    differences = {name: tolerance.compare(answer[name], expected[name]) for name in expected}
+    for name, difference in differences.items():
+        if not difference.holds:
+            raise RuntimeError(
+                f"output {name!r} is not NumPy's ({difference.detail}); `delegate verify` finds the node"
+            )
+    return max((difference.error for difference in differences.values()), default=0.0)
+
+
+def _require_full_delegation(report: Report | None) -> None:
+    if report is None:
+        raise ValueError("full delegation is required, but the delegate is switched off")
+    if report.refused:
+        first = report.refused[0]
+        count = f"{len(report.refused)} of {report.nodes} nodes are not delegated"
+        raise RuntimeError(f"{count}; the first is node {first.node} ({first.op}): {first.reason}")

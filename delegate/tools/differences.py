@@ -1,0 +1,77 @@
+"""How far apart two answers are, and how far they may be."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from delegate.graph import Array, Graph, Model, Node
+from delegate.ops.encoding import Quantize
+
+_FLOAT32 = 1e-3
+_FLOAT16 = 1e-2
+_ROUNDED = 3e-2
+"""Where computed floats are rounded to integers, a last bit can change a whole step."""
+
+
+@dataclass(frozen=True)
+class Difference:
+    error: float
+    """The norm of the difference over the norm of the expected values."""
+    allowed: float
+    detail: str
+
+    @property
+    def holds(self) -> bool:
+        return self.error <= self.allowed
+
+
+@dataclass(frozen=True)
+class Tolerance:
+    floats: float
+    integers: float = 0.0
+
+    @classmethod
+    def of(cls, model: Model, precision: str = "float32") -> Tolerance:
+        """Integers are exact, unless the model makes them from floats that it has computed."""
+        if any(_rounds_floats(graph, node) for graph in model.subgraphs for node in graph.nodes):
+            return cls(_ROUNDED, _ROUNDED)
+        return cls(_FLOAT16 if precision == "float16" else _FLOAT32)
+
+    def compare(self, got: Array, expected: Array) -> Difference:
+        got, expected = np.asarray(got), np.asarray(expected)
+        allowed = self.floats if expected.dtype.kind in "fc" else self.integers
+        if expected.dtype.kind in "OS":
+            same = got.tolist() == expected.tolist()
+            return Difference(0.0 if same else math.inf, 0.0, "identical" if same else "the strings differ")
+        if (got.shape, got.dtype) != (expected.shape, expected.dtype):
+            detail = f"{got.dtype} {list(got.shape)} instead of {expected.dtype} {list(expected.shape)}"
+            return Difference(math.inf, allowed, detail)
+        differs = (got != expected) & ~(np.isnan(got) & np.isnan(expected))
+        if not differs.any():
+            return Difference(0.0, allowed, "identical")
+        error, worst = _distance(got, expected, differs)
+        place = [int(index) for index in np.unravel_index(worst, got.shape)]
+        return Difference(error, allowed, f"worst at {place}: {got.flat[worst]!s} instead of {expected.flat[worst]!s}")
+
+
+def _distance(got: Array, expected: Array, differs: Array) -> tuple[float, int]:
+    """The relative error, which is infinite for a NaN or an infinity on one side only, and the worst flat index."""
+    wide = np.result_type(expected.dtype, np.float64)
+    with np.errstate(all="ignore"):
+        gaps = np.abs(got.astype(wide) - expected.astype(wide))
+        # Distinct 64-bit integers can be one float.
+        gaps = np.where(differs, np.maximum(gaps, expected.dtype.kind not in "fc"), 0)
+        gaps = np.where(np.isnan(gaps), np.inf, gaps)
+        error = np.linalg.norm(gaps.ravel()) / np.linalg.norm(expected[np.isfinite(expected)].astype(wide))
+    return float(error), int(gaps.argmax())
+
+
+def _rounds_floats(graph: Graph, node: Node) -> bool:
+    """Whether it is a QUANTIZE inside the model, or has dynamic-range weights, for which it quantizes its input."""
+    computed = [x for x in node.operands if not x.is_constant and x.type.dtype.kind == "f"]
+    if isinstance(node.op, Quantize):
+        return any(x not in graph.inputs for x in computed)
+    return bool(computed) and any(x.is_constant and x.quantization and x.type.dtype.kind != "f" for x in node.operands)

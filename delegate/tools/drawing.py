@@ -1,0 +1,113 @@
+"""A subgraph as an SVG picture, coloured by partition."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from xml.etree.ElementTree import Element
+
+from delegate.graph import Node, Tensor
+from delegate.tools.explaining import Explanation, Part
+from delegate.tools.layout import Layout, lay_out
+from delegate.tools.markup import tag
+
+_WIDTH, _HEIGHT = 156, 32
+_COLUMN, _ROW = _WIDTH + 14, _HEIGHT + 18
+_LONGEST_TITLE, _LONGEST_CAPTION = 20, 27
+_SHADES = 3
+
+
+@dataclass(frozen=True)
+class _Box:
+    title: str
+    caption: str
+    details: Sequence[str]
+    colour: str
+    reads: Sequence[Tensor] = ()
+    writes: Sequence[Tensor] = ()
+    anchor: str = ""
+
+
+def colour(part: Part) -> str:
+    """The style classes of a partition. Those of one kind alternate with the other's, so neighbours differ."""
+    return f"{'device' if part.partition.delegated else 'numpy'} shade{part.number // 2 % _SHADES}"
+
+
+def anchor(subgraph: int, node: int) -> str:
+    return f"node-{subgraph}-{node}"
+
+
+def draw(explanation: Explanation, subgraph: int) -> Element:
+    """Nodes that only prepare constants are left out. They can be half of a float16 model."""
+    boxes = list(_boxes(explanation, subgraph))
+    writers: dict[Tensor, int] = {}
+    sources: dict[int, list[int]] = {}
+    for number, box in enumerate(boxes):
+        sources[number] = list(dict.fromkeys(writers[tensor] for tensor in box.reads if tensor in writers))
+        writers.update(dict.fromkeys(box.writes, number))
+    layout = lay_out(sources, _COLUMN)
+    edges = tag("path", class_="edges", d=" ".join(_edges(sources, layout)))
+    shapes = (_shape(box, layout.centres[x, layout.rows[x]], layout.rows[x]) for x, box in enumerate(boxes))
+    width, height = round(layout.width), _ROW * (max(layout.rows.values(), default=0) + 1)
+    return tag("svg", edges, *shapes, width=width, height=height, viewBox=f"0 -8 {width} {height}")
+
+
+def _boxes(explanation: Explanation, subgraph: int) -> Iterator[_Box]:
+    graph = explanation.graphs[subgraph]
+    parts = {x: part for part in explanation.parts if part.partition.subgraph == subgraph for x in part.partition.nodes}
+    reasons = {x.node: f"not delegated: {x.reason}" for x in explanation.report.refused if x.subgraph == subgraph}
+    for tensor in graph.inputs:
+        yield _Box(tensor.name or "input", _form(tensor), [_line("input", tensor)], "port", writes=[tensor])
+    for index, node in enumerate(graph.nodes):
+        if not node.is_folded:
+            caption = "  ".join([f"#{index}", *map(_form, node.outputs[:1])])
+            details = [f"node {index}: {node.op.name}", reasons.get(index, "delegated"), *_operand_lines(node)]
+            details.insert(1, f"partition {parts[index].number}")
+            place = anchor(subgraph, index)
+            yield _Box(node.op.name, caption, details, colour(parts[index]), node.operands, node.outputs, place)
+    for tensor in graph.outputs:
+        yield _Box(tensor.name or "output", _form(tensor), [_line("output", tensor)], "port", reads=[tensor])
+
+
+def _operand_lines(node: Node) -> list[str]:
+    inputs = [_line("constant" if tensor.is_constant else "input", tensor) for tensor in node.operands]
+    return inputs + [_line("output", tensor) for tensor in node.outputs]
+
+
+def _line(role: str, tensor: Tensor) -> str:
+    return f"{role}: {tensor.type.name.lower()} {list(tensor.shape)} {tensor.name}"
+
+
+def _form(tensor: Tensor) -> str:
+    return "\N{MULTIPLICATION SIGN}".join(map(str, tensor.shape)) or "scalar"
+
+
+def _edges(sources: dict[int, list[int]], layout: Layout) -> Iterator[str]:
+    """Edges from one vertex share their way down, and each branches off in the row above its end."""
+    rows, centres = layout.rows, layout.centres
+    passing = [(vertex, row) for vertex, row in centres if row != rows[vertex]]
+    ends = ((source, vertex, rows[vertex]) for vertex in sources for source in sources[vertex])
+    for source, vertex, row in itertools.chain(((vertex, vertex, row) for vertex, row in passing), ends):
+        start, end, top = centres[source, row - 1], centres[vertex, row], row * _ROW
+        bottom, middle = top - _ROW + _HEIGHT, top - (_ROW - _HEIGHT) // 2
+        yield f"M{start:.0f} {bottom}C{start:.0f} {middle} {end:.0f} {middle} {end:.0f} {top}"
+        if source == vertex:
+            yield f"v{_HEIGHT}"
+
+
+def _shape(box: _Box, centre: float, row: int) -> Element:
+    return tag(
+        "g",
+        tag("title", *box.details),
+        tag("rect", x=-_WIDTH // 2, width=_WIDTH, height=_HEIGHT, rx=_HEIGHT // 2 if box.colour == "port" else 4),
+        tag("text", _shorten(box.title, _LONGEST_TITLE), y=14),
+        tag("text", _shorten(box.caption, _LONGEST_CAPTION), y=26, class_="caption"),
+        class_=box.colour,
+        transform=f"translate({centre:.0f} {row * _ROW})",
+        **({"id": box.anchor} if box.anchor else {}),
+    )
+
+
+def _shorten(text: str, length: int) -> str:
+    return text if len(text) <= length else text[: length - 1] + "\N{HORIZONTAL ELLIPSIS}"

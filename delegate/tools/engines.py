@@ -1,0 +1,73 @@
+"""Our interpreter and LiteRT's behind one face: a call from named arrays to named arrays."""
+
+from __future__ import annotations
+
+import importlib
+import importlib.util
+from collections.abc import Callable, Mapping
+from typing import Any, Literal, TypeAlias
+
+from delegate.api import OpenCLDelegate
+from delegate.graph import Array
+from delegate.opencl.options import Options
+from delegate.opencl.report import Report
+from delegate.runtime import Interpreter, OpResolverType
+from delegate.tools.subject import Subject
+
+Arrays: TypeAlias = dict[str, Array]
+Peer: TypeAlias = Literal["numpy", "litert", "xnnpack"]
+"""Our interpreter with no delegate, LiteRT's reference kernels, and LiteRT as it comes."""
+
+
+def has_litert() -> bool:
+    return importlib.util.find_spec("ai_edge_litert") is not None
+
+
+class Engine:
+    """An interpreter for the subject: ours with a delegate that has these options, or a peer.
+
+    Further keywords go to the interpreter.
+    """
+
+    def __init__(self, subject: Subject, kind: Options | Peer, num_threads: int | None = None, **keywords: Any) -> None:
+        self._subject = subject
+        self.interpreter = _interpreter(kind, num_threads=num_threads, **subject.source, **keywords)
+
+    def bind(self, feed: Mapping[str, Array]) -> Callable[[], Arrays]:
+        """Allocate for the feed's shapes. Each call copies the feed in, invokes, and copies the outputs out."""
+        subject, interpreter = self._subject, self.interpreter
+        if subject.signature is not None:
+            runner = interpreter.get_signature_runner(subject.signature)
+            return lambda: dict(runner(**feed))
+        indices = subject.model.subgraphs[0].tensor_indices()
+        inputs = [(indices[tensor], feed[name]) for name, tensor in subject.inputs.items()]
+        outputs = {name: indices[tensor] for name, tensor in subject.outputs.items()}
+        for detail, (index, array) in zip(interpreter.get_input_details(), inputs, strict=True):
+            if tuple(detail["shape"]) != array.shape:
+                interpreter.resize_tensor_input(index, array.shape)
+        interpreter.allocate_tensors()
+
+        def call() -> Arrays:
+            for index, array in inputs:
+                interpreter.set_tensor(index, array)
+            interpreter.invoke()
+            return {name: interpreter.get_tensor(index) for name, index in outputs.items()}
+
+        return call
+
+    def report(self) -> Report:
+        """For an engine with a delegate."""
+        report: Report = self.interpreter.report()
+        return report
+
+
+def _interpreter(kind: Options | Peer, **keywords: Any) -> Any:
+    if isinstance(kind, Options):
+        return Interpreter(experimental_delegates=[OpenCLDelegate(**vars(kind))], **keywords)
+    if kind == "numpy":
+        return Interpreter(experimental_op_resolver_type=OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES, **keywords)
+    if not has_litert():
+        raise RuntimeError("LiteRT is not installed: pip install ai-edge-litert")
+    litert = importlib.import_module("ai_edge_litert.interpreter")
+    resolver = litert.OpResolverType["BUILTIN_REF" if kind == "litert" else "AUTO"]
+    return litert.Interpreter(experimental_op_resolver_type=resolver, **keywords)

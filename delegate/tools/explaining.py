@@ -1,0 +1,118 @@
+"""What runs where, and why."""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from delegate.errors import PreparationError
+from delegate.graph import Graph, Tensor
+from delegate.opencl.compiler import compile_graph
+from delegate.opencl.device import Program, find_device
+from delegate.opencl.options import Options
+from delegate.opencl.plan import KernelTime, Plan
+from delegate.opencl.report import PartitionReport, Refusal, Report
+from delegate.opencl.runner import Runner
+from delegate.passes import fold_constants, infer_shapes, optimize
+from delegate.tools.benchmarking import profile_kernels
+from delegate.tools.engines import Engine
+from delegate.tools.samples import sample_feed
+from delegate.tools.subject import Subject
+
+_logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Part:
+    """A partition, with what crosses its boundary and what it was compiled to."""
+
+    number: int
+    partition: PartitionReport
+    bytes_in: int
+    bytes_out: int
+    plan: Plan | None
+    """None if it runs on NumPy or needs no kernel."""
+
+
+@dataclass(frozen=True)
+class Explanation:
+    title: str
+    report: Report
+    graphs: dict[int, Graph]
+    """The subgraphs that the report covers, with constants folded and the shapes of a run."""
+    parts: list[Part]
+    times: list[KernelTime]
+    """Empty unless a profile was asked for."""
+
+    @property
+    def refusals(self) -> dict[str, list[Refusal]]:
+        """By reason, the commonest first."""
+        grouped = defaultdict(list)
+        for refusal in self.report.refused:
+            grouped[refusal.reason].append(refusal)
+        return dict(sorted(grouped.items(), key=lambda pair: -len(pair[1])))
+
+    @property
+    def sources(self) -> dict[str, str]:
+        """The OpenCL source of each compiled partition, by a name for its file."""
+        return {f"partition_{part.number}.cl": part.plan.source for part in self.parts if part.plan}
+
+
+def explain(
+    subject: Subject, options: Options | None = None, *, num_threads: int | None = None, profile: bool = False
+) -> Explanation:
+    """Compile the model and run it once on seeded noise, since some shapes are known only then."""
+    options = options or Options()
+    engine = Engine(subject, options, num_threads)
+    call = engine.bind(sample_feed(subject))
+    try:
+        call()
+    except RuntimeError as error:
+        if profile or subject.signature is not None:
+            raise
+        _logger.warning("The model fails on seeded noise, so shapes that depend on values are not known: %s", error)
+    report = engine.report()
+    graphs = {index: _as_run(subject, engine, index) for index in sorted({x.subgraph for x in report.partitions})}
+    parts = []
+    for number, partition in enumerate(report.partitions):
+        graph, sides = graphs[partition.subgraph], (partition.inputs, partition.outputs)
+        bytes_in, bytes_out = (_bytes(graph.tensors[index] for index in side) for side in sides)
+        plan = _plan(graph, partition, options, num_threads) if partition.delegated else None
+        parts.append(Part(number, partition, bytes_in, bytes_out, plan))
+    return Explanation(subject.title, report, graphs, parts, profile_kernels(subject, engine) if profile else [])
+
+
+def _as_run(subject: Subject, engine: Engine, subgraph: int) -> Graph:
+    graph = subject.model.subgraphs[subgraph].copy()
+    if subgraph == subject.subgraph:
+        infer_shapes(graph, subject.model.subgraphs)
+    else:
+        fold_constants(graph)
+    for tensor, details in zip(graph.tensors, engine.interpreter.get_tensor_details(subgraph), strict=True):
+        tensor.shape = tuple(details["shape"].tolist())
+    return graph
+
+
+def _plan(graph: Graph, partition: PartitionReport, options: Options, num_threads: int | None) -> Plan | None:
+    """Made anew, since an interpreter drops a plan and its packed weights once the device has them."""
+    device, plans = find_device(options.device), []
+
+    def build(shaped: Graph) -> tuple[Program, int]:
+        optimize(shaped)
+        plans.append(plan := compile_graph(shaped, device.target(options.schedules, num_threads)))
+        return device.load(plan), plan.launches
+
+    nodes, outputs = [graph.nodes[x] for x in partition.nodes], [graph.tensors[x] for x in partition.outputs]
+    runner = Runner(nodes, outputs, build, lambda outcome: None)
+    # A branch that never ran still has its stored shapes, which may be wrong.
+    with contextlib.suppress(PreparationError):
+        runner.prepare(tensor.shape for tensor in runner.inputs)
+    return plans[0] if plans else None
+
+
+def _bytes(tensors: Iterable[Tensor]) -> int:
+    """Constants do not cross at run time."""
+    return sum(tensor.size * tensor.type.dtype.itemsize for tensor in tensors if not tensor.is_constant)

@@ -1,0 +1,100 @@
+"""From the files that a user names to a model's inputs."""
+
+from __future__ import annotations
+
+import zipfile
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from delegate.flatbuffer.metadata import InputDescription, read_description
+from delegate.graph import Array, Tensor
+from delegate.tools.encoding import fit, is_quantized
+from delegate.tools.engines import Arrays
+from delegate.tools.pictures import read_picture
+from delegate.tools.subject import Subject
+
+
+@dataclass(frozen=True)
+class Feed:
+    arrays: Arrays = field(default_factory=dict)
+    origins: dict[str, str] = field(default_factory=dict)
+    """For each input, where its values came from and what was done to them."""
+
+
+def read_feed(subject: Subject, files: Sequence[str], mean: Sequence[float] = (), std: Sequence[float] = ()) -> Feed:
+    """Each file is a .npy file, a .npz file or a picture, and may be written `NAME=PATH`.
+
+    The arrays of a .npz file go to the inputs of their names. What has no name fills the other inputs in order.
+    `mean` and `std` are for pictures.
+    """
+    given = InputDescription(tuple(mean) or None, tuple(std) or None)
+    sources = _assign(subject, [entry for file in files for entry in _entries(subject, file)])
+    if (mean or std) and all(array is not None for _, array in sources.values()):
+        raise ValueError("a mean and a deviation apply to pictures, and no input is one")
+    feed = Feed()
+    for name, (path, array) in sources.items():
+        tensor = subject.inputs[name]
+        if array is None:
+            picture = read_picture(path, tensor, given, _stated(subject, tensor))
+            feed.arrays[name], feed.origins[name] = picture.values, f"{path.name}, {picture.treatment}"
+        else:
+            remark = ", quantized" if array.dtype.kind == "f" and is_quantized(tensor) else ""
+            feed.arrays[name], feed.origins[name] = fit(array, tensor, name), path.name + remark
+    return feed
+
+
+@dataclass(frozen=True)
+class _Entry:
+    name: str | None
+    path: Path
+    array: Array | None
+    """None for a picture, which is read once its input is known."""
+
+
+def _entries(subject: Subject, file: str) -> list[_Entry]:
+    name = next((name for name in subject.inputs if file.startswith(f"{name}=")), None)
+    path = Path(file if name is None else file[len(name) + 1 :])
+    if not path.exists():
+        if name is None and "=" in file:
+            subject.input(file.partition("=")[0])
+        raise ValueError(f"{path} does not exist")
+    if path.suffix.lower() not in (".npy", ".npz"):
+        return [_Entry(name, path, None)]
+    arrays = _load_arrays(path)
+    if name is not None and len(arrays) != 1:
+        raise ValueError(f"{path} holds {len(arrays)} arrays, but is given for the one input {name!r}")
+    if name is not None or list(arrays) == [f"arr_{position}" for position in range(len(arrays))]:
+        return [_Entry(name, path, array) for array in arrays.values()]
+    return [_Entry(key, path, array) for key, array in arrays.items()]
+
+
+def _load_arrays(path: Path) -> Arrays:
+    """Arrays without a name get the ones that `np.savez` gives them."""
+    try:
+        with path.open("rb") as file:
+            loaded = np.load(file, allow_pickle=False)
+            return {"arr_0": loaded} if isinstance(loaded, np.ndarray) else {k: np.asarray(loaded[k]) for k in loaded}
+    except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+        raise ValueError(f"{path} is damaged, holds Python objects, or was not written by NumPy") from error
+
+
+def _assign(subject: Subject, entries: Sequence[_Entry]) -> dict[str, tuple[Path, Array | None]]:
+    named = [entry.name for entry in entries if entry.name is not None]
+    for name in named:
+        subject.input(name)
+        if named.count(name) > 1:
+            raise ValueError(f"input {name!r} is given twice")
+    if len(entries) != len(subject.inputs):
+        wanted = ", ".join(f"{name!r} {list(tensor.shape)}" for name, tensor in subject.inputs.items())
+        raise ValueError(f"got {len(entries)} inputs, but {subject.name} takes {len(subject.inputs)}: {wanted}")
+    others = (name for name in subject.inputs if name not in named)
+    return {next(others) if entry.name is None else entry.name: (entry.path, entry.array) for entry in entries}
+
+
+def _stated(subject: Subject, tensor: Tensor) -> InputDescription:
+    described = zip(subject.model.subgraphs[0].inputs, read_description(subject.model).inputs, strict=True)
+    return dict(described).get(tensor, InputDescription())

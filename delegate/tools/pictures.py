@@ -1,0 +1,99 @@
+"""From a picture file to a model's input."""
+
+from __future__ import annotations
+
+import warnings
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageOps, UnidentifiedImageError
+
+from delegate.flatbuffer.metadata import InputDescription
+from delegate.graph import Array, Tensor
+from delegate.tools.encoding import is_quantized, quantize
+
+_MODES = {1: "L", 3: "RGB"}
+_HALF_RANGE = (127.5,)
+
+
+@dataclass(frozen=True)
+class Picture:
+    values: Array
+    treatment: str
+    """What was done to the pixels, in words."""
+
+
+def read_picture(path: Path, tensor: Tensor, given: InputDescription, stated: InputDescription) -> Picture:
+    """A mean or deviation that the user has `given` overrides what the model's metadata has `stated`."""
+    axes = _axes(tensor)
+    sizes = dict(zip(axes, tensor.shape_signature or tensor.shape, strict=True))
+    mode = _MODES[sizes.get("C", 1)]
+    original = _open(path).convert(mode)
+    width, height = (sizes[axis] if sizes[axis] > 0 else own for axis, own in zip("WH", original.size, strict=True))
+    pixels = np.atleast_3d(np.asarray(original.resize((width, height), Image.Resampling.BICUBIC), np.float32))
+    values, scaling = _scale(pixels, tensor, given, stated)
+    values = values.transpose(2, 0, 1) if axes.endswith("CHW") else values
+    own_sizes = {"H": height, "W": width}
+    shape = [own_sizes.get(axis, size) for axis, size in zip(axes, tensor.shape, strict=True)]
+    values = np.broadcast_to(values if "C" in axes else values[..., 0], shape).copy()
+    colours = "grey" if mode == "L" else mode
+    return Picture(values, f"{original.width}x{original.height} to {width}x{height} {colours}, {scaling}")
+
+
+def _axes(tensor: Tensor) -> str:
+    for axes in ("NHWC", "NCHW", "HWC", "NHW"):
+        sizes = dict(zip(axes, tensor.shape_signature or tensor.shape, strict=False))
+        has_pixels = len(axes) == tensor.rank and {sizes["H"], sizes["W"]}.isdisjoint((0, 1))
+        if has_pixels and sizes.get("C", 1) in _MODES and tensor.type.dtype.kind in "fiu":
+            return axes
+    found = f"{tensor.type.name.lower()} {list(tensor.shape)}"
+    raise ValueError(f"input {tensor.name!r} is {found}, which is no grey or RGB picture; give it a .npy file")
+
+
+def _open(path: Path) -> Image.Image:
+    """Upright and opaque, with 8 bits to a channel."""
+    try:
+        with path.open("rb") as file, warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
+            picture = ImageOps.exif_transpose(Image.open(file))
+    except UnidentifiedImageError as error:
+        raise ValueError(f"{path} is neither a picture nor named .npy or .npz") from error
+    except (OSError, SyntaxError, Image.DecompressionBombError) as error:
+        raise ValueError(f"could not read {path}: {getattr(error, 'strerror', None) or error}") from error
+    if picture.mode.startswith("I"):  # Pillow would clip 16-bit grey instead of scaling it.
+        picture = Image.fromarray(np.rint(np.asarray(picture).clip(0, 65535) / 257).astype(np.uint8))
+    if picture.has_transparency_data:
+        picture = Image.alpha_composite(Image.new("RGBA", picture.size, "white"), picture.convert("RGBA"))
+    return picture
+
+
+def _scale(pixels: Array, tensor: Tensor, given: InputDescription, stated: InputDescription) -> tuple[Array, str]:
+    dtype = tensor.type.dtype
+    if dtype.kind != "f" and not is_quantized(tensor):
+        stated = InputDescription()  # Without a scale, the model takes bytes and normalizes them itself.
+    if dtype.kind != "f" and given == stated == InputDescription():
+        return _as_integers(pixels, tensor)
+    mean, mean_text = _choose("mean", given.mean, stated.mean, pixels.shape[2])
+    std, std_text = _choose("std", given.std, stated.std, pixels.shape[2])
+    if not std.all():
+        raise ValueError(f"{std_text} must not be zero")
+    real, text = (pixels - mean) / std, f"{mean_text}, {std_text}"
+    return (real.astype(dtype), text) if dtype.kind == "f" else (quantize(real, tensor), f"{text}, quantized")
+
+
+def _as_integers(pixels: Array, tensor: Tensor) -> tuple[Array, str]:
+    """A quantized input was calibrated on pictures, so black and white are the ends of its type's range."""
+    limits = np.iinfo(tensor.type.dtype)
+    low, high = (limits.min, limits.max) if is_quantized(tensor) or limits.max < 255 else (0, 255)
+    spread = np.rint(low + pixels.astype(np.float64) * ((high - low) / 255))
+    return spread.astype(tensor.type.dtype), f"pixels as {tensor.type.dtype} from {low} to {high}"
+
+
+def _choose(
+    name: str, given: tuple[float, ...] | None, stated: tuple[float, ...] | None, channels: int
+) -> tuple[Array, str]:
+    values, origin = (given, "given") if given else (stated, "metadata") if stated else (_HALF_RANGE, "default")
+    text = f"{name} {','.join(f'{value:g}' for value in values)} ({origin})"
+    if len(values) not in (1, channels) or not np.isfinite(values).all():
+        raise ValueError(f"{text} must be one finite number, or one for each of the input's {channels} channels")
+    return np.array(values, np.float32), text

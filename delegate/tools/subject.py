@@ -1,0 +1,82 @@
+"""The model that a tool works on, and the names of its inputs and outputs."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from delegate import zoo
+from delegate.flatbuffer import read_model, write_model
+from delegate.graph import Model, Tensor
+
+
+@dataclass(frozen=True)
+class Subject:
+    """A model and its entry point: a signature, or else the main subgraph. Make one with `load`."""
+
+    name: str
+    model: Model = field(repr=False)
+    source: dict[str, Any] = field(repr=False)
+    """The keyword that gives the model to any `Interpreter`."""
+    signature: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.signature is not None and self.signature not in self.model.signatures:
+            known = list(self.model.signatures)
+            raise ValueError(f"{self.name} has no signature {self.signature!r}; its signatures are {known}")
+
+    @property
+    def is_built_in(self) -> bool:
+        return "model_content" in self.source
+
+    @property
+    def title(self) -> str:
+        return f"{self.name} ({zoo.NOTICE})" if self.is_built_in else self.name
+
+    @property
+    def subgraph(self) -> int:
+        return 0 if self.signature is None else self.model.signatures[self.signature].subgraph
+
+    @property
+    def inputs(self) -> dict[str, Tensor]:
+        if self.signature is None:
+            return _by_name(self.model.subgraphs[0].inputs, "input")
+        return self.model.signatures[self.signature].inputs
+
+    @property
+    def outputs(self) -> dict[str, Tensor]:
+        if self.signature is None:
+            return _by_name(self.model.subgraphs[0].outputs, "output")
+        return self.model.signatures[self.signature].outputs
+
+    def input(self, name: str) -> Tensor:
+        if name not in self.inputs:
+            raise ValueError(f"{self.name} has no input {name!r}; its inputs are {list(self.inputs)}")
+        return self.inputs[name]
+
+
+def load(model: str | os.PathLike[str], signature: str | None = None, batch: int | None = None) -> Subject:
+    """`model` is the name of a built-in model, or else a path. `batch` is for built-in ones."""
+    if isinstance(model, str) and model in zoo.NAMES:
+        content = write_model(zoo.build(model, 1 if batch is None else batch))
+        return Subject(model, read_model(content), {"model_content": content}, signature)
+    path = Path(model)
+    if not path.exists():
+        raise ValueError(f"{os.fspath(model)!r} is neither a file nor a built-in model ({', '.join(zoo.NAMES)})")
+    if batch is not None:
+        raise ValueError("a batch size is for built-in models; give a file's inputs the shapes that you want")
+    return Subject(path.name, read_model(path), {"model_path": str(path)}, signature)
+
+
+def _by_name(tensors: Iterable[Tensor], role: str) -> dict[str, Tensor]:
+    """A file may leave names out, or repeat them."""
+    named: dict[str, Tensor] = {}
+    for position, tensor in enumerate(tensors):
+        name = tensor.name or f"{role}_{position}"
+        while name in named:
+            name += f"_{position}"
+        named[name] = tensor
+    return named

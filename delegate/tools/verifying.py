@@ -1,0 +1,136 @@
+"""Whether the delegate gives the right answer for a model and, if not, where it first goes wrong."""
+
+from __future__ import annotations
+
+import bisect
+import dataclasses
+import logging
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+from delegate.graph import Array, TensorType
+from delegate.opencl.options import Options
+from delegate.opencl.report import Report
+from delegate.tools.differences import Difference, Tolerance
+from delegate.tools.engines import Arrays, Engine, has_litert
+from delegate.tools.samples import sample_feed
+from delegate.tools.subject import Subject
+
+Reference: TypeAlias = Literal["numpy", "litert"]
+
+_logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Divergence:
+    subgraph: int
+    node: int
+    op: str
+    tensor: str
+    difference: Difference
+    only_when_fused: bool = False
+    """Every node agrees when all tensors are kept. `tensor` is then the output that delegating this node spoils."""
+
+
+@dataclass(frozen=True)
+class Verdict:
+    reference: Reference
+    report: Report
+    outputs: dict[str, Difference]
+    """The worst of all runs."""
+    divergence: Divergence | None
+
+    @property
+    def holds(self) -> bool:
+        return all(difference.holds for difference in self.outputs.values())
+
+
+def verify(
+    subject: Subject,
+    options: Options | None = None,
+    *,
+    feeds: Sequence[Mapping[str, Array]] = (),
+    against: Reference | None = None,
+    tolerance: float | None = None,
+    num_threads: int | None = None,
+) -> Verdict:
+    """Run the feeds, or three of seeded noise, one after another on the delegate and on a reference.
+
+    By default all that can be is delegated, and the reference is LiteRT's reference kernels where they are installed
+    and can run the model, or else NumPy. `tolerance` replaces the relative error allowed of every output.
+    """
+    options = options or Options(selection="all")
+    if tolerance is not None and not tolerance >= 0:
+        raise ValueError(f"the tolerance must not be negative, but is {tolerance}")
+    limits = Tolerance.of(subject.model, options.precision) if tolerance is None else Tolerance(tolerance, tolerance)
+    trial = _Trial(subject, feeds or [sample_feed(subject, seed) for seed in range(3)], limits, num_threads)
+    # Ours goes first: it checks the model, which LiteRT takes on trust.
+    engine = Engine(subject, options, num_threads)
+    answers = trial.answers(engine)
+    reference, expected = trial.reference_answers(against)
+    verdict = Verdict(reference, engine.report(), trial.worst(answers, expected), None)
+    if verdict.holds:
+        return verdict
+    divergence = trial.first_wrong_tensor(options, reference) or trial.first_harmful_node(options, expected)
+    return dataclasses.replace(verdict, divergence=divergence)
+
+
+@dataclass(frozen=True)
+class _Trial:
+    subject: Subject
+    feeds: Sequence[Mapping[str, Array]]
+    tolerance: Tolerance
+    num_threads: int | None
+
+    def answers(self, engine: Engine) -> list[Arrays]:
+        return [engine.bind(feed)() for feed in self.feeds]
+
+    def reference_answers(self, against: Reference | None) -> tuple[Reference, list[Arrays]]:
+        if against is not None:
+            return against, self.answers(Engine(self.subject, against))
+        if has_litert():
+            try:
+                return self.reference_answers("litert")
+            except (ValueError, RuntimeError) as error:
+                _logger.warning("Comparing with NumPy, since LiteRT's reference kernels fail: %s", error)
+        return self.reference_answers("numpy")
+
+    def worst(self, answers: list[Arrays], expected: list[Arrays]) -> dict[str, Difference]:
+        pairs = list(zip(answers, expected, strict=True))
+        return {
+            name: max((self.tolerance.compare(got[name], want[name]) for got, want in pairs), key=lambda x: x.error)
+            for name in self.subject.outputs
+        }
+
+    def first_wrong_tensor(self, options: Options, reference: Reference) -> Divergence | None:
+        subgraph = self.subject.subgraph
+        graph = self.subject.model.subgraphs[subgraph]
+        indices = graph.tensor_indices()
+        kinds: list[Options | Reference] = [options, reference]
+        engines = [Engine(self.subject, x, self.num_threads, experimental_preserve_all_tensors=True) for x in kinds]
+        for feed in self.feeds:
+            for engine in engines:
+                engine.bind(feed)()
+            for position, node in enumerate(graph.nodes):
+                for tensor in node.outputs:
+                    if tensor.size and (tensor.type.is_native or tensor.type is TensorType.STRING):
+                        got, want = (engine.interpreter.get_tensor(indices[tensor], subgraph) for engine in engines)
+                        if not (difference := self.tolerance.compare(got, want)).holds:
+                            return Divergence(subgraph, position, node.op.name, tensor.name, difference)
+        return None
+
+    def first_harmful_node(self, options: Options, expected: list[Arrays]) -> Divergence | None:
+        """Keeping every tensor undoes fusion, and can hide a fault. So bisect on how many nodes are delegated."""
+        nodes = self.subject.model.subgraphs[self.subject.subgraph].nodes
+        faults: dict[int, list[tuple[str, Difference]]] = {}
+
+        def is_wrong(last: int) -> bool:
+            engine = Engine(self.subject, dataclasses.replace(options, last_delegate_node_index=last), self.num_threads)
+            faults[last] = [pair for pair in self.worst(self.answers(engine), expected).items() if not pair[1].holds]
+            return bool(faults[last])
+
+        first = bisect.bisect_left(range(len(nodes)), True, key=is_wrong)
+        if first == len(nodes):
+            return None
+        return Divergence(self.subject.subgraph, first, nodes[first].op.name, *faults[first][0], only_when_fused=True)
