@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 import itertools
+import sys
 from dataclasses import dataclass
 from types import EllipsisType
 from typing import Any
 
 from delegate.graph import Array, Shape, Tensor
-from delegate.ops.base import NATIVE, KnownOp, integers, normalize_axis, placeholder, require
+from delegate.ops.base import integers, normalize_axis, placeholder, require
+from delegate.ops.moving import Moving, along, read_integer
+
+_MOST_PARTS = 2**16
+"""Far more outputs than a real node has. Without a limit, a bad option would have us list billions of them."""
 
 
-class Rearranging(KnownOp):
+class Rearranging(Moving):
     """`evaluate` may use only `shape`, `reshape`, `transpose` and basic indexing, which device views also have."""
-
-    types = NATIVE
 
     def shape(self, *inputs: Any) -> Shape | list[Shape]:
         result = self.evaluate(*(placeholder(x.shape) if isinstance(x, Tensor) else x for x in inputs))
@@ -33,8 +36,9 @@ class Reshape(Rearranging):
             sizes = tuple(integers(shape))
         else:  # Old converters wrote the shape of a scalar as [0].
             sizes = () if self.new_shape == (0,) else self.new_shape
-        require(all(size >= -1 for size in sizes), f"{list(sizes)} is not a shape")
-        return x.reshape(placeholder(x.shape).reshape(sizes).shape)
+        if min(sizes, default=0) < -1:
+            raise ValueError(f"{list(sizes)} is not a shape")
+        return x.reshape(sizes)
 
 
 @dataclass(frozen=True)
@@ -53,7 +57,7 @@ class ExpandDims(Rearranging):
     static_inputs = (1,)
 
     def evaluate(self, x: Array, axis: Array) -> Array:
-        position = normalize_axis(axis.item(), len(x.shape) + 1)
+        position = normalize_axis(read_integer(axis, "axis"), len(x.shape) + 1)
         return x.reshape((*x.shape[:position], 1, *x.shape[position:]))
 
 
@@ -92,6 +96,7 @@ class StridedSlice(Rearranging):
     offset: bool = False
 
     def evaluate(self, x: Array, begin: Array, end: Array, strides: Array) -> Array:
+        require(begin.size == end.size == strides.size, "begin, end and strides must have one length")
         bounds = zip(integers(begin), integers(end), integers(strides), strict=True)
         index = [self._entry(1 << position, *bound) for position, bound in enumerate(bounds)]
         return x[tuple(index) if ... in index else (*index, ...)]
@@ -103,19 +108,23 @@ class StridedSlice(Rearranging):
             return None
         if self.shrink_axis_mask & bit:
             return 0 if self.begin_mask & bit else begin
-        stop = begin + end if self.offset else end
-        return slice(None if self.begin_mask & bit else begin, None if self.end_mask & bit else stop, stride)
+        start = None if self.begin_mask & bit else begin
+        if self.offset:
+            end = _stop_after(end, (0 if stride > 0 else -1) if start is None else start)
+        return slice(start, None if self.end_mask & bit else end, stride)
 
 
-def _along(x: Array, axis: int, entry: slice | int) -> Array:
-    return x[(*[slice(None)] * axis, entry, ...)]
+def _stop_after(length: int, start: int) -> int:
+    """A run that starts from one end of an axis and reaches the other must not wrap around."""
+    stop = start + length
+    return stop if (stop < 0) == (start < 0) else sys.maxsize if start < 0 else -sys.maxsize
 
 
 def _cut(x: Array, axis: int, sizes: list[int]) -> list[Array]:
-    fits = min(sizes) >= 0 and sum(sizes) == x.shape[axis]
+    fits = min(sizes, default=0) >= 0 and sum(sizes) == x.shape[axis]
     require(fits, f"an axis of {x.shape[axis]} cannot be split into {sizes}")
     edges = itertools.pairwise(itertools.accumulate(sizes, initial=0))
-    return [_along(x, axis, slice(start, stop)) for start, stop in edges]
+    return [along(x, axis, slice(start, stop)) for start, stop in edges]
 
 
 @dataclass(frozen=True)
@@ -126,8 +135,8 @@ class Split(Rearranging):
     num_splits: int = 1
 
     def evaluate(self, axis: Array, x: Array) -> list[Array]:
-        require(self.num_splits > 0, "the number of splits must be positive")
-        position = normalize_axis(axis.item(), len(x.shape))
+        require(0 < self.num_splits <= _MOST_PARTS, f"it cannot make {self.num_splits} parts")
+        position = normalize_axis(read_integer(axis, "axis"), len(x.shape))
         return _cut(x, position, [x.shape[position] // self.num_splits] * self.num_splits)
 
 
@@ -139,7 +148,7 @@ class SplitV(Rearranging):
     num_splits: int = 1
 
     def evaluate(self, x: Array, sizes: Array, axis: Array) -> list[Array]:
-        position, listed = normalize_axis(axis.item(), len(x.shape)), integers(sizes)
+        position, listed = normalize_axis(read_integer(axis, "axis"), len(x.shape)), integers(sizes)
         if -1 in listed:
             listed[listed.index(-1)] = x.shape[position] - sum(listed) - 1
         return _cut(x, position, listed)
@@ -154,34 +163,15 @@ class Unpack(Rearranging):
 
     def evaluate(self, x: Array) -> list[Array]:
         axis = normalize_axis(self.axis, len(x.shape))
-        return [_along(x, axis, index) for index in range(x.shape[axis])]
+        require(x.shape[axis] == self.num <= _MOST_PARTS, f"an axis of {x.shape[axis]} cannot make {self.num} parts")
+        return [along(x, axis, index) for index in range(self.num)]
 
 
-@dataclass(frozen=True)
-class BlockShuffle(Rearranging):
-    block_size: int = 1
+class ReverseV2(Rearranging):
+    name = "REVERSE_V2"
+    static_inputs = (1,)
 
-    def _sizes(self, x: Array) -> Shape:
-        require(len(x.shape) == 4 and self.block_size > 0, "the input must have rank 4, and blocks a positive size")
-        return (*x.shape, self.block_size)
-
-
-class DepthToSpace(BlockShuffle):
-    name = "DEPTH_TO_SPACE"
-    options_table = "DepthToSpaceOptions"
-
-    def evaluate(self, x: Array) -> Array:
-        batch, height, width, channels, block = self._sizes(x)
-        blocks = x.reshape((batch, height, width, block, block, channels // block**2))
-        return blocks.transpose((0, 1, 3, 2, 4, 5)).reshape((batch, height * block, width * block, blocks.shape[5]))
-
-
-class SpaceToDepth(BlockShuffle):
-    name = "SPACE_TO_DEPTH"
-    options_table = "SpaceToDepthOptions"
-
-    def evaluate(self, x: Array) -> Array:
-        batch, height, width, channels, block = self._sizes(x)
-        rows, columns = height // block, width // block
-        blocks = x.reshape((batch, rows, block, columns, block, channels))
-        return blocks.transpose((0, 1, 3, 2, 4, 5)).reshape((batch, rows, columns, channels * block**2))
+    def evaluate(self, x: Array, axes: Array) -> Array:
+        reversed_axes = {normalize_axis(axis, x.ndim) for axis in integers(axes)}
+        require(len(reversed_axes) == axes.size, "an axis is named twice")
+        return x[(*(slice(None, None, -1 if axis in reversed_axes else 1) for axis in range(x.ndim)), ...)]

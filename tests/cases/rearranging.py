@@ -2,9 +2,14 @@ import numpy as np
 
 from delegate.ops import rearranging as ops
 from delegate.ops.rearranging import StridedSlice
-from tests.support.case import case, fed
+from tests.support.case import case, fed, result
 
 NO_AXES = np.zeros(0, np.int32)
+
+
+def quantized(*shape):
+    return fed(*shape, dtype=np.int8, scale=0.1, zero_point=3)
+
 
 CASES = [
     case("batch-changes", ops.Reshape(), fed(1, 16, 20), [8, -1, 5]),
@@ -37,6 +42,16 @@ CASES = [
     case("empty-part", ops.SplitV(3), fed(3, 9), [4, 0, 5], 1),
     case("last-axis", ops.Unpack(3, -1), fed(2, 7, 3)),
     case("to-scalars", ops.Unpack(2, 0), fed(2)),
-    case("batch", ops.DepthToSpace(2), fed(2, 3, 5, 12)),
-    case("threes", ops.SpaceToDepth(3), fed(2, 6, 9, 5)),
+    case("output-quantized-differently", ops.Reshape(), quantized(2, 6), [3, 4], out=result(np.int8, 0.3, -7)),
+    case("complex", ops.Reshape(), fed(2, 6, dtype=np.complex64), [3, 4], delegated=False),
+    case("fed-shape", ops.Reshape(), fed(2, 6), fed(2, dtype=np.int32, values=[4, -1]), delegated=False),
+    case("int8", ops.Transpose(), quantized(3, 5, 18), [1, 0, 2]),
+    case("float16", ops.Transpose(), fed(3, 5, dtype=np.float16), [1, 0], delegated=False),
+    case("fed-begin", ops.Slice(), fed(4, 6), fed(2, dtype=np.int32, low=0, high=2), [2, 3], delegated=False),
+    case("int8", StridedSlice(begin_mask=5, end_mask=7), quantized(1, 9, 20), [0, -4, 0], [0, 0, 0], [1, 1, 1]),
+    case("offset-to-the-last", StridedSlice(offset=True), fed(9), [-4], [4], [1]),
+    case("int16", ops.SplitV(2), fed(3, 7, dtype=np.int16, scale=0.01), [2, 5], 1),
+    case("int8", ops.Unpack(2, 1), quantized(3, 2, 5)),
+    case("time", ops.ReverseV2(), fed(2, 5, 19), [1]),
+    case("last-axes-int8", ops.ReverseV2(), quantized(2, 5, 19), [-1, 1]),
 ]

@@ -1,0 +1,117 @@
+"""Ops that make a large tensor out of a small one or out of a few numbers."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from delegate.graph import Array, Evaluator, Node, Shape, Tensor
+from delegate.ops.base import NUMBERS, KnownOp, normalize_axis, require, require_types
+from delegate.ops.moving import INTEGERS, Moving, read_integer, read_shape, require_scalar
+
+
+class Fill(Moving):
+    name = "FILL"
+    static_inputs = (0,)
+
+    def shape(self, sizes: Array, value: Tensor) -> Shape:
+        require_scalar(value, "value")
+        return read_shape(sizes)
+
+    def evaluate(self, sizes: Array, value: Array) -> Array:
+        return np.broadcast_to(value.reshape(()), read_shape(sizes))
+
+
+class BroadcastTo(Moving):
+    name = "BROADCAST_TO"
+    static_inputs = (1,)
+
+    def shape(self, x: Tensor, sizes: Array) -> Shape:
+        shape = read_shape(sizes)
+        fits = x.rank <= len(shape) and all(x.shape[-axis] in (1, shape[-axis]) for axis in range(1, x.rank + 1))
+        require(fits, f"shape {list(x.shape)} does not broadcast to {list(shape)}")
+        return shape
+
+    def evaluate(self, x: Array, sizes: Array) -> Array:
+        return np.broadcast_to(x, read_shape(sizes))
+
+
+class BroadcastArgs(KnownOp):
+    name = "BROADCAST_ARGS"
+    types = INTEGERS
+
+    def shape(self, first: Tensor, second: Tensor) -> Shape:
+        require(first.rank == second.rank == 1, "shapes must be given as vectors")
+        return (max(first.size, second.size),)
+
+    def evaluate(self, first: Array, second: Array) -> Array:
+        pairs = list(itertools.zip_longest(first.tolist()[::-1], second.tolist()[::-1], fillvalue=1))[::-1]
+        fits = all(a == b or 1 in (a, b) for a, b in pairs)
+        require(fits, f"shapes {first.tolist()} and {second.tolist()} do not broadcast")
+        return np.array([b if a == 1 else a for a, b in pairs], first.dtype)
+
+
+class Tile(Moving):
+    name = "TILE"
+    static_inputs = (1,)
+
+    def shape(self, x: Tensor, multiples: Array) -> Shape:
+        require(multiples.size == x.rank, f"there are {multiples.size} multiples for {x.rank} axes")
+        return tuple(size * count for size, count in zip(x.shape, read_shape(multiples), strict=True))
+
+    def evaluate(self, x: Array, multiples: Array) -> Array:
+        return np.tile(x, read_shape(multiples))
+
+
+class Range(KnownOp):
+    name = "RANGE"
+    static_inputs = (0, 1, 2)
+
+    def shape(self, start: Array, limit: Array, delta: Array) -> Shape:
+        require(start.size == limit.size == delta.size == 1, "start, limit and delta must be single numbers")
+        first, last, step = start.item(), limit.item(), delta.item()
+        reaches = first <= last if step > 0 else step < 0 and first >= last
+        require(reaches, f"steps of {step} do not lead from {first} to {last}")
+        if start.dtype.kind != "f":
+            return (int(-((first - last) // step)),)
+        with np.errstate(all="ignore"):
+            steps = ((limit - start) / delta).item()
+        require(math.isfinite(steps), f"steps of {step} from {first} to {last} are too many")
+        return (math.ceil(steps),)
+
+    def prepare(self, node: Node) -> Evaluator:
+        require_types([*node.operands, *node.outputs], NUMBERS)
+        return self.evaluate
+
+    def evaluate(self, start: Array, limit: Array, delta: Array) -> Array:
+        # LiteRT adds one step at a time, so that floats gather its rounding errors.
+        steps = np.full(self.shape(start, limit, delta), delta.item(), start.dtype)
+        steps[:1] = start.item()
+        return steps.cumsum(dtype=start.dtype)
+
+
+@dataclass(frozen=True)
+class OneHot(Moving):
+    """An index outside the depth is no error: it turns nothing on."""
+
+    name = "ONE_HOT"
+    options_table = "OneHotOptions"
+    index_inputs = (0,)
+    static_inputs = (1,)
+    axis: int = -1
+
+    def shape(self, indices: Tensor, depth: Array, on: Tensor, off: Tensor) -> Shape:
+        require_scalar(on, "on value")
+        require_scalar(off, "off value")
+        axis, size = normalize_axis(self.axis, indices.rank + 1), read_integer(depth, "depth")
+        require(size >= 0, f"the depth must not be negative, but is {size}")
+        return (*indices.shape[:axis], size, *indices.shape[axis:])
+
+    def evaluate(self, indices: Array, depth: Array, on: Array, off: Array) -> Any:
+        axis = normalize_axis(self.axis, indices.ndim + 1)
+        classes = np.arange(depth.item(), dtype=np.int32).reshape((depth.item(), *[1] * (indices.ndim - axis)))
+        return np.where(np.expand_dims(indices, axis) == classes, on.reshape(()), off.reshape(()))
