@@ -11,8 +11,9 @@ from numpy.typing import DTypeLike
 from delegate.graph import Array, Evaluator, Node, Shape, Tensor, TensorType
 from delegate.ops.base import require
 from delegate.ops.hybrid import QuantizedRows, quantize_rows
+from delegate.ops.layer import Layer
 from delegate.ops.primitives import matmul
-from delegate.ops.weighted import Layer, Rescaler, Weighted
+from delegate.ops.weighted import Weighted
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,8 @@ class BatchMatMul(Weighted):
         rows, depth = reversed(x.shape[-2:]) if self.adj_x else x.shape[-2:]
         other_depth, columns = reversed(y.shape[-2:]) if self.adj_y else y.shape[-2:]
         require(depth == other_depth, complaint)
+        stacks = zip(reversed(x.shape[:-2]), reversed(y.shape[:-2]), strict=False)
+        require(all(1 in pair or pair[0] == pair[1] for pair in stacks), complaint)
         return (*np.broadcast_shapes(x.shape[:-2], y.shape[:-2]), rows, columns)
 
     def prepare(self, node: Node) -> Evaluator:
@@ -52,8 +55,8 @@ class BatchMatMul(Weighted):
     def quantize_input(self, x: Array) -> QuantizedRows:
         return quantize_rows(x, self.asymmetric_quantize_inputs)
 
-    def rescaler(self, layer: Layer) -> Rescaler:
-        return self.fixed_point_rescaler(layer, narrow=True)
+    def factor(self, layer: Layer) -> Array:
+        return layer.factor(narrow=True)
 
     def _raw_product(self, x: Array, y: Array) -> Any:
         """For an int32 result LiteRT ignores all quantization."""

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import math
 from dataclasses import dataclass
 from typing import Any
@@ -14,11 +13,12 @@ from delegate.errors import UnsupportedError
 from delegate.graph import Array, BlockQuantization, Evaluator, Node, Shape, Tensor, TensorType
 from delegate.ops.base import require, require_rank
 from delegate.ops.hybrid import QuantizedRows, blockwise_product, quantize_rows
+from delegate.ops.layer import Layer, require_bias
 from delegate.ops.options import Padding
 from delegate.ops.primitives import convolve, convolve_channels, matmul
 from delegate.ops.rounded_product import rounded_product
-from delegate.ops.weighted import Activated, Layer, Rescaler, require_bias
-from delegate.ops.windows import Slide, output_shape
+from delegate.ops.weighted import Activated, Formula, plus
+from delegate.ops.windows import Slide, output_shape, require_modest_padding
 
 
 @dataclass(frozen=True)
@@ -42,6 +42,11 @@ class Convolution(Activated):
         axes = zip(image[1:-1], weights[1:-1], self.strides, self.dilations, strict=True)
         return [Slide.over(*axis, self.padding) for axis in axes]
 
+    def convolved_shape(self, image: Shape, weights: Shape, channels: int) -> Shape:
+        slides = self.slides(image, weights)
+        require_modest_padding(image, (image[0], *(slide.padded_size for slide in slides), image[-1]), "filter")
+        return output_shape(image[0], slides, channels)
+
     def contract(self, x: Array, weights: Array, zero_point: int, dtype: DTypeLike, **unused: Any) -> Any:
         return convolve(x, weights, self.slides(x.shape, weights.shape), zero_point, dtype)
 
@@ -61,7 +66,7 @@ class Conv2D(Convolution):
         groups = image.shape[3] // max(depth, 1)
         require_fit(groups > 0 and groups * depth == image.shape[3] and channels % groups == 0, image, weights)
         require_bias(bias, channels)
-        return output_shape(image.shape[0], self.slides(image.shape, weights.shape), channels)
+        return self.convolved_shape(image.shape, weights.shape, channels)
 
     def dynamic_range_product(self, x: Array, weights: Array, scales: Array, **unused: Any) -> Any:
         """LiteRT has two kernels, which quantize and round differently."""
@@ -89,7 +94,7 @@ class DepthwiseConv2D(Convolution):
         channels = weights.shape[3]
         require_fit(weights.shape[0] == 1 and image.shape[3] > 0 and channels % image.shape[3] == 0, image, weights)
         require_bias(bias, channels)
-        return output_shape(image.shape[0], self.slides(image.shape, weights.shape), channels)
+        return self.convolved_shape(image.shape, weights.shape, channels)
 
     def contract(self, x: Array, weights: Array, zero_point: int, dtype: DTypeLike, **unused: Any) -> Any:
         if (multiplier := weights.shape[3] // x.shape[3]) > 1:
@@ -127,7 +132,7 @@ class Conv3D(VolumeConvolution):
         *filter_shape, channels = weights.shape
         require_fit(filter_shape[3] == volume.shape[4] > 0, volume, weights)
         require_bias(bias, channels)
-        return output_shape(volume.shape[0], self.slides(volume.shape, (channels, *filter_shape)), channels)
+        return self.convolved_shape(volume.shape, (channels, *filter_shape), channels)
 
     def arrange(self, weights: Array) -> Any:
         return np.moveaxis(weights, 4, 0)
@@ -179,14 +184,20 @@ class FullyConnected(Activated):
     def sum_type(self, layer: Layer) -> TensorType:
         return TensorType.INT64 if layer.weights.type is TensorType.INT16 else super().sum_type(layer)
 
-    def rescaler(self, layer: Layer) -> Rescaler:
+    def factor(self, layer: Layer) -> Array:
+        return layer.factor(narrow=True)
+
+    def rescaler(self, layer: Layer, bias: Array) -> Formula:
+        """For dense weights of 8 bits or fewer, LiteRT rescales in float64."""
         if layer.weights.sparsity or layer.weights.type is TensorType.INT16:
-            return self.fixed_point_rescaler(layer, narrow=True)
-        return functools.partial(rounded_product, factor=self.factor(layer, narrow=False))
+            return super().rescaler(layer, bias)
+        factor, zero_point = layer.factor(narrow=False), layer.output_zero_point
+        return lambda sums: plus(rounded_product(plus(sums, bias), factor), zero_point)
 
     def _rows(self, shape: Shape, depth: int) -> Shape:
         return shape[:-1] if self.keep_num_dims else (math.prod(shape) // depth,)
 
 
 def require_fit(fits: bool, image: Tensor, weights: Tensor) -> None:
+    require(weights.size, f"its filter of shape {list(weights.shape)} is empty")
     require(fits, f"a filter of shape {list(weights.shape)} does not fit {image.shape[-1]} input channels")

@@ -11,13 +11,14 @@ from delegate.graph import Array, Evaluator, Node, Quantization, Shape, Tensor, 
 from delegate.ops.base import FLOAT, KnownOp, require, require_types
 from delegate.ops.fixed_point import (
     QUANTIZED,
+    Rescaler,
     quantize_multiplier,
-    rescale,
     round_half_away,
     saturate,
     scale_and_zero_point,
 )
-from delegate.ops.storage import PACKED_BITS, plain_values, reader
+from delegate.ops.primitives import in_blocks
+from delegate.ops.storage import PACKED_BITS, as_type, plain_values, reader
 
 
 class Recoding(KnownOp):
@@ -85,14 +86,13 @@ def _requantizer(source: Tensor, target: Tensor) -> Evaluator:
     for tensor in (source, target):
         require_types([tensor], QUANTIZED | {TensorType.INT32})
     (scale, zero_point), (new_scale, new_zero_point) = scale_and_zero_point(source), scale_and_zero_point(target)
-    multiplier = quantize_multiplier(float(scale) / float(new_scale))
-
-    def requantize(x: Array) -> Any:
-        steps = np.subtract(x, zero_point, dtype=np.int32)
-        steps = steps if scale == new_scale else rescale(steps, multiplier)
-        return saturate(steps + new_zero_point, target.type.dtype)
-
-    return requantize
+    dtype = target.type.dtype
+    offset = np.iinfo(dtype).min - np.iinfo(source.type.dtype).min
+    if scale == new_scale and source.type.dtype.itemsize == dtype.itemsize and new_zero_point - zero_point == offset:
+        # Between int8 and uint8, as at the ends of most models, nothing can round or overflow.
+        return lambda x: (x.astype(np.int16) + offset).astype(dtype) if offset else x
+    rescaler = Rescaler(quantize_multiplier(float(scale) / float(new_scale)), False, -zero_point, new_zero_point)
+    return lambda x: in_blocks(lambda part: saturate(rescaler(as_type(part, np.int32)), dtype), x)
 
 
 def _broadcast_quantization(tensor: Tensor) -> tuple[Any, Any]:
@@ -103,5 +103,6 @@ def _broadcast_quantization(tensor: Tensor) -> tuple[Any, Any]:
         return scale, np.float32(zero_point)
     fits = 0 <= found.axis < tensor.rank and found.scales.size == tensor.shape[found.axis]
     require(fits, f"{tensor.name!r} has {found.scales.size} scales for axis {found.axis} of {list(tensor.shape)}")
+    require(np.isfinite(found.scales).all(), f"the scales of {tensor.name!r} must be finite")
     shape = (-1, *[1] * (tensor.rank - 1 - found.axis))
     return found.scales.astype(np.float32).reshape(shape), found.zero_points.astype(np.float32).reshape(shape)

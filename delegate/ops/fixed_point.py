@@ -23,7 +23,9 @@ def scale_and_zero_point(tensor: Tensor) -> tuple[np.float32, int]:
         raise ValueError(f"{tensor.name!r} must be quantized with one scale")
     scale = np.float32(found.scales[0])
     require(0 < scale < np.inf, f"the scale of {tensor.name!r} must be positive and finite, but is {scale}")
-    return scale, int(found.zero_points[0]) if found.zero_points.size else 0
+    zero_point = int(found.zero_points[0]) if found.zero_points.size else 0
+    require(abs(zero_point) < 2**31, f"the zero point of {tensor.name!r} is out of range: {zero_point}")
+    return scale, zero_point
 
 
 def activation_range(activation: Activation, output: Tensor) -> tuple[int, int]:
@@ -56,13 +58,52 @@ class Multiplier:
     shift: Array
 
     @functools.cached_property
-    def _terms(self) -> tuple[Any, ...]:
-        """The two roundings of `rescale` as one sum and one shift. A step that changes nothing is None."""
-        left, right = np.maximum(self.shift, 0), np.maximum(-self.shift, 0).astype(np.int64)
-        nudge = (1 << 30) + ((1 << right >> 1) << 31)
-        sign_bit = np.where(right > 0, -(1 << 31), 0)
-        narrow = [term.astype(np.int32) if term.any() else None for term in (left, self.significand >> 31, sign_bit)]
-        return (*narrow, self.significand.astype(np.int64), nudge, 31 + right)
+    def _rescalers(self) -> tuple[Rescaler, Rescaler]:
+        return Rescaler(self), Rescaler(self, rectified=True)
+
+
+class Rescaler:
+    """`rescale(x + bias, multiplier, rectified) + zero_point` for int32, in as few steps as its constants allow.
+
+    LiteRT rounds twice: `rounding_shift_right(doubling_high_multiply(x, significand), -shift)`. Both roundings add
+    something and drop low bits, so they merge into one widening multiplication, one addition and one shift. The bias
+    and the zero point join that addition where they can. A step that would change nothing is None.
+    """
+
+    def __init__(self, multiplier: Multiplier, rectified: bool = False, bias: ArrayLike = 0, zero_point: int = 0):
+        left, right = np.maximum(multiplier.shift, 0), np.maximum(-multiplier.shift, 0).astype(np.int64)
+        self._significand = multiplier.significand.astype(np.int32)
+        self._left, self._flip = _unless_zero(left), _unless_zero(multiplier.significand >> 31)
+        # The second rounding takes halves away from zero, so negative products get a smaller nudge.
+        self._sign_bit = None if rectified else _unless_zero(np.where(right > 0, -(2**31), 0))
+        self._bias, self._zero_point = _unless_zero(bias), _unless_zero(zero_point)
+        self._nudge = 2**30 + ((1 << right >> 1) << 31)
+        if self._bias is not None and self._left is None and self._sign_bit is None:
+            self._bias, self._nudge = None, self._nudge + np.multiply(bias, self._significand, dtype=np.int64)
+        if abs(zero_point) << int(right.max()) <= 2**29:
+            self._zero_point, self._nudge = None, self._nudge + (np.int64(zero_point) << 31 + right)
+        # Few devices can shift 64-bit lanes by different counts, whereas the high word of a product is free.
+        by_words = right.size > 1 and right.min() > 0
+        self._wide_shift = np.int64(32) if by_words else 31 + right
+        self._narrow_shift = (right - 1).astype(np.int32) if by_words else None
+
+    def __call__(self, x: Any) -> Any:
+        x = x if self._bias is None else x + self._bias
+        x = x if self._left is None else x << self._left
+        product = np.multiply(x, self._significand, dtype=np.int64) + self._nudge
+        if self._sign_bit is not None:
+            product = product + ((x if self._flip is None else x ^ self._flip) & self._sign_bit)
+        x = (product >> self._wide_shift).astype(np.int32)
+        x = x if self._narrow_shift is None else x >> self._narrow_shift
+        return x if self._zero_point is None else x + self._zero_point
+
+
+def _unless_zero(term: ArrayLike) -> Array | None:
+    """A term that is the same for all channels becomes a scalar, which costs no load."""
+    values = np.asarray(term).astype(np.int32)
+    if not values.any():
+        return None
+    return np.asarray(values.flat[0]) if (values == values.flat[0]).all() else values
 
 
 def quantize_multiplier(real: ArrayLike) -> Multiplier:
@@ -78,21 +119,14 @@ def quantize_multiplier(real: ArrayLike) -> Multiplier:
 def rescale(x: Any, multiplier: Multiplier, rectified: bool = False) -> Any:
     """MultiplyByQuantizedMultiplier of int32 or int64 values, as int32.
 
-    Of int32 values it rounds twice: `rounding_shift_right(doubling_high_multiply(x, significand), -shift)`. The second
-    rounding takes halves away from zero, which costs two steps that a caller saves by being `rectified`: by going on to
-    clamp negative results to zero. Of int64 values it rounds once, and keeps only 16 bits of the significand.
+    A caller saves two steps by being `rectified`: by going on to clamp negative results to zero. Of int64 values LiteRT
+    rounds only once, and keeps only 16 bits of the significand.
     """
     if x.dtype == np.int64:
         reduced = np.minimum((multiplier.significand.astype(np.int64) + (1 << 15)) >> 16, 0x7FFF)
         shift = 15 - multiplier.shift.astype(np.int64)
         return ((x * reduced + (1 << shift >> 1)) >> shift).astype(np.int32)
-    left, flip, sign_bit, significand, nudge, right = multiplier._terms
-    x = x.astype(np.int32) if x.dtype != np.int32 else x
-    x = x if left is None else x << left
-    product = np.multiply(x, significand, dtype=np.int64) + nudge
-    if sign_bit is not None and not rectified:
-        product = product + ((x if flip is None else x ^ flip) & sign_bit)
-    return (product >> right).astype(np.int32)
+    return multiplier._rescalers[rectified](x if x.dtype == np.int32 else x.astype(np.int32))
 
 
 def doubling_high_multiply(x: Any, y: Any) -> Any:

@@ -54,12 +54,17 @@ def blockwise_product(weights: Tensor, blocks: BlockQuantization) -> Callable[[A
     count = inputs // max(size, 1)
     fits = count * size == inputs and blocks.scales.size == outputs * count
     require(fits, f"{blocks.scales.size} blocks of {size} do not fit weights of shape {list(weights.shape)}")
-    zero_points = plain_values(blocks.zero_points).reshape(outputs, count, 1) if blocks.zero_points else 0
+    zero_points: Any = 0
+    if blocks.zero_points:
+        require(blocks.zero_points.size == blocks.scales.size, "its blocks need as many zero points as scales")
+        zero_points = plain_values(blocks.zero_points).reshape(outputs, count, 1)
     values = centred(plain_values(weights).reshape(outputs, count, size), zero_points).transpose(1, 2, 0)
     scales = plain_values(blocks.scales).astype(np.float32).reshape(outputs, 1, count).T
 
     def product(x: Any) -> Any:
         rows = quantize_rows(x, asymmetric=True)
+        if len(x) > size:  # The sums for each block would outgrow the weights as floats.
+            return matmul(rows.values.astype(np.float32), (values * scales).reshape(inputs, outputs)) * rows.scales
         sums = matmul(rows.values.reshape(len(x), count, size).swapaxes(0, 1), values, 0, np.int32)
         return (sums.astype(np.float32) * scales).sum(axis=0) * rows.scales
 

@@ -29,8 +29,8 @@ class Pool(KnownOp):
 
     def slides(self, image: Shape) -> tuple[Slide, Slide]:
         return (
-            Slide.over(image[1], self.filter_height, self.stride_h, 1, self.padding),
-            Slide.over(image[2], self.filter_width, self.stride_w, 1, self.padding),
+            Slide.over(image[1], self.filter_height, self.stride_h, 1, self.padding).trimmed(),
+            Slide.over(image[2], self.filter_width, self.stride_w, 1, self.padding).trimmed(),
         )
 
     def shape(self, image: Tensor) -> Shape:

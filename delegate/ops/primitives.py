@@ -12,15 +12,17 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias, TypeVar, cast
 
 import numpy as np
-from numpy.lib.stride_tricks import as_strided
 from numpy.typing import DTypeLike
 
 from delegate.graph import Array, Shape
-from delegate.ops.windows import Slide, output_shape
+from delegate.ops import sliding
+from delegate.ops.carrier import Carrier
+from delegate.ops.windows import Slide
 
 Margins: TypeAlias = Sequence[tuple[int, int]]
 """How many values come before and after the input along each axis."""
 
+_BLOCK_VALUES = 2**15
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
@@ -40,6 +42,22 @@ def primitive(function: _Function) -> _Function:
         return function(*arguments, **keywords)
 
     return cast(_Function, dispatch)
+
+
+def in_blocks(function: Callable[[Any], Any], x: Any) -> Any:
+    """`function(x)` for an elementwise function, whose constants may vary along the last axis.
+
+    NumPy makes a pass over memory for each step of a formula, so it is given blocks that stay in cache.
+    """
+    if isinstance(x, Symbolic) or x.size <= 2 * _BLOCK_VALUES:
+        return function(x)
+    rows, count = x.reshape(-1, x.shape[-1]), max(_BLOCK_VALUES // x.shape[-1], 1)
+    first = function(rows[:count])
+    results = np.empty(rows.shape, first.dtype)
+    results[:count] = first
+    for start in range(count, len(rows), count):
+        results[start : start + count] = function(rows[start : start + count])
+    return results.reshape(x.shape)
 
 
 def padded_shape(shape: Shape, margins: Margins) -> Shape:
@@ -76,8 +94,14 @@ def take(x: Array, indices: Array, axis: int = 0) -> Array:
 @primitive
 def matmul(x: Array, weights: Array, zero_point: int = 0, dtype: DTypeLike = np.float32) -> Array:
     """`(x - zero_point) @ weights`, summed in `dtype`. Both have rank 2 or more, and leading axes broadcast."""
-    carrier = _carrier(x, weights, weights.shape[-2], dtype)
-    return np.asarray(_centred(x, zero_point, carrier) @ weights.astype(carrier, copy=False), dtype)
+    carrier = Carrier.of(x, zero_point, weights, x.shape[-1], dtype)
+    if weights.ndim == 2:  # One large product is faster than a stack of small ones.
+        batch, x = x.shape[:-1], x.reshape(math.prod(x.shape[:-1]), x.shape[-1])
+        sums = np.empty((len(x), weights.shape[1]), dtype)
+    else:
+        batch = (*np.broadcast_shapes(x.shape[:-2], weights.shape[:-2]), x.shape[-2])
+        sums = np.empty((*batch, weights.shape[-1]), dtype)
+    return carrier.multiply(carrier.load(x, zero_point), carrier.load(weights), sums).reshape(*batch, sums.shape[-1])
 
 
 @primitive
@@ -88,14 +112,7 @@ def convolve(
 
     Weights are (output channels, *taps, input channels of one group).
     """
-    depth, groups = math.prod(weights.shape[1:]), image.shape[-1] // weights.shape[-1]
-    carrier = _carrier(image, weights, depth, dtype)
-    patches = windows(_centred(image, zero_point, carrier), slides)
-    pixels = patches.shape[: 1 + len(slides)]
-    grouped = np.moveaxis(patches.reshape(*patches.shape[:-1], groups, weights.shape[-1]), -2, 0)
-    filters = weights.astype(carrier, copy=False).reshape(groups, -1, depth).swapaxes(1, 2)
-    sums = grouped.reshape(groups, math.prod(pixels), depth) @ filters
-    return np.asarray(sums.swapaxes(0, 1).reshape(*pixels, len(weights)), dtype)
+    return sliding.convolve(image, weights, slides, zero_point, dtype)
 
 
 @primitive
@@ -103,36 +120,10 @@ def convolve_channels(
     image: Array, weights: Array, slides: Sequence[Slide], zero_point: int = 0, dtype: DTypeLike = np.float32
 ) -> Array:
     """Like `convolve`, for each channel alone. Weights are (height, width, channels)."""
-    carrier = _carrier(image, weights, math.prod(weights.shape[:2]), dtype)
-    patches = windows(_centred(image, zero_point, carrier), slides)
-    return np.asarray(np.einsum("nyxijc,ijc->nyxc", patches, weights.astype(carrier, copy=False)), dtype)
+    return sliding.convolve_channels(image, weights, slides, zero_point, dtype)
 
 
 @primitive
 def pool(image: Array, slides: Sequence[Slide], combine: np.ufunc, initial: float, dtype: DTypeLike) -> Array:
     """Combine, in `dtype`, the taps of each window. Those outside the image count as `initial`."""
-    taps = tuple(range(1 + len(slides), 1 + 2 * len(slides)))
-    return np.asarray(combine.reduce(windows(image, slides, initial), taps, dtype))
-
-
-def windows(image: Array, slides: Sequence[Slide], fill: float = 0) -> Array:
-    """A view of a channels-last NumPy image with the axes (batch, *outputs, *taps, channels)."""
-    if any(slide.is_padded for slide in slides):
-        image = pad(image, [(0, 0), *((slide.before, slide.after) for slide in slides), (0, 0)], fill)
-    steps = list(zip(slides, image.strides[1:-1], strict=True))
-    shape = (*output_shape(len(image), slides, 0)[:-1], *(slide.taps for slide in slides), image.shape[-1])
-    across = (slide.stride * step for slide, step in steps)
-    within = (slide.dilation * step for slide, step in steps)
-    return as_strided(image, shape, (image.strides[0], *across, *within, image.strides[-1]), writeable=False)
-
-
-def _centred(x: Array, zero_point: int, carrier: np.dtype[Any]) -> Array:
-    return np.subtract(x, zero_point, dtype=carrier) if zero_point else x.astype(carrier, copy=False)
-
-
-def _carrier(x: Array, weights: Array, depth: int, dtype: DTypeLike) -> np.dtype[Any]:
-    """The type to compute in. BLAS has no integers, so we take the narrowest float that holds every sum exactly."""
-    if np.dtype(dtype).kind == "f":
-        return np.dtype(dtype)
-    bits = 8 * x.itemsize + 8 * weights.itemsize - 1 + math.log2(max(depth, 1))
-    return np.dtype(np.float32 if bits <= 24 else np.float64 if bits <= 53 else np.int64)
+    return sliding.pool(image, slides, combine, initial, dtype)

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from delegate.errors import UnsupportedError
-from delegate.graph import Array, Quantization, Shape, Sparsity, Tensor, TensorType
+from delegate.graph import Array, Quantization, Shape, SparseDimension, Sparsity, Tensor, TensorType
 from delegate.ops.base import require
 
 PACKED_BITS = {TensorType.INT4: 4, TensorType.UINT4: 4, TensorType.INT2: 2}
@@ -41,6 +41,7 @@ def channel_scales(tensor: Tensor, axis: int) -> Array:
     if not isinstance(found, Quantization):
         raise ValueError(f"{tensor.name!r} must be quantized with one scale, or one for each channel")
     scales = found.scales.astype(np.float32)
+    require(((scales >= 0) & (scales < np.inf)).all(), f"the scales of {tensor.name!r} must be finite and not negative")
     if scales.size == 1:
         return scales.reshape(())
     fits = found.axis == axis % tensor.rank and scales.size == tensor.shape[axis]
@@ -71,25 +72,40 @@ def _unpack(stored: Array, type: TensorType) -> Array:
 
 def densify(values: Array, sparsity: Sparsity, shape: Shape) -> Array:
     """The dense form of a sparse tensor's stored values."""
-    along = dict(zip(sparsity.traversal_order, _stored_coordinates(sparsity), strict=True))
-    sizes = dict(zip(sparsity.traversal_order, sparsity.dimensions, strict=True))
-    for block_axis, axis in enumerate(sparsity.block_map, start=len(shape)):
-        along[axis] = along[axis] * sizes[block_axis].dense_size + along[block_axis]
+    levels = dict(zip(sparsity.traversal_order, sparsity.dimensions, strict=True))
+    blocks = list(enumerate(sparsity.block_map, start=len(shape)))
+    extents = [*shape, *(levels[block_axis].dense_size for block_axis, _ in blocks)]
+    for block_axis, axis in blocks:
+        _require_consistent(extents[block_axis] > 0 and extents[axis] % extents[block_axis] == 0)
+        extents[axis] //= extents[block_axis]
+    stored = _stored_coordinates([(level, extents[axis]) for axis, level in levels.items()], len(values))
+    along = dict(zip(levels, stored, strict=True))
+    for block_axis, axis in reversed(blocks):
+        along[axis] = along[axis] * extents[block_axis] + along[block_axis]
     dense = np.zeros(shape, values.dtype)
     dense[tuple(along[axis] for axis in range(len(shape)))] = values
     return dense
 
 
-def _stored_coordinates(sparsity: Sparsity) -> list[Array]:
-    """For each level of the traversal, the coordinate there of every stored value."""
+def _stored_coordinates(levels: list[tuple[SparseDimension, int]], values: int) -> list[Array]:
+    """For each level of the traversal, given with its extent, the coordinate there of every stored value."""
     coordinates: list[Array] = []
     count = 1
-    for level in sparsity.dimensions:
+    for position, (level, extent) in enumerate(levels):
         if level.segments is None or level.indices is None:
-            children, indices = np.full(count, level.dense_size), np.tile(np.arange(level.dense_size), count)
+            # What is stored bounds the work, whatever extents the file claims.
+            below = (len(later.segments) - 1 for later, _ in levels[position:] if later.segments is not None)
+            _require_consistent(level.dense_size == extent and count * extent <= next(below, values))
+            children, indices = np.full(count, extent), np.arange(count * extent) % max(extent, 1)
         else:
             children, indices = np.diff(level.segments.astype(np.intp)), level.indices.astype(np.intp)
-        require(len(children) == count and children.sum() == len(indices), "the sparse index is inconsistent")
+            _require_consistent(len(children) == count and children.sum() == len(indices))
+            _require_consistent((children >= 0).all() and ((indices >= 0) & (indices < extent)).all())
         coordinates = [*(np.repeat(earlier, children) for earlier in coordinates), indices]
         count = len(indices)
+    _require_consistent(count == values)
     return coordinates
+
+
+def _require_consistent(condition: object) -> None:
+    require(condition, "the index of its sparse operand does not fit that operand's shape and values")

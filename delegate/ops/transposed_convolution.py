@@ -6,6 +6,7 @@ Along an axis, position `step * stride + phase` of the uncropped result is the s
 
 from __future__ import annotations
 
+import math
 import struct
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,13 +16,16 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from delegate.graph import Array, Evaluator, Node, Shape, Tensor, TensorType
-from delegate.ops.base import integers, require, require_rank
+from delegate.ops.base import integers, require, require_rank, require_types
 from delegate.ops.convolution import VolumeConvolution, require_fit
 from delegate.ops.custom import CustomOp
+from delegate.ops.layer import require_bias
 from delegate.ops.options import Padding
-from delegate.ops.primitives import convolve, pad
-from delegate.ops.weighted import Activated, Layer, Weighted, require_bias
-from delegate.ops.windows import Slide
+from delegate.ops.primitives import convolve, pad, padded_shape
+from delegate.ops.weighted import Activated, Weighted
+from delegate.ops.windows import Slide, require_modest_padding
+
+MOST_PHASES = 2**16
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +42,7 @@ class Phases:
     @classmethod
     def of(cls, weights: Array, strides: Shape) -> Phases:
         taps = weights.shape[1:-1]
+        require(0 < min(strides) <= math.prod(strides) <= MOST_PHASES, f"its strides {list(strides)} are out of range")
         missing = [(0, max(stride - count, 0)) for count, stride in zip(taps, strides, strict=True)]
         return cls(taps, _split(_pad_taps(weights, missing), strides))
 
@@ -62,7 +67,9 @@ class Phases:
 
 
 def _pad_taps(weights: Array, margins: Sequence[tuple[int, int]]) -> Any:
-    return pad(weights, [(0, 0), *margins, (0, 0)], 0) if np.any(margins) else weights
+    margins = [(0, 0), *margins, (0, 0)]
+    require_modest_padding(weights.shape, padded_shape(weights.shape, margins), "strides and dilations")
+    return pad(weights, margins, 0) if np.any(margins) else weights
 
 
 def _split(weights: Any, strides: Shape, done: int = 0) -> Any:
@@ -119,8 +126,9 @@ class ShapedByInput(Transposed):
     static_inputs = (0,)
 
     def prepare(self, node: Node) -> Evaluator:
-        _, weights, x, *bias = node.operands
-        evaluate = self.evaluation(Layer.of(node.outputs[0], x, weights, *bias))
+        shape, weights, x, *bias = node.operands
+        require_types([shape], frozenset({TensorType.INT32}))
+        evaluate = self.evaluation(self.layer(node.outputs[0], x, weights, *bias))
         return lambda wanted, weights, x, bias=None: evaluate(x, weights, bias, wanted=integers(wanted))
 
 
@@ -168,6 +176,7 @@ class Convolution2DTransposeBias(Planar, CustomOp):
     def from_custom_options(cls, data: bytes) -> Self:
         require(len(data) >= _PARAMETERS.size, f"the options of {cls.name} are too short")
         padding, stride_w, stride_h = _PARAMETERS.unpack_from(data)
+        require(padding in (1, 2), f"the options of {cls.name} have the unknown padding {padding}")
         return cls(Padding(padding - 1), stride_w, stride_h)
 
     def to_custom_options(self) -> bytes:

@@ -1,8 +1,7 @@
-"""What the ops that multiply by weights share: their float, dynamic-range and integer number formats."""
+"""What the ops that multiply by weights share: their float, dynamic-range and integer arithmetic."""
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -10,58 +9,16 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import DTypeLike
 
-from delegate.errors import UnsupportedError
-from delegate.graph import Array, Evaluator, Node, Quantization, Tensor, TensorType
-from delegate.ops.base import KnownOp, require
-from delegate.ops.fixed_point import (
-    QUANTIZED,
-    activation_range,
-    quantize_multiplier,
-    rescale,
-    saturate,
-    scale_and_zero_point,
-)
+from delegate.graph import Array, Evaluator, Node, Tensor, TensorType
+from delegate.ops.base import KnownOp
+from delegate.ops.fixed_point import Rescaler, activation_range, quantize_multiplier, rescale, saturate
 from delegate.ops.hybrid import QuantizedRows, quantize_rows, signed
+from delegate.ops.layer import FLOATS, Layer
 from delegate.ops.options import Activation
-from delegate.ops.storage import as_type, centred, channel_scales, reader
+from delegate.ops.primitives import in_blocks
+from delegate.ops.storage import as_type, centred, plain_values, reader
 
-Rescaler: TypeAlias = Callable[[Any], Any]
-"""From integer sums to int32 steps of the output's scale."""
-
-_FLOATS = frozenset({TensorType.FLOAT32, TensorType.FLOAT16})
-_SMALL = frozenset({TensorType.INT8, TensorType.INT4, TensorType.INT2})
-_SUMS = frozenset({TensorType.INT32, TensorType.INT64})
-_WEIGHTS_AND_BIASES = {
-    TensorType.FLOAT32: (_FLOATS | _SMALL | {TensorType.UINT8}, _FLOATS),
-    TensorType.UINT8: ({TensorType.UINT8}, {TensorType.INT32}),
-    TensorType.INT8: (_SMALL, {TensorType.INT32}),
-    TensorType.INT16: (_SMALL | {TensorType.INT16}, _SUMS),
-}
-
-
-@dataclass(frozen=True)
-class Layer:
-    """The tensors of a node that multiplies by weights, by their roles."""
-
-    output: Tensor
-    x: Tensor
-    weights: Tensor
-    bias: Tensor | None = None
-
-    @classmethod
-    def of(cls, output: Tensor, *operands: Tensor) -> Layer:
-        """Refuses types that make none of the number formats."""
-        layer = cls(output, *operands)
-        weights, biases = _WEIGHTS_AND_BIASES.get(layer.x.type, ((), ()))
-        outputs = QUANTIZED if layer.x.type in QUANTIZED else {TensorType.FLOAT32}
-        if (
-            layer.weights.type not in weights
-            or output.type not in outputs
-            or (layer.bias and layer.bias.type not in biases)
-        ):
-            types = ", ".join(tensor.type.name for tensor in operands)
-            raise UnsupportedError(f"operands of type {types} with a result of {output.type.name} are not implemented")
-        return layer
+Formula: TypeAlias = Callable[[Any], Any]
 
 
 class Weighted(KnownOp):
@@ -93,71 +50,72 @@ class Weighted(KnownOp):
         return rows.scale_back(self.contract(rows.values, weights, 0, np.int32, **context), scales)
 
     def sum_type(self, layer: Layer) -> TensorType:
-        """The type in which LiteRT sums integers, which decides how `rescale` rounds."""
+        """The type in which LiteRT sums integers, which decides how it rounds them."""
         if layer.x.type is not TensorType.INT16:
             return TensorType.INT32
         declared = layer.bias.type if layer.bias else getattr(self, "quantized_bias_type", None)
         return TensorType.INT32 if declared is TensorType.INT32 else TensorType.INT64
 
-    def factor(self, layer: Layer, narrow: bool) -> Array:
-        """From sums to the output's scale. If `narrow`, the product of two lone scales is rounded to float32."""
-        scales = channel_scales(layer.weights, self.channel_axis)
-        dtype = np.float32 if narrow and scales.size == 1 else np.float64
-        product = np.multiply(scales, scale_and_zero_point(layer.x)[0], dtype=dtype).astype(np.float64)
-        return np.asarray(product / np.float64(scale_and_zero_point(layer.output)[0]))
+    def factor(self, layer: Layer) -> Array:
+        return layer.factor(narrow=layer.x.type is TensorType.UINT8)
 
-    def rescaler(self, layer: Layer) -> Rescaler:
-        return self.fixed_point_rescaler(layer, narrow=layer.x.type is TensorType.UINT8)
-
-    def fixed_point_rescaler(self, layer: Layer, narrow: bool) -> Rescaler:
-        rectified = activation_range(self.activation, layer.output)[0] >= scale_and_zero_point(layer.output)[1]
-        multiplier = quantize_multiplier(self.factor(layer, narrow))
-        return functools.partial(rescale, multiplier=multiplier, rectified=rectified)
+    def rescaler(self, layer: Layer, bias: Array) -> Formula:
+        """From sums of products to the stored values of the output, in int32 and not yet clamped."""
+        multiplier, zero_point = quantize_multiplier(self.factor(layer)), layer.output_zero_point
+        if self.sum_type(layer) is TensorType.INT64:
+            return lambda sums: plus(rescale(plus(sums, bias), multiplier), zero_point)
+        rectified = activation_range(self.activation, layer.output)[0] >= zero_point
+        return Rescaler(multiplier, rectified, bias, zero_point)
 
     def prepare(self, node: Node) -> Evaluator:
-        return self.evaluation(Layer.of(node.outputs[0], *node.operands))
+        return self.evaluation(self.layer(node.outputs[0], *node.operands))
+
+    def layer(self, output: Tensor, *operands: Tensor) -> Layer:
+        return Layer(self.channel_axis, output, *operands)
 
     def evaluation(self, layer: Layer) -> Evaluator:
         """Takes the input, the weights, the bias, and keywords for `contract`."""
-        if layer.x.type is TensorType.FLOAT32:
-            product, finish = self.float_product(layer), self.activation.clamp
-        else:
-            product, finish = self._integer_product(layer), self._requantizer(layer)
+        is_float = layer.x.type is TensorType.FLOAT32
+        dtype = np.dtype(np.float32) if is_float else self.sum_type(layer).dtype
+        is_stored = layer.bias is not None and layer.bias.is_constant
+        stored = plain_values(layer.bias).reshape(-1).astype(dtype) if layer.bias and is_stored else np.zeros((), dtype)
+        product = self.float_product(layer) if is_float else self._integer_product(layer)
+        finish = self._activator(stored) if is_float else self._requantizer(layer, stored)
 
         def evaluate(x: Array, weights: Array, bias: Array | None = None, **context: Any) -> Any:
             sums = product(x, weights, **context)
-            return finish(sums if bias is None else sums + as_type(bias.reshape(-1), sums.dtype))
+            if bias is not None and not is_stored:
+                sums = sums + as_type(bias.reshape(-1), dtype)
+            return in_blocks(finish, sums)
 
         return evaluate
 
     def float_product(self, layer: Layer) -> Evaluator:
-        if layer.weights.type in _FLOATS:
+        if layer.weights.type in FLOATS:
             read = reader(layer.weights, lambda weights: self.arrange(as_type(weights, np.float32)))
             return lambda x, weights, **context: self.contract(x, read(weights), 0, np.float32, **context)
-        scales = channel_scales(layer.weights, self.channel_axis)
-        read = reader(layer.weights, lambda weights: self.arrange(signed(weights)))
+        scales, read = layer.scales, reader(layer.weights, lambda weights: self.arrange(signed(weights)))
         return lambda x, weights, **context: self.dynamic_range_product(x, read(weights), scales, **context)
 
+    def _activator(self, bias: Array) -> Formula:
+        clamp = self.activation.clamp
+        return (lambda sums: clamp(sums + bias)) if bias.any() else clamp
+
     def _integer_product(self, layer: Layer) -> Evaluator:
-        zero_point, weights_zero_point = scale_and_zero_point(layer.x)[1], _shared_zero_point(layer.weights)
-        read = reader(layer.weights, lambda weights: self.arrange(centred(weights, weights_zero_point)))
-        dtype = self.sum_type(layer).dtype
-        carrier = np.dtype(np.int32) if self._fits_32_bits(layer) else dtype
+        zero_point, weights_zero_point, stored = layer.input_zero_point, layer.weights_zero_point, layer.weights
+        read = reader(stored, lambda weights: self.arrange(centred(weights, weights_zero_point)))
+        dtype = carrier = self.sum_type(layer).dtype
+        # Devices multiply in 32 bits several times faster than in 64.
+        if stored.is_constant and layer.sums_fit_32_bits(stored.size // max(stored.shape[self.channel_axis], 1)):
+            carrier = np.dtype(np.int32)
         return lambda x, weights, **context: as_type(
             self.contract(x, read(weights), zero_point, carrier, **context), dtype
         )
 
-    def _fits_32_bits(self, layer: Layer) -> bool:
-        """Whether no sum over int16 inputs can overflow. Devices multiply in 32 bits several times faster."""
-        weights = layer.weights
-        symmetric = _shared_zero_point(weights) == scale_and_zero_point(layer.x)[1] == 0
-        small = symmetric and weights.is_constant and weights.type in _SMALL
-        return small and weights.size * 2**7 * 2**15 < 2**31 * weights.shape[self.channel_axis]
-
-    def _requantizer(self, layer: Layer) -> Callable[[Any], Any]:
-        rescaler, bounds = self.rescaler(layer), activation_range(self.activation, layer.output)
-        zero_point, dtype = scale_and_zero_point(layer.output)[1], layer.output.type.dtype
-        return lambda sums: saturate(rescaler(sums) + zero_point, dtype, bounds)
+    def _requantizer(self, layer: Layer, bias: Array) -> Formula:
+        rescaler, bounds = self.rescaler(layer, bias), activation_range(self.activation, layer.output)
+        dtype = layer.output.type.dtype
+        return lambda sums: saturate(rescaler(sums), dtype, bounds)
 
 
 @dataclass(frozen=True)
@@ -169,13 +127,5 @@ class Activated(Weighted):
         return self.fused_activation_function
 
 
-def require_bias(bias: Tensor | None, channels: int) -> None:
-    if bias is not None:
-        require(bias.size == channels, f"the bias has {bias.size} values for {channels} output channels")
-
-
-def _shared_zero_point(weights: Tensor) -> int:
-    found = set(weights.quantization.zero_points.tolist()) if isinstance(weights.quantization, Quantization) else set()
-    if len(found) > 1:
-        raise UnsupportedError("weights whose channels have different zero points are not implemented")
-    return int(found.pop()) if found else 0
+def plus(x: Any, constant: Any) -> Any:
+    return x + constant if np.any(constant) else x
