@@ -12,10 +12,7 @@ from delegate.ops.base import FLOAT, require, require_rank, require_types
 from delegate.ops.custom import CustomOp
 from delegate.ops.fixed_point import QUANTIZED, scale_and_zero_point
 from delegate.ops.sorting import largest
-from delegate.ops.suppression import Boxes
-
-_GONE = np.float32(-np.inf)
-"""The score of a candidate that is out of the running."""
+from delegate.ops.suppression import GONE, Boxes
 
 
 @dataclass(frozen=True)
@@ -97,16 +94,16 @@ class DetectionPostProcess(CustomOp):
         Taking the best of all groups at each turn equals suppressing within each group and then merging, but it
         needs only as many turns as there are results, and no sorting.
         """
-        scores = np.where(scores >= np.float32(self.nms_score_threshold), scores, _GONE)
-        leaders, counts = scores.max(axis=1, initial=_GONE), [0] * len(scores)
+        scores = np.where(scores >= np.float32(self.nms_score_threshold), scores, GONE)
+        leaders, counts = scores.max(axis=1, initial=GONE), [0] * len(scores)
         chosen: list[tuple[int, int]] = []
-        while len(chosen) < self.max_detections and leaders[group := int(leaders.argmax())] > _GONE:
+        while len(chosen) < self.max_detections and leaders[group := int(leaders.argmax())] > GONE:
             rivals = scores[group]
             box = int(rivals.argmax())
             chosen.append((group, box))
             counts[group] += 1
-            rivals[boxes.overlaps(box) > np.float32(self.nms_iou_threshold)] = rivals[box] = _GONE
-            leaders[group] = rivals.max() if counts[group] < most_per_group else _GONE
+            rivals[boxes.overlaps(box) > np.float32(self.nms_iou_threshold)] = rivals[box] = GONE
+            leaders[group] = rivals.max() if counts[group] < most_per_group else GONE
         return np.array(chosen, np.intp).reshape(-1, 2).T
 
     def _placed(self, values: Array, classes: int) -> Array:
