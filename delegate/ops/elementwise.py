@@ -1,19 +1,59 @@
-"""Elementwise ops. Each is one formula in NumPy ufuncs: it computes on arrays and yields OpenCL on symbolic values."""
+"""What elementwise ops share. Each is one formula in ufuncs: it computes on arrays and yields OpenCL on symbolic ones."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import Any
+import dataclasses
+import math
+from collections.abc import Iterable
+from typing import Any, ClassVar
 
 import numpy as np
 
-from delegate.graph import Shape, Tensor
-from delegate.ops.base import NUMBERS, KnownOp
-from delegate.ops.options import Activation
+from delegate.graph import Evaluator, Node, Shape, Tensor, TensorType
+from delegate.ops.base import FLOAT, KnownOp, require, require_types
+from delegate.ops.fixed_point import saturate, scale_and_zero_point
+from delegate.ops.primitives import Symbolic, checked
+
+BOOL = frozenset({TensorType.BOOL})
+BYTES = frozenset({TensorType.UINT8, TensorType.INT8})
+SIGNED_QUANTIZED = frozenset({TensorType.INT8, TensorType.INT16})
+FLOAT_AND_HALF = FLOAT | {TensorType.FLOAT16}
 
 
-class Elementwise(KnownOp):
-    """The function that `prepare` returns may use only operators, ufuncs and `np.where`."""
+class Numeric(KnownOp):
+    """An op with one output, which applies `evaluate` to plain values and `quantized` to quantized ones."""
+
+    quantized_types: ClassVar[frozenset[TensorType]] = frozenset()
+    """A type that is in `types` too counts as quantized only if the first input has a scale."""
+
+    def quantized(self, *tensors: Any, **unused: Any) -> Evaluator:
+        """The evaluation for these data inputs and this output."""
+        raise NotImplementedError
+
+    def is_quantized(self, x: Tensor) -> bool:
+        return x.type in self.quantized_types and (x.quantization is not None or x.type not in self.types)
+
+    def prepare(self, node: Node) -> Evaluator:
+        for tensor in node.static_operands:
+            require_types([tensor], frozenset({TensorType.INT32, TensorType.INT64}))
+        data = [x for position, x in enumerate(node.inputs) if x is not None and position not in self.static_inputs]
+        tensors = [*data, only_output(node)]
+        self.check_types(*tensors)
+        return self.quantized(*tensors) if self.is_quantized(tensors[0]) else self.plain(*tensors)
+
+    def check_types(self, *tensors: Tensor) -> None:
+        require_one_type(tensors, self.types | self.quantized_types)
+
+    def plain(self, *tensors: Any, **unused: Any) -> Evaluator:
+        """Like `quantized`, for values that have no scale."""
+        return self._evaluate_halves if tensors[0].type is TensorType.FLOAT16 else self.evaluate
+
+    def _evaluate_halves(self, *inputs: Any) -> Any:
+        return self.evaluate(*(x.astype(np.float32) for x in inputs))
+
+
+class Elementwise(Numeric):
+    """Each result depends only on the values at its own position, once the inputs are broadcast."""
 
 
 class Unary(Elementwise):
@@ -23,193 +63,56 @@ class Unary(Elementwise):
 
 class Binary(Elementwise):
     def shape(self, x: Tensor, y: Tensor) -> Shape:
-        return np.broadcast_shapes(x.shape, y.shape)
+        return broadcast_shape(x, y)
 
 
-@dataclass(frozen=True)
-class Arithmetic(Binary):
-    fused_activation_function: Activation = Activation.NONE
+class RowWise(Numeric):
+    """An op that keeps the shape, and whose results depend on the whole of the last axis."""
 
-    def combine(self, x: Any, y: Any) -> Any:
-        raise NotImplementedError
+    def shape(self, x: Tensor) -> Shape:
+        require(x.rank > 0, "the input must not be a scalar")
+        return x.shape
 
-    def evaluate(self, x: Any, y: Any) -> Any:
-        return self.fused_activation_function.clamp(self.combine(x, y))
 
+def broadcast_shape(*tensors: Tensor) -> Shape:
+    try:
+        return np.broadcast_shapes(*(tensor.shape for tensor in tensors))
+    except ValueError:
+        shapes = " and ".join(str(list(tensor.shape)) for tensor in tensors)
+        raise ValueError(f"the shapes {shapes} do not broadcast") from None
 
-@dataclass(frozen=True)
-class Add(Arithmetic):
-    name = "ADD"
-    options_table = "AddOptions"
-    types = NUMBERS
-    pot_scale_int16: bool = True
 
-    def combine(self, x: Any, y: Any) -> Any:
-        return x + y
+def only_output(node: Node) -> Tensor:
+    require(len(node.outputs) == 1, f"it has {len(node.outputs)} outputs, not 1")
+    return node.outputs[0]
 
 
-@dataclass(frozen=True)
-class Sub(Arithmetic):
-    name = "SUB"
-    options_table = "SubOptions"
-    types = NUMBERS
-    pot_scale_int16: bool = True
+def require_one_type(tensors: Iterable[Tensor], accepted: frozenset[TensorType]) -> None:
+    """Like `require_types`, for tensors that may each have a quantization of their own."""
+    require_types((dataclasses.replace(tensor, quantization=None) for tensor in tensors), accepted)
 
-    def combine(self, x: Any, y: Any) -> Any:
-        return x - y
 
+def require_quantization(output: Tensor, scale: float, zero_point: int) -> None:
+    """For an op whose kernel has the quantization of its output built in."""
+    found_scale, found_zero_point = scale_and_zero_point(output)
+    fits = math.isclose(found_scale, scale, rel_tol=1e-3) and found_zero_point == zero_point
+    wanted, found = f"scale {scale} and zero point {zero_point}", f"{found_scale} and {found_zero_point}"
+    require(fits, f"the output must have {wanted}, but has {found}")
 
-class Mul(Arithmetic):
-    name = "MUL"
-    options_table = "MulOptions"
-    types = NUMBERS
 
-    def combine(self, x: Any, y: Any) -> Any:
-        return x * y
+def forbid(faults: Any, message: str) -> None:
+    """Fail the run if any of the flags is set."""
+    if isinstance(faults, Symbolic):
+        checked(faults, 1)
+    else:
+        require(not faults.any(), message)
 
 
-class Div(Arithmetic):
-    name = "DIV"
-    options_table = "DivOptions"
+def to_steps(x: Any, zero_point: int) -> Any:
+    """How many steps of its scale each stored value lies above zero, as int32."""
+    return np.subtract(x, zero_point, dtype=np.int32) if zero_point else x.astype(np.int32)
 
-    def combine(self, x: Any, y: Any) -> Any:
-        return x / y
 
-
-class Maximum(Binary):
-    name = "MAXIMUM"
-    types = NUMBERS
-
-    def evaluate(self, x: Any, y: Any) -> Any:
-        return np.maximum(x, y)
-
-
-class Minimum(Binary):
-    name = "MINIMUM"
-    types = NUMBERS
-
-    def evaluate(self, x: Any, y: Any) -> Any:
-        return np.minimum(x, y)
-
-
-class SquaredDifference(Binary):
-    name = "SQUARED_DIFFERENCE"
-
-    def evaluate(self, x: Any, y: Any) -> Any:
-        return np.square(x - y)
-
-
-class Prelu(Binary):
-    name = "PRELU"
-
-    def evaluate(self, x: Any, alpha: Any) -> Any:
-        return np.where(x >= 0, x, x * alpha)
-
-
-@dataclass(frozen=True)
-class LeakyRelu(Unary):
-    name = "LEAKY_RELU"
-    options_table = "LeakyReluOptions"
-    alpha: float = 0.0
-
-    def evaluate(self, x: Any) -> Any:
-        return np.where(x > 0, x, x * self.alpha)
-
-
-class Relu(Unary):
-    name = "RELU"
-
-    def evaluate(self, x: Any) -> Any:
-        return Activation.RELU.clamp(x)
-
-
-class Relu6(Unary):
-    name = "RELU6"
-
-    def evaluate(self, x: Any) -> Any:
-        return Activation.RELU6.clamp(x)
-
-
-class ReluN1To1(Unary):
-    name = "RELU_N1_TO_1"
-
-    def evaluate(self, x: Any) -> Any:
-        return Activation.RELU_N1_TO_1.clamp(x)
-
-
-class Relu0To1(Unary):
-    name = "RELU_0_TO_1"
-
-    def evaluate(self, x: Any) -> Any:
-        return np.minimum(np.maximum(x, 0), 1)
-
-
-class HardSwish(Unary):
-    name = "HARD_SWISH"
-
-    def evaluate(self, x: Any) -> Any:
-        return x * (1 / 6) * Activation.RELU6.clamp(x + 3)
-
-
-class Logistic(Unary):
-    name = "LOGISTIC"
-
-    def evaluate(self, x: Any) -> Any:
-        return 1 / (1 + np.exp(-x))
-
-
-class Tanh(Unary):
-    name = "TANH"
-
-    def evaluate(self, x: Any) -> Any:
-        return np.tanh(x)
-
-
-class Abs(Unary):
-    name = "ABS"
-
-    def evaluate(self, x: Any) -> Any:
-        return np.absolute(x)
-
-
-class Neg(Unary):
-    name = "NEG"
-    types = NUMBERS
-
-    def evaluate(self, x: Any) -> Any:
-        return -x
-
-
-class Exp(Unary):
-    name = "EXP"
-
-    def evaluate(self, x: Any) -> Any:
-        return np.exp(x)
-
-
-class Log(Unary):
-    name = "LOG"
-
-    def evaluate(self, x: Any) -> Any:
-        return np.log(x)
-
-
-class Sqrt(Unary):
-    name = "SQRT"
-
-    def evaluate(self, x: Any) -> Any:
-        return np.sqrt(x)
-
-
-class Rsqrt(Unary):
-    name = "RSQRT"
-
-    def evaluate(self, x: Any) -> Any:
-        return 1 / np.sqrt(x)
-
-
-class Square(Unary):
-    name = "SQUARE"
-
-    def evaluate(self, x: Any) -> Any:
-        return np.square(x)
+def from_steps(steps: Any, zero_point: int, output: Tensor, bounds: tuple[int, int] | None = None) -> Any:
+    """The stored values for int32 steps, clamped to `bounds` or else to the output's type."""
+    return saturate(steps + np.int32(zero_point) if zero_point else steps, output.type.dtype, bounds)

@@ -8,8 +8,10 @@ from typing import Any
 
 from delegate.graph import Graph, Tensor
 from delegate.ops import Activation, Padding
-from delegate.ops.elementwise import Add, HardSwish, Logistic, Mul
+from delegate.ops.activations import Logistic
+from delegate.ops.arithmetic import Add, Mul
 from delegate.ops.rearranging import Reshape
+from delegate.ops.rectifiers import HardSwish
 from delegate.zoo.network import CLASSES, Network
 
 _RESIDUAL_SPREAD = 0.5

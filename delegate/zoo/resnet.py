@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from delegate.graph import Graph, Tensor
 from delegate.ops import Activation, Padding
-from delegate.ops.elementwise import Add
+from delegate.ops.arithmetic import Add
 from delegate.ops.pooling import MaxPool2D
 from delegate.zoo.network import CLASSES, Network
 

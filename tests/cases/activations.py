@@ -1,28 +1,31 @@
-import numpy as np
+from numpy import float16, int8, int16, uint8
 
-from delegate.ops import elementwise as ops
-from tests.support.case import case, fed, stored
+from delegate.ops.activations import Elu, Gelu, Logistic, Tanh
+from tests.support.case import case, fed, result
+from tests.support.operands import DEFAULT_KERNELS, every, extremes
 
-EXTREMES = fed(9, values=[-np.inf, -1e30, -100, -0.0, 0, 1e-30, 100, 1e30, np.inf])
+FRACTION = result(int16, 2**-15)
 
 CASES = [
-    case("float", ops.Relu(), fed(2, 3, 5, 7)),
-    case("float", ops.Relu6(), fed(67, low=-8, high=8)),
-    case("float", ops.ReluN1To1(), fed(3, 11)),
-    case("float", ops.Relu0To1(), fed(3, 11), resolver="BUILTIN_WITHOUT_DEFAULT_DELEGATES"),
-    case("float", ops.LeakyRelu(0.2), fed(1, 5, 5, 9)),
-    case("channels", ops.Prelu(), fed(2, 5, 3, 9), stored(1, 1, 9)),
-    case("float", ops.HardSwish(), fed(1, 4, 3, 17)),
-    case("float", ops.Logistic(), fed(5, 13, low=-12, high=12)),
-    case("extremes", ops.Logistic(), EXTREMES),
-    case("float", ops.Tanh(), fed(5, 13)),
-    case("extremes", ops.Tanh(), EXTREMES),
-    case("rank-6", ops.Abs(), fed(2, 1, 3, 2, 1, 5)),
-    case("scalar", ops.Neg(), fed()),
-    case("float", ops.Exp(), fed(3, 23)),
-    case("float", ops.Log(), fed(3, 23, low=0.01)),
-    case("extremes", ops.Log(), EXTREMES),
-    case("negative-too", ops.Sqrt(), fed(3, 23)),
-    case("float", ops.Rsqrt(), fed(3, 23, low=0.01)),
-    case("float", ops.Square(), fed(2, 3, 1, 2, 5)),
+    case("float", Logistic(), fed(5, 13, low=-12, high=12)),
+    case("extremes", Logistic(), extremes()),
+    case("int8", Logistic(), every(int8, 0.061, 19), out=result(int8, 2**-8, -128)),
+    case("uint8", Logistic(), every(uint8, 0.13, 200), out=result(uint8, 2**-8)),
+    case("int16", Logistic(), every(int16, 3.7e-4), out=FRACTION),
+    case("int16-power-of-two", Logistic(), every(int16, 2**-12), out=FRACTION),
+    case("float", Tanh(), fed(5, 13)),
+    case("extremes", Tanh(), extremes()),
+    case("float16", Tanh(), fed(67, dtype=float16), delegated=False),
+    case("int8", Tanh(), every(int8, 0.027, -6), out=result(int8, 2**-7)),
+    case("int16", Tanh(), every(int16, 2.1e-4), out=FRACTION),
+    case("int16-power-of-two", Tanh(), every(int16, 2**-11), out=FRACTION),
+    case("float", Elu(), fed(5, 13), resolver=DEFAULT_KERNELS),
+    case("int8", Elu(), every(int8, 0.03, 5), out=result(int8, 0.018, -72), resolver=DEFAULT_KERNELS),
+    case("float", Gelu(), fed(7, 131, low=-6, high=6)),
+    case("negative-tail", Gelu(), fed(131, low=-6, high=-4)),
+    case("extremes", Gelu(), extremes()),
+    case("approximate", Gelu(approximate=True), fed(7, 131, low=-6, high=6)),
+    case("int8", Gelu(), every(int8, 0.033, 2), out=result(int8, 0.017, -118)),
+    case("uint8-approximate", Gelu(approximate=True), every(uint8, 0.03, 150), out=result(uint8, 0.013, 14)),
+    case("int16", Gelu(), every(int16, 1.3e-4), out=result(int16, 1.2e-4)),
 ]

@@ -1,0 +1,40 @@
+"""Conversion from one type of number to another."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from delegate.graph import Evaluator, Node, Shape, Tensor, TensorType
+from delegate.ops.base import NATIVE, KnownOp, require_types
+from delegate.ops.elementwise import only_output
+from delegate.ops.storage import PACKED_BITS, reader
+
+_NUMERIC = NATIVE - {TensorType.STRING}
+
+
+class Cast(KnownOp):
+    """To the type of its output. It converts stored values, whatever their scales."""
+
+    name = "CAST"
+
+    def shape(self, x: Tensor) -> Shape:
+        return x.shape
+
+    def prepare(self, node: Node) -> Evaluator:
+        (x,), output = node.operands, only_output(node)
+        require_types([x], _NUMERIC | set(PACKED_BITS))
+        require_types([output], _NUMERIC)
+        return reader(x, lambda values: _convert(values, output.type.dtype))
+
+
+def _convert(x: Any, dtype: np.dtype[Any]) -> Any:
+    if x.dtype.kind == "c" and dtype.kind != "c":
+        x = x.real
+    if x.dtype.kind != "f" or dtype.kind not in "iu":
+        return x.astype(dtype)
+    # As in LiteRT, floats saturate, and NaN becomes the greatest integer.
+    limits, x = np.iinfo(dtype), x.astype(np.promote_types(x.dtype, np.float32), copy=False)
+    least, beyond = x.dtype.type(limits.min), x.dtype.type(limits.max + 1)
+    return np.where(x < beyond, np.maximum(x, least).astype(dtype), dtype.type(limits.max))
