@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from delegate.graph import Array, Evaluator, Node, Quantization, Shape, Tensor, TensorType
+from delegate.graph import Evaluator, Node, Quantization, Shape, Tensor, TensorType
 from delegate.ops.base import FLOAT, KnownOp, require, require_types
 from delegate.ops.fixed_point import (
     QUANTIZED,

@@ -22,12 +22,22 @@ ACTIVATIONS = st.sampled_from([Activation.NONE, Activation.RELU, Activation.RELU
 TYPES = st.sampled_from([np.int8, np.float32, np.uint8, np.int16])
 
 
+def _sixteenths(random, shape):
+    """Their products add up exactly in any order, however much cancels."""
+    return random.integers(-16, 16, shape) / 16
+
+
 @st.composite
 def layers(draw, op, shape, weights, wanted=None, types=TYPES):
     dtype, is_product = draw(types), isinstance(op, BatchMatMul)
     if dtype is np.float32:
-        x, bias = fed(*shape), [] if is_product else [stored(weights[op.channel_axis])]
-        operands = (wanted, stored(*weights), x) if isinstance(op, ShapedByInput) else (x, stored(*weights))
+        random = np.random.default_rng(0)
+        x, kernel = (
+            fed(*shape, values=_sixteenths(random, shape)),
+            stored(*weights, values=_sixteenths(random, weights)),
+        )
+        operands = (wanted, kernel, x) if isinstance(op, ShapedByInput) else (x, kernel)
+        bias = [] if is_product else [stored(weights[op.channel_axis])]
         return case("drawn", op, *operands, *bias)
     is_uint8, zero_point = dtype is np.uint8, st.just(0) if dtype is np.int16 else st.integers(-128, 127)
     return integer_case(
@@ -120,10 +130,13 @@ def test_numpy_joins_the_bands_of_a_large_convolution(shape):
 @pytest.mark.parametrize("dtype", [np.int8, np.int16])
 def test_numpy_sums_the_largest_products_exactly(dtype):
     """The two halves of each row cancel, but only if no bit of their sums was lost."""
-    half, largest = 1501, np.iinfo(dtype).max
+    half, largest = 20001, np.iinfo(dtype).max
     row = np.repeat([[largest, -largest]], half, axis=1)
     x = fed(1, 2 * half + 1, dtype=dtype, scale=1, zero_point=0, values=np.append(row, 1))
-    check(case("extreme", FullyConnected(), x, stored(1, 2 * half + 1, dtype=np.int8, low=127, scale=1)), "numpy")
+    check(
+        case("extreme", FullyConnected(), x, stored(1, 2 * half + 1, dtype=np.int8, low=125, high=125, scale=1)),
+        "numpy",
+    )
 
 
 def test_a_pool_with_a_vast_window_takes_no_vast_memory():
