@@ -85,4 +85,5 @@ class _Probe:
         return slot
 
     def GetVectorAsNumpy(self, flags: Any, offset: int) -> np.dtype[Any]:  # noqa: N802
-        return np.dtype(number_types.to_numpy_type(flags))
+        element: np.dtype[Any] = number_types.to_numpy_type(flags)
+        return element

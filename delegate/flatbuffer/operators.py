@@ -110,7 +110,7 @@ def write_options(writer: TableWriter, op: Op) -> dict[str, int]:
     return {union: writer.table(table, **values), f"{union}_type": tag}
 
 
-def _read_options(operator: Table, known: type[Op]) -> dict[str, Any]:
+def _read_options(operator: Table, known: Any) -> dict[str, Any]:
     if known.options_table is None:
         return {}
     union, tag = _PLACES[known.options_table]

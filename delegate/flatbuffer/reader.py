@@ -166,8 +166,8 @@ def _settle_constants(graph: Graph) -> None:
     written = written_tensors(graph)
     for tensor in written:
         tensor.data = None
-    for tensor in (*(tensor for node in graph.nodes for tensor in node.inputs), *graph.outputs):
-        if tensor and 0 in tensor.shape and tensor.data is None and not tensor.is_variable and tensor not in written:
+    for tensor in (*(tensor for node in graph.nodes for tensor in node.operands), *graph.outputs):
+        if 0 in tensor.shape and tensor.data is None and not tensor.is_variable and tensor not in written:
             tensor.data = _view(tensor, memoryview(b""))
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import struct
 from typing import Self
@@ -18,9 +19,12 @@ class CustomOp(KnownOp):
     def from_custom_options(cls, data: bytes) -> Self:
         """Keys that are not fields are ignored, as in LiteRT. Raises ValueError if `data` is not such a map."""
         try:
-            stored = dict(flexbuffers.Loads(bytes(data))) if len(data) else {}
-            fields = (field for field in dataclasses.fields(cls) if field.name in stored)
-            return cls(**{field.name: type(field.default)(stored[field.name]) for field in fields})  # type: ignore[call-arg]
+            # Only our own keys are decoded: a few bytes of nested vectors can unfold into any number of values.
+            stored, options = flexbuffers.GetRoot(bytes(data)).AsMap if len(data) else {}, {}
+            for field in dataclasses.fields(cls):
+                with contextlib.suppress(KeyError):
+                    options[field.name] = type(field.default)(stored[field.name].AsFloat)
+            return cls(**options)
         except (ArithmeticError, LookupError, RecursionError, TypeError, ValueError, struct.error) as error:
             raise ValueError(f"the options of {cls.name} are not a flexbuffer map of numbers") from error
 

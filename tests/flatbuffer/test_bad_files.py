@@ -9,8 +9,10 @@ import pytest
 
 from delegate.errors import ModelError
 from delegate.flatbuffer import read_model, write_model
+from delegate.flatbuffer.operators import CUSTOM
 from delegate.flatbuffer.tables import TableWriter
 from delegate.graph import SparseDimension
+from delegate.ops import Opaque
 from tests.flatbuffer.models import dense_model, full_model, sparse_model
 
 
@@ -143,6 +145,16 @@ def test_a_small_file_cannot_unfold_into_a_huge_model(parts):
     writer = TableWriter()
     with pytest.raises(ModelError, match="same parts over and over"):
         read_model(writer.finish(writer.table("Model", version=3, **parts(writer)), b"TFL3"))
+
+
+def test_custom_options_cannot_unfold_into_a_huge_value():
+    # A flexbuffer of 40 vectors, each of which holds the one before it twice.
+    vector = 10 << 2
+    nested = b"\0" + bytes([2, 1, 2, vector, vector]) + bytes([2, 5, 6, vector, vector]) * 39 + bytes([4, vector, 1])
+    model = dense_model()
+    model.subgraphs[0].nodes[0].op = Opaque("TFLite_Detection_PostProcess", CUSTOM, custom_options=nested)
+    with pytest.raises(ModelError, match="options of TFLite_Detection_PostProcess are invalid"):
+        read_model(write_model(model))
 
 
 def test_attachments_that_could_unpack_without_bound_are_ignored(caplog):

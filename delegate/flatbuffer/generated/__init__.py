@@ -1,1 +1,0 @@
-"""Bindings that schema/regenerate.sh writes. Do not edit them."""

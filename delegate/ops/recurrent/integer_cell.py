@@ -87,7 +87,7 @@ def _scale(tensor: Tensor) -> np.float32:
 
 
 def _limit(clip: float, tensor: Tensor) -> int:
-    return int(min(np.float32(clip) / _scale(tensor), np.iinfo(tensor.type.dtype).max)) if clip > 0 else 0
+    return int(min(float(np.float32(clip) / _scale(tensor)), np.iinfo(tensor.type.dtype).max)) if clip > 0 else 0
 
 
 def _product(

@@ -54,7 +54,7 @@ def normalizer(norm: Tensor, bias: Tensor) -> Function:
     scale = scale_and_zero_point(norm)[0]
     coefficients, offsets = plain_values(norm).astype(np.int32), plain_values(bias)
     multiplier = quantize_multiplier(float(scale) / float(SUM_SCALE))
-    least_variance = np.int32(min(max(10000 * scale, 1), 2**30))
+    least_variance = np.clip(np.float32(10000) * scale, 1, 2**30).astype(np.int32)
 
     def normalize(x: Any) -> Any:
         wide, count = x.astype(np.int64), x.shape[1]
