@@ -10,8 +10,8 @@ import numpy as np
 
 from delegate.graph import Array, Evaluator, Tensor, TensorType
 from delegate.ops.base import require
-from delegate.ops.elementwise import FLOAT_AND_HALF, Unary
-from delegate.ops.fixed_point import QUANTIZED, scale_and_zero_point
+from delegate.ops.elementwise import FLOAT_AND_HALF, Unary, encoding
+from delegate.ops.fixed_point import QUANTIZED
 from delegate.ops.primitives import take
 from delegate.ops.tables import correctly_rounded, sampled
 
@@ -50,11 +50,11 @@ class Sigmoid(Unary):
     def quantized(self, x: Tensor, output: Tensor) -> Evaluator:
         if x.type is not TensorType.INT16:
             return sampled(self.sample, x, output)
-        (scale, zero_point), (new_scale, new_zero_point) = scale_and_zero_point(x), scale_and_zero_point(output)
+        (scale, zero_point), (new_scale, new_zero_point) = encoding(x), encoding(output)
         require(zero_point == new_zero_point == 0, "int16 tensors must have a zero point of 0")
         require(abs(math.log2(new_scale) + 15) < 1e-3, f"the output's scale must be 1/32768, but is {new_scale}")
         near = (2.0**exponent for exponent in self.exact_scales if abs(math.log2(scale) - exponent) < 1e-3)
-        ratio = next(near, float(scale)) * 3 * 4096
+        ratio = next(near, scale) * 3 * 4096
         require(ratio < 2**16, f"the input's scale of {scale} is too large")
         shift = next((shift for shift in range(31) if ratio * 2**shift > 32767 / 2), 31)
         factor, half, bits = np.array([int(ratio * 2**shift), 1 << shift >> 1, shift], np.int32)

@@ -10,7 +10,7 @@ import numpy as np
 
 from delegate.graph import Evaluator, Shape, Tensor, TensorType
 from delegate.ops.base import FLOAT, NUMBERS, require
-from delegate.ops.elementwise import BYTES, Binary, Numeric, from_steps, to_steps
+from delegate.ops.elementwise import BYTES, Binary, Numeric, encoding, from_steps, to_steps
 from delegate.ops.fixed_point import (
     QUANTIZED,
     activation_range,
@@ -18,7 +18,6 @@ from delegate.ops.fixed_point import (
     quantize_multiplier,
     rescale,
     rounding_shift_right,
-    scale_and_zero_point,
 )
 from delegate.ops.options import Activation
 from delegate.ops.quantized_sums import on_common_scale, power_of_two_sum, quantized_sum
@@ -33,13 +32,15 @@ class Arithmetic(Binary):
     fused_activation_function: Activation = Activation.NONE
 
     def plain(self, x: Tensor, y: Tensor, output: Tensor) -> Evaluator:
-        # An activation that cannot be applied should fail now, and not at the first run.
-        low, _ = self.fused_activation_function.bounds
-        require(low == -np.inf or x.type is not TensorType.COMPLEX64, "complex values cannot have an activation")
-        return super().plain(x, y, output)
-
-    def evaluate(self, x: Any, y: Any) -> Any:
-        return self.fused_activation_function.clamp(self.combine(x, y))
+        activation, dtype = self.fused_activation_function, x.type.dtype
+        low, high = activation.bounds
+        if dtype.kind != "f":
+            require(dtype.kind != "c" or activation is Activation.NONE, "complex values cannot have an activation")
+            return lambda a, b: activation.clamp(self.combine(a, b))
+        # LiteRT's kernels clamp even with no activation, so that no result is infinite.
+        limits = np.finfo(dtype)
+        least, greatest = dtype.type(max(low, limits.min)), dtype.type(min(high, limits.max))
+        return lambda a, b: self.combine(a, b).clip(least, greatest)
 
     def bounds(self, output: Tensor) -> tuple[int, int]:
         return activation_range(self.fused_activation_function, output)
@@ -79,8 +80,8 @@ class Mul(Arithmetic):
         super().check_types(*(tensors[:-1] if narrows else tensors))
 
     def quantized(self, x: Tensor, y: Tensor, output: Tensor) -> Evaluator:
-        (x_scale, x_zero_point), (y_scale, y_zero_point) = scale_and_zero_point(x), scale_and_zero_point(y)
-        (scale, zero_point), bounds = scale_and_zero_point(output), self.bounds(output)
+        (x_scale, x_zero_point), (y_scale, y_zero_point) = encoding(x), encoding(y)
+        (scale, zero_point), bounds = encoding(output), self.bounds(output)
         multiplier = quantize_multiplier(x_scale * y_scale / scale)
 
         def multiply(a: Any, b: Any) -> Any:
@@ -105,8 +106,8 @@ class SquaredDifference(Binary):
 
     def quantized(self, x: Tensor, y: Tensor, output: Tensor) -> Evaluator:
         first, second, unit = on_common_scale(x, y, 7)
-        scale, zero_point = scale_and_zero_point(output)
-        multiplier = quantize_multiplier(unit * unit / float(scale))
+        scale, zero_point = encoding(output)
+        multiplier = quantize_multiplier(unit * unit / scale)
 
         def evaluate(a: Any, b: Any) -> Any:
             square = self.evaluate(first(a), second(b))

@@ -9,13 +9,12 @@ import numpy as np
 from delegate.graph import Evaluator, Tensor, TensorType
 from delegate.ops.arithmetic import Arithmetic
 from delegate.ops.base import FLOAT, NUMBERS
-from delegate.ops.elementwise import SIGNED_QUANTIZED, Binary, forbid, from_steps, to_steps
+from delegate.ops.elementwise import SIGNED_QUANTIZED, Binary, encoding, forbid, from_steps, to_steps
 from delegate.ops.fixed_point import (
     doubling_high_multiply,
     leading_zeros,
     quantize_multiplier,
     rounding_shift_right,
-    scale_and_zero_point,
 )
 from delegate.ops.fixed_point_functions import reciprocal
 
@@ -31,8 +30,8 @@ class Div(Arithmetic):
         return x / y if x.dtype.kind == "f" else truncated_quotient(x, _divisor(y))
 
     def quantized(self, x: Tensor, y: Tensor, output: Tensor) -> Evaluator:
-        (x_scale, x_zero_point), (y_scale, y_zero_point) = scale_and_zero_point(x), scale_and_zero_point(y)
-        (scale, zero_point), bounds = scale_and_zero_point(output), self.bounds(output)
+        (x_scale, x_zero_point), (y_scale, y_zero_point) = encoding(x), encoding(y)
+        (scale, zero_point), bounds = encoding(output), self.bounds(output)
         multiplier = quantize_multiplier(x_scale / (y_scale * scale))
 
         def divide(a: Any, b: Any) -> Any:

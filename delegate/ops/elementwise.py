@@ -1,4 +1,4 @@
-"""What elementwise ops share. Each is one formula in ufuncs: it computes on arrays and yields OpenCL on symbolic ones."""
+"""What elementwise ops share. Each is one formula, which computes on arrays and yields OpenCL on symbolic ones."""
 
 from __future__ import annotations
 
@@ -106,6 +106,14 @@ def forbid(faults: Any, message: str) -> None:
         checked(faults, 1)
     else:
         require(not faults.any(), message)
+
+
+def encoding(tensor: Tensor) -> tuple[float, int]:
+    """The scale as a double, which is how LiteRT computes multipliers, and the zero point."""
+    scale, zero_point = scale_and_zero_point(tensor)
+    limits = np.iinfo(tensor.type.dtype)
+    require(limits.min <= zero_point <= limits.max, f"the zero point of {tensor.name!r} is out of range: {zero_point}")
+    return float(scale), zero_point
 
 
 def to_steps(x: Any, zero_point: int) -> Any:

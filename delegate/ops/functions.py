@@ -2,14 +2,24 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
 
 from delegate.graph import Array, Evaluator, Tensor, TensorType
 from delegate.ops.base import FLOAT, NUMBERS
-from delegate.ops.elementwise import FLOAT_AND_HALF, SIGNED_QUANTIZED, Binary, Unary, forbid, from_steps, to_steps
-from delegate.ops.fixed_point import Multiplier, quantize_multiplier, rescale, saturate, scale_and_zero_point
+from delegate.ops.elementwise import (
+    FLOAT_AND_HALF,
+    SIGNED_QUANTIZED,
+    Binary,
+    Unary,
+    encoding,
+    forbid,
+    from_steps,
+    to_steps,
+)
+from delegate.ops.fixed_point import Multiplier, quantize_multiplier, rescale, saturate
 from delegate.ops.fixed_point_functions import inverse_square_root
 from delegate.ops.tables import correctly_rounded, sampled, tabulated, tabulated_for_numpy
 
@@ -21,7 +31,7 @@ class Abs(Unary):
     evaluate = staticmethod(np.absolute)
 
     def quantized(self, x: Tensor, output: Tensor) -> Evaluator:
-        (old_scale, old_zero_point), (scale, zero_point) = scale_and_zero_point(x), scale_and_zero_point(output)
+        (old_scale, old_zero_point), (scale, zero_point) = encoding(x), encoding(output)
         multiplier = quantize_multiplier(old_scale / scale)
 
         def formula(a: Any) -> Any:
@@ -101,8 +111,8 @@ class Log(Unary):
     evaluate = staticmethod(np.log)
 
     def quantized(self, x: Tensor, output: Tensor) -> Evaluator:
-        scale, zero_point = scale_and_zero_point(output)
-        least = np.float32(np.iinfo(output.type.dtype).min - zero_point) * scale
+        scale, zero_point = encoding(output)
+        least = np.float32((np.iinfo(output.type.dtype).min - zero_point) * scale)
         return sampled(lambda real: np.where(real > 0, correctly_rounded(np.log, real), least), x, output)
 
 
@@ -112,7 +122,7 @@ class Sqrt(Unary):
     evaluate = staticmethod(np.sqrt)
 
     def quantized(self, x: Tensor, output: Tensor) -> Evaluator:
-        (old_scale, old_zero_point), (scale, zero_point) = scale_and_zero_point(x), scale_and_zero_point(output)
+        (old_scale, old_zero_point), (scale, zero_point) = encoding(x), encoding(output)
 
         def formula(a: Array) -> Any:
             root = np.sqrt(np.abs(to_steps(a, old_zero_point)).astype(np.float32) * old_scale)
@@ -130,13 +140,13 @@ class Rsqrt(Unary):
         return 1 / np.sqrt(x)
 
     def quantized(self, x: Tensor, output: Tensor) -> Evaluator:
-        (old_scale, old_zero_point), (scale, zero_point) = scale_and_zero_point(x), scale_and_zero_point(output)
+        (old_scale, old_zero_point), (scale, zero_point) = encoding(x), encoding(output)
         if x.type is TensorType.INT16:
-            greatest = np.float32(2**15 - 1) * scale
+            greatest = np.float32((2**15 - 1) * scale)
             look_up = sampled(lambda real: np.where(real > 0, self.evaluate(real), greatest), x, output)
             return _refusing_negatives(look_up, old_zero_point)
         fraction_bits = 20
-        whole = quantize_multiplier(1 / np.float64(np.sqrt(old_scale) * scale))
+        whole = quantize_multiplier(1 / (math.sqrt(old_scale) * scale))
         multiplier = Multiplier(whole.significand, np.maximum(whole.shift - np.int32(fraction_bits), np.int32(-31)))
 
         def formula(a: Array) -> Any:

@@ -8,8 +8,8 @@ import numpy as np
 
 from delegate.graph import Evaluator, Shape, Tensor, TensorType
 from delegate.ops.base import NATIVE, NUMBERS, require
-from delegate.ops.elementwise import BOOL, Binary, Numeric, Unary, broadcast_shape, require_one_type, to_steps
-from delegate.ops.fixed_point import QUANTIZED, quantize_multiplier, rescale, scale_and_zero_point
+from delegate.ops.elementwise import BOOL, Binary, Numeric, Unary, broadcast_shape, encoding, require_one_type, to_steps
+from delegate.ops.fixed_point import QUANTIZED, quantize_multiplier, rescale
 
 _WORDS = QUANTIZED | {TensorType.UINT16, TensorType.INT32, TensorType.UINT32}
 
@@ -25,12 +25,12 @@ class Comparison(Binary):
 
     def quantized(self, x: Tensor, y: Tensor, output: Tensor) -> Evaluator:
         """LiteRT compares real values rounded to 1/256, so that distinct values of a finer scale may be equal."""
-        first, second = scale_and_zero_point(x), scale_and_zero_point(y)
+        first, second = encoding(x), encoding(y)
         if first == second and (first[0] >= 1 / 128 or (self.is_ordering and x.type is TensorType.INT16)):
             return self.evaluate
         # Beyond this scale, values in units of 1/256 would overflow.
-        excess = max(float(max(first[0], second[0])) / 64, 1)
-        multipliers = [quantize_multiplier(float(scale) / excess) for scale, _ in (first, second)]
+        excess = max(max(first[0], second[0]) / 64, 1)
+        multipliers = [quantize_multiplier(scale / excess) for scale, _ in (first, second)]
 
         def compare(*inputs: Any) -> Any:
             sides = zip(inputs, (first[1], second[1]), multipliers, strict=True)

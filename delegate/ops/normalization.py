@@ -9,8 +9,8 @@ import numpy as np
 
 from delegate.graph import Evaluator, Shape, Tensor, TensorType
 from delegate.ops.base import require, require_rank
-from delegate.ops.elementwise import BYTES, RowWise, from_steps, require_quantization, to_steps
-from delegate.ops.fixed_point import doubling_high_multiply, rounding_shift_right, scale_and_zero_point
+from delegate.ops.elementwise import BYTES, RowWise, encoding, from_steps, require_quantization, to_steps
+from delegate.ops.fixed_point import doubling_high_multiply, rounding_shift_right
 from delegate.ops.fixed_point_functions import inverse_square_root
 from delegate.ops.options import Activation, Padding
 from delegate.ops.primitives import pool
@@ -35,7 +35,7 @@ class L2Normalization(RowWise):
         return x / np.maximum(np.sqrt(np.square(x).sum(axis=-1, keepdims=True)), _LEAST_NORM)
 
     def quantized(self, x: Tensor, output: Tensor) -> Evaluator:
-        old_zero_point, zero_point = scale_and_zero_point(x)[1], 128 if x.type is TensorType.UINT8 else 0
+        old_zero_point, zero_point = encoding(x)[1], 128 if x.type is TensorType.UINT8 else 0
         require_quantization(output, 2**-_FRACTION_BITS, zero_point)
 
         def evaluate(a: Any) -> Any:

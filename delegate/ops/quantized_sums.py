@@ -9,13 +9,12 @@ from typing import Any
 import numpy as np
 
 from delegate.graph import Array, Evaluator, Tensor, TensorType
-from delegate.ops.elementwise import from_steps, to_steps
+from delegate.ops.elementwise import encoding, from_steps, to_steps
 from delegate.ops.fixed_point import (
     quantize_multiplier,
     rescale,
     rounding_shift_right,
     saturate,
-    scale_and_zero_point,
 )
 
 _WORTH_FITTING = 4096
@@ -26,8 +25,8 @@ _NUDGES = np.array(list(itertools.product(range(-3, 4), repeat=2)))
 def quantized_sum(combine: np.ufunc, x: Tensor, y: Tensor, output: Tensor, bounds: tuple[int, int]) -> Evaluator:
     """`combine` is `np.add` or `np.subtract`."""
     first, second, unit = on_common_scale(x, y, 15 if x.type is TensorType.INT16 else 20)
-    scale, zero_point = scale_and_zero_point(output)
-    multiplier = quantize_multiplier(unit / float(scale))
+    scale, zero_point = encoding(output)
+    multiplier = quantize_multiplier(unit / scale)
 
     def evaluate(a: Any, b: Any) -> Any:
         return from_steps(rescale(combine(first(a), second(b)), multiplier), zero_point, output, bounds)
@@ -41,7 +40,7 @@ def power_of_two_sum(
     combine: np.ufunc, x: Tensor, y: Tensor, output: Tensor, bounds: tuple[int, int]
 ) -> Evaluator | None:
     """The sum of int16 tensors by shifts alone, as in LSTM cells, if their scales allow it."""
-    scales, zero_points = zip(*map(scale_and_zero_point, (x, y, output)), strict=True)
+    scales, zero_points = zip(*map(encoding, (x, y, output)), strict=True)
     logarithms = np.log2(scales)
     exponents = np.rint(logarithms).astype(np.int32)
     shifts = np.minimum(exponents[2] - exponents[:2], 30)
@@ -58,10 +57,10 @@ def power_of_two_sum(
 
 def on_common_scale(x: Tensor, y: Tensor, extra_bits: int) -> tuple[Evaluator, Evaluator, float]:
     """For each tensor, a function from its values to int32 multiples of one fine unit; and that unit."""
-    (x_scale, x_zero_point), (y_scale, y_zero_point) = scale_and_zero_point(x), scale_and_zero_point(y)
-    coarse = 2 * float(max(x_scale, y_scale))
-    first = _refiner(x_zero_point, float(x_scale) / coarse, extra_bits)
-    second = _refiner(y_zero_point, float(y_scale) / coarse, extra_bits)
+    (x_scale, x_zero_point), (y_scale, y_zero_point) = encoding(x), encoding(y)
+    coarse = 2 * max(x_scale, y_scale)
+    first = _refiner(x_zero_point, x_scale / coarse, extra_bits)
+    second = _refiner(y_zero_point, y_scale / coarse, extra_bits)
     return first, second, coarse / 2**extra_bits
 
 
@@ -75,13 +74,13 @@ def _refiner(zero_point: int, ratio: float, extra_bits: int) -> Evaluator:
 
 def _plane(combine: np.ufunc, x: Tensor, y: Tensor, output: Tensor) -> Array:
     """Unrounded, the stored result is `plane @ (stored x, stored y, 1)`."""
-    scales, zero_points = np.array([scale_and_zero_point(tensor) for tensor in (x, y, output)], np.float64).T
+    scales, zero_points = np.array([encoding(tensor) for tensor in (x, y, output)], np.float64).T
     slopes = scales[:2] / scales[2] * (1, combine(0, 1))
     return np.append(slopes, zero_points[2] - slopes @ zero_points[:2])
 
 
 def fitted_plane(exact: Evaluator, plane: Array, dtype: np.dtype[Any], bounds: tuple[int, int]) -> Evaluator | None:
-    """One int32 formula `(a * x + b * y + c) >> shift` that equals `exact` on all 65,536 pairs, if one lies near `plane`.
+    """An int32 formula `(a * x + b * y + c) >> shift` near `plane` that equals `exact` on all 65,536 pairs, if any.
 
     LiteRT's three roundings are so fine that most scales have one, and it takes a fifth of the steps.
     """

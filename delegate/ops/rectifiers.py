@@ -10,7 +10,16 @@ import numpy as np
 
 from delegate.graph import Array, Evaluator, Shape, Tensor, TensorType
 from delegate.ops.base import require
-from delegate.ops.elementwise import BYTES, Binary, Unary, broadcast_shape, from_steps, require_one_type, to_steps
+from delegate.ops.elementwise import (
+    BYTES,
+    Binary,
+    Unary,
+    broadcast_shape,
+    encoding,
+    from_steps,
+    require_one_type,
+    to_steps,
+)
 from delegate.ops.fixed_point import (
     QUANTIZED,
     doubling_high_multiply,
@@ -19,7 +28,6 @@ from delegate.ops.fixed_point import (
     round_half_away,
     rounding_shift_right,
     saturating_shift_left,
-    scale_and_zero_point,
 )
 from delegate.ops.options import Activation
 from delegate.ops.tables import tabulated, tabulated_for_numpy
@@ -34,7 +42,7 @@ class Clamp(Unary):
         return np.maximum(x, self.low) if self.high == math.inf else np.clip(x, self.low, self.high)
 
     def quantized(self, x: Tensor, output: Tensor) -> Evaluator:
-        (old_scale, old_zero_point), (scale, zero_point) = scale_and_zero_point(x), scale_and_zero_point(output)
+        (old_scale, old_zero_point), (scale, zero_point) = encoding(x), encoding(output)
         limits, ends = np.iinfo(output.type.dtype), round_half_away(np.array([self.low, self.high], np.float32) / scale)
         low, high = np.clip(ends + zero_point, limits.min, limits.max).astype(output.type.dtype)
         if (old_scale, old_zero_point) == (scale, zero_point):
@@ -80,9 +88,9 @@ class LeakyRelu(Unary):
         return np.maximum(x, leaked) if 0 < self.alpha <= 1 else np.where(x > 0, x, leaked)
 
     def quantized(self, x: Tensor, output: Tensor) -> Evaluator:
-        (old_scale, old_zero_point), (scale, zero_point) = scale_and_zero_point(x), scale_and_zero_point(output)
+        (old_scale, old_zero_point), (scale, zero_point) = encoding(x), encoding(output)
         above = quantize_multiplier(old_scale / scale)
-        below = quantize_multiplier(old_scale * np.float32(abs(self.alpha)) / scale)
+        below = quantize_multiplier(old_scale * abs(float(np.float32(self.alpha))) / scale)
 
         def formula(a: Any) -> Any:
             steps = to_steps(a, old_zero_point)
@@ -110,8 +118,8 @@ class Prelu(Binary):
         return np.where(x >= 0, x, x * alpha)
 
     def quantized(self, x: Tensor, alpha: Tensor, output: Tensor) -> Evaluator:
-        (old_scale, old_zero_point), (scale, zero_point) = scale_and_zero_point(x), scale_and_zero_point(output)
-        slope_scale, slope_zero_point = scale_and_zero_point(alpha)
+        (old_scale, old_zero_point), (scale, zero_point) = encoding(x), encoding(output)
+        slope_scale, slope_zero_point = encoding(alpha)
         above, below = quantize_multiplier(old_scale / scale), quantize_multiplier(old_scale * slope_scale / scale)
 
         def evaluate(a: Any, slopes: Any) -> Any:
@@ -130,9 +138,9 @@ class HardSwish(Unary):
         return x * (1 / 6) * np.clip(x + 3, 0, 6)
 
     def quantized(self, x: Tensor, output: Tensor) -> Evaluator:
-        (old_scale, old_zero_point), (scale, zero_point) = scale_and_zero_point(x), scale_and_zero_point(output)
-        fine_scale = old_scale / np.float32(128)
-        significand, shift = _short_multiplier(fine_scale / scale)
+        (old_scale, old_zero_point), (scale, zero_point) = encoding(x), encoding(output)
+        fine_scale = np.float32(old_scale / 128)
+        significand, shift = _short_multiplier(fine_scale / np.float32(scale))
         require(shift <= 0, "the scale of the input must be less than 128 times that of the output")
 
         def formula(a: Array) -> Any:

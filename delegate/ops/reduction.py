@@ -13,8 +13,8 @@ from delegate.errors import UnsupportedError
 from delegate.graph import Array, Evaluator, Shape, Tensor
 from delegate.ops.base import NUMBERS, integers, normalize_axis, require
 from delegate.ops.division import truncated_quotient
-from delegate.ops.elementwise import BOOL, SIGNED_QUANTIZED, Numeric, from_steps, to_steps
-from delegate.ops.fixed_point import QUANTIZED, Multiplier, quantize_multiplier, rescale, scale_and_zero_point
+from delegate.ops.elementwise import BOOL, SIGNED_QUANTIZED, Numeric, encoding, from_steps, to_steps
+from delegate.ops.fixed_point import QUANTIZED, Multiplier, quantize_multiplier, rescale
 from delegate.ops.primitives import Symbolic
 
 _MOST_UNROLLED_FACTORS = 64
@@ -58,8 +58,8 @@ class Sum(Reducer):
         return ratio
 
     def quantized(self, x: Tensor, output: Tensor) -> Evaluator:
-        (old_scale, old_zero_point), (scale, zero_point) = scale_and_zero_point(x), scale_and_zero_point(output)
-        ratio = quantize_multiplier(float(old_scale) / float(scale))
+        (old_scale, old_zero_point), (scale, zero_point) = encoding(x), encoding(output)
+        ratio = quantize_multiplier(old_scale / scale)
         multiplier = functools.lru_cache(1)(functools.partial(self.multiplier, ratio))
 
         def evaluate(a: Any, listed: Array) -> Any:
@@ -93,7 +93,7 @@ class ReduceProd(Reducer):
 
     def quantized(self, x: Tensor, output: Tensor) -> Evaluator:
         """The product is rescaled after each factor, so it has to be taken in order."""
-        (old_scale, old_zero_point), (scale, zero_point) = scale_and_zero_point(x), scale_and_zero_point(output)
+        (old_scale, old_zero_point), (scale, zero_point) = encoding(x), encoding(output)
 
         def evaluate(a: Any, listed: Array) -> Any:
             axes, count, shape = self.axes(a.ndim, listed), self.count(a, listed), self.shape(a, listed)
@@ -101,7 +101,7 @@ class ReduceProd(Reducer):
                 return from_steps(np.full(shape, np.rint(1 / scale)), zero_point, output)
             if count > _MOST_UNROLLED_FACTORS and isinstance(a, Symbolic):
                 raise UnsupportedError(f"a quantized product of more than {_MOST_UNROLLED_FACTORS} factors is serial")
-            multiplier = quantize_multiplier(float(old_scale) / float(scale) ** (1 / count))
+            multiplier = quantize_multiplier(old_scale / scale ** (1 / count))
             product, *factors = np.moveaxis(to_steps(a, old_zero_point), axes, range(len(axes))).reshape(count, *shape)
             for factor in factors:
                 product = rescale(np.multiply(product, factor, dtype=np.int64), multiplier)
@@ -117,9 +117,7 @@ class ReduceExtreme(Reducer):
     quantized_types = QUANTIZED
 
     def quantized(self, x: Tensor, output: Tensor) -> Evaluator:
-        require(
-            scale_and_zero_point(x) == scale_and_zero_point(output), "its input and output are quantized differently"
-        )
+        require(encoding(x) == encoding(output), "its input and output are quantized differently")
         return self.evaluate
 
     def evaluate(self, x: Any, listed: Array) -> Any:

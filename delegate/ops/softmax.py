@@ -10,7 +10,7 @@ import numpy as np
 
 from delegate.graph import Array, Evaluator, Tensor, TensorType
 from delegate.ops.base import require
-from delegate.ops.elementwise import BYTES, FLOAT_AND_HALF, RowWise, from_steps, require_quantization
+from delegate.ops.elementwise import BYTES, FLOAT_AND_HALF, RowWise, encoding, from_steps, require_quantization
 from delegate.ops.fixed_point import (
     QUANTIZED,
     Multiplier,
@@ -20,7 +20,6 @@ from delegate.ops.fixed_point import (
     rescale,
     rounding_shift_right,
     saturate,
-    scale_and_zero_point,
 )
 from delegate.ops.fixed_point_functions import exp_of_negative, reciprocal
 from delegate.ops.fixed_point_logarithm import logarithm
@@ -52,13 +51,13 @@ class Softmax(RowWise):
 
     def quantized(self, x: Tensor, output: Tensor) -> Evaluator:
         require(0 <= self.beta < math.inf, f"beta must be finite and not negative, but is {self.beta}")
-        scale, beta = scale_and_zero_point(x)[0], np.float32(self.beta)
+        scale, beta = encoding(x)[0], float(np.float32(self.beta))
         if x.type is TensorType.INT16:
             require_quantization(output, 2**-15, 0)
-            return _int16_softmax(quantize_multiplier(float(scale * beta) / (10 / 65535)))
+            return _int16_softmax(quantize_multiplier(scale * beta / (10 / 65535)))
         if output.type is TensorType.INT8:
             require_quantization(output, 2**-8, -128)
-        exponentials, limits = _Exponentials(float(scale) * float(beta)), np.iinfo(output.type.dtype)
+        exponentials, limits = _Exponentials(scale * beta), np.iinfo(output.type.dtype)
 
         def evaluate(a: Any) -> Any:
             powers = take(exponentials.powers, _distances(a))
@@ -81,7 +80,7 @@ class LogSoftmax(RowWise):
     def quantized(self, x: Tensor, output: Tensor) -> Evaluator:
         greatest = np.iinfo(output.type.dtype).max
         require_quantization(output, 1 / 16, greatest)
-        exponentials = _Exponentials(float(scale_and_zero_point(x)[0]))
+        exponentials = _Exponentials(encoding(x)[0])
         # Results stop at -16, so clamping the gaps there changes none and keeps the difference from overflowing.
         gaps = np.maximum(exponentials.gaps, -16 << 31 - _GAP_BITS)
 
