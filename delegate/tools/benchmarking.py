@@ -119,10 +119,13 @@ def profile_kernels(subject: Subject, engine: Engine) -> list[KernelTime]:
     ]
 
 
+def usable_threads() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 def peer_call(subject: Subject, peer: Peer, feed: Mapping[str, Array], num_threads: int | None) -> Callable[[], object]:
     """Unless told, LiteRT uses one thread where we use all, which would be no comparison."""
-    usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    call = Engine(subject, peer, num_threads or usable).bind(feed)
+    call = Engine(subject, peer, num_threads or usable_threads()).bind(feed)
     call()
     return call
 

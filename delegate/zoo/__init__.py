@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from delegate.graph import Graph, Model, Signature
+from delegate.zoo.bert import bert
 from delegate.zoo.inception import inception_v3
 from delegate.zoo.mobilenet import efficientnet_b0, mobilenet_v1, mobilenet_v2, mobilenet_v3_small
 from delegate.zoo.network import Network
@@ -20,6 +21,7 @@ _ARCHITECTURES: dict[str, Callable[[Network], Graph]] = {
     "efficientnet_b0": efficientnet_b0,
     "resnet50": resnet50,
     "inception_v3": inception_v3,
+    "bert": bert,
 }
 _INT8 = "_int8"
 NAMES = (*_ARCHITECTURES, "mobilenet_v2" + _INT8, "resnet50" + _INT8)

@@ -36,6 +36,9 @@ _SWISH = _Nonlinearity(follow=lambda network, x: network.add(Mul(), x, network.a
 _HARD_SWISH = _Nonlinearity(follow=lambda network, x: network.add(HardSwish(), x), spread=6.0)
 
 
+_V1_BLOCKS = [(64, 1), (128, 2), (128, 1), (256, 2), (256, 1), (512, 2), *[(512, 1)] * 5, (1024, 2), (1024, 1)]
+
+
 def mobilenet_v1(network: Network) -> Graph:
     x = _RELU6.after(network, network.convolve, network.image(224), 32, 3, 2)
     for channels, stride in [
