@@ -14,7 +14,7 @@ _SHOWN_VALUES = 8
 
 
 def listing(graph: Graph) -> str:
-    """One line for each node. A tensor is `%index`, a small constant is its values, and default options are left out."""
+    """One line for each node. A tensor is `%index`, a small constant is its values, and defaults are left out."""
     indices = graph.tensor_indices()
 
     def read(tensor: Tensor | None) -> str:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import typing
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any, Literal
 
@@ -36,13 +36,14 @@ class Options:
     schedules: Literal["auto", "gpu", "cpu"] = _option("auto", "Force one family of schedules on any device.")
 
     def __post_init__(self) -> None:
-        names = (self.exclude_ops,) if isinstance(self.exclude_ops, str) else self.exclude_ops or ()
+        given: Any = self.exclude_ops or ()
+        names = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
         object.__setattr__(self, "exclude_ops", tuple(names))
         hints = typing.get_type_hints(Options)
         for option in fields(self):
             _validate(option.name, getattr(self, option.name), hints[option.name])
         for name in self.exclude_ops:
-            if name not in REGISTRY and name not in tflite.BUILTIN_OPCODE2NAME.values():
+            if name not in (*REGISTRY, *tflite.BUILTIN_OPCODE2NAME.values()):
                 raise ValueError(f"exclude_ops: {name!r} is not the name of an op, such as 'CONV_2D'")
 
     @classmethod

@@ -2,11 +2,23 @@
 
 from __future__ import annotations
 
+import logging
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
+from delegate.errors import DeviceError, PreparationError, UnsupportedError
 from delegate.graph import Graph
 from delegate.partition import Choice
+
+_logger = logging.getLogger(__name__)
+
+
+def reason_for(error: Exception) -> str:
+    """Our own errors state a reason. Any other is a fault, whose traceback goes to the debug log."""
+    if isinstance(error, UnsupportedError | PreparationError | DeviceError):
+        return str(error)
+    _logger.debug("Lowering failed unexpectedly.", exc_info=error)
+    return f"lowering failed with {type(error).__name__}: {error}"
 
 
 @dataclass(frozen=True)
@@ -41,7 +53,7 @@ class Report:
     refused: list[Refusal]
 
     def as_dict(self) -> dict[str, Any]:
-        """The record as JSON types."""
+        """The record as JSON types, which schema/report.schema.json describes."""
         return asdict(self)
 
 

@@ -10,11 +10,11 @@ from typing import TypeAlias
 
 import numpy as np
 
-from delegate.errors import DeviceError, PreparationError, UnsupportedError
+from delegate.errors import DeviceError, PreparationError
 from delegate.graph import Array, Graph, Node, Shape, Tensor
 from delegate.opencl.device import Program
 from delegate.opencl.plan import KernelTime
-from delegate.opencl.report import Outcome
+from delegate.opencl.report import Outcome, reason_for
 from delegate.ops.applying import blaming, evaluator
 from delegate.passes import infer_shapes
 
@@ -93,7 +93,7 @@ class Executable:
         try:
             self._program, launches = build(Graph.around(graph.nodes, graph.inputs, results))
             self.outcome = Outcome(launches)
-        except (UnsupportedError, DeviceError) as error:
+        except Exception as error:  # A fault of the compiler must not cost the user the answer.
             self._fall_back(error)
 
     def bind(self, inputs: Sequence[Array], outputs: Sequence[Array]) -> Callable[[], None]:
@@ -134,7 +134,7 @@ class Executable:
         return [np.empty_like(inputs[position]) for position in self._states]
 
     def _fall_back(self, error: Exception) -> None:
-        self._program, self.outcome = None, Outcome(failure=str(error))
+        self._program, self.outcome = None, Outcome(failure=reason_for(error))
         self._announce(self.outcome)
 
 

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import logging
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
-from delegate.errors import PreparationError, UnsupportedError
+from delegate.errors import UnsupportedError
 from delegate.graph import Graph, Node, Tensor
 from delegate.opencl.compiler import Cost, lowered_cost
 from delegate.opencl.options import Options
+from delegate.opencl.report import reason_for
 from delegate.ops import Opaque
 from delegate.ops.shapes import ShapeReader
 from delegate.partition import Choice, Partition, Refusals, Rule, at_least, at_most, choose, judging
@@ -18,8 +18,6 @@ from delegate.passes import fold_constants, infer_shapes
 
 Rival: TypeAlias = Literal["numpy", "host"]
 """What runs the nodes that the delegate leaves."""
-
-_logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -67,7 +65,7 @@ class _Survey:
             try:
                 fold_constants(Graph(nodes=[node]))
             except Exception as error:
-                self.refusals[node] = _reason(error)
+                self.refusals[node] = reason_for(error)
         copy = graph.copy()
         self._shaped = dict(zip(graph.tensors, copy.tensors, strict=True))
         for index, (node, twin) in enumerate(zip(graph.nodes, copy.nodes, strict=True)):
@@ -77,7 +75,7 @@ class _Survey:
                 if not exclusion:
                     self._examine(node, twin)
             except Exception as error:  # Whatever a model holds, the rival must get its turn.
-                self.refusals[node] = _reason(error)
+                self.refusals[node] = reason_for(error)
             if exclusion:
                 self.refusals[node] = exclusion
 
@@ -132,10 +130,3 @@ def _exclusion(node: Node, index: int, options: Options) -> str | None:
     if options.last_delegate_node_index is not None and index > options.last_delegate_node_index:
         return f"it comes after last_delegate_node_index ({options.last_delegate_node_index})"
     return None
-
-
-def _reason(error: Exception) -> str:
-    if isinstance(error, UnsupportedError | PreparationError):
-        return str(error)
-    _logger.debug("Examining a node failed.", exc_info=error)
-    return f"examining it failed with {type(error).__name__}: {error}"

@@ -37,11 +37,11 @@ class ExplicitMargins:
 
 
 @dataclass(frozen=True)
-class PaddedConv2D(ExplicitMargins, Conv2D): ...  # type: ignore[misc]
+class PaddedConv2D(ExplicitMargins, Conv2D): ...
 
 
 @dataclass(frozen=True)
-class PaddedDepthwiseConv2D(ExplicitMargins, DepthwiseConv2D): ...  # type: ignore[misc]
+class PaddedDepthwiseConv2D(ExplicitMargins, DepthwiseConv2D): ...
 
 
 @dataclass(frozen=True)

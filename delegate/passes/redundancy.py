@@ -83,7 +83,7 @@ def _copies(node: Node, position: int) -> bool:
     """Given that the result has the shape and the encoding of the input at `position`."""
     name, result = node.op.name, node.outputs[0]
     if name == "TRANSPOSE":
-        return (values(node.operands[1]) % max(result.rank, 1)).tolist() == list(range(result.rank))
+        return np.array_equal(values(node.operands[1]) % max(result.rank, 1), range(result.rank))
     if name == "STRIDED_SLICE":
         return bool((values(node.operands[3]) > 0).all())
     if name in _NEUTRAL:

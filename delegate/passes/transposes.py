@@ -37,7 +37,7 @@ def merge_transposes(editor: Editor) -> None:
 
 
 def sink_transposes(editor: Editor) -> None:
-    """Move transposes from before a group of nodes that work in any layout to after it, if fewer are left in the end."""
+    """Move transposes from before a group of nodes that work in any layout to after it, if that leaves fewer."""
     for group in _groups(editor):
         axes = _best_axes(editor, group)
         if axes is not None:

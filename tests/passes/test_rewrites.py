@@ -88,11 +88,11 @@ def test_scales_and_shifts_move_into_the_weights(name, shape):
     assert rewritten(add.finish(x)) == [name]
 
 
-@pytest.mark.parametrize("obstacle", ["activation", "pixels", "infinite", "output", "integer answer"])
+@pytest.mark.parametrize("obstacle", ["activation", "pixels", "underflow", "output", "integer answer"])
 def test_a_scale_that_would_change_the_answer_stays(obstacle):
     add = Sketch()
     x = add.convolve(add.input(1, 4, 4, 3), fused_activation_function=Activation(obstacle == "activation"))
-    y = add("MUL", x, {"infinite": np.inf, "pixels": np.float32([[2], [3], [4], [5]])}.get(obstacle, 2.0))
+    y = add("MUL", x, {"underflow": 2e-38, "pixels": np.float32([[2], [3], [4], [5]])}.get(obstacle, 2.0))
     if obstacle == "integer answer":
         y = add("CAST", y, type=TensorType.INT32)
     assert "MUL" in rewritten(add.finish(y, *[x] * (obstacle == "output")))
