@@ -192,7 +192,8 @@ class FullyConnected(Activated):
         if layer.weights.sparsity or layer.weights.type is TensorType.INT16:
             return super().rescaler(layer, bias)
         factor, zero_point = layer.factor(narrow=False), layer.output_zero_point
-        return lambda sums: plus(rounded_product(plus(sums, bias), factor), zero_point)
+        reach = 1 << 8 * layer.output.type.dtype.itemsize
+        return lambda sums: plus(rounded_product(plus(sums, bias), factor, reach), zero_point)
 
     def _rows(self, shape: Shape, depth: int) -> Shape:
         return shape[:-1] if self.keep_num_dims else (math.prod(shape) // depth,)

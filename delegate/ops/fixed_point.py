@@ -14,6 +14,7 @@ from delegate.ops.base import require
 from delegate.ops.options import Activation
 
 QUANTIZED = frozenset({TensorType.UINT8, TensorType.INT8, TensorType.INT16})
+_ALMOST_HALF = {number: np.nextafter(number(0.5), number(0)) for number in (np.float16, np.float32, np.float64)}
 
 
 def scale_and_zero_point(tensor: Tensor) -> tuple[np.float32, int]:
@@ -40,8 +41,7 @@ def activation_range(activation: Activation, output: Tensor) -> tuple[int, int]:
 
 def round_half_away(x: Any) -> Any:
     """C's `round`. The nudge is just short of a half, or the sum would round 0.49999997 up to 1."""
-    number = x.dtype.type
-    return np.trunc(x + np.copysign(np.nextafter(number(0.5), number(0)), x))
+    return np.trunc(x + np.copysign(_ALMOST_HALF[x.dtype.type], x))
 
 
 def saturate(x: Any, dtype: DTypeLike, bounds: tuple[int, int] | None = None) -> Any:

@@ -35,8 +35,9 @@ class Activation(enum.IntEnum):
     def clamp(self, x: Any) -> Any:
         """The activation as it is fused into another op, for an array or a symbolic value."""
         low, high = self.bounds
-        x = x if low == -math.inf else np.maximum(x, low)
-        return x if high == math.inf else np.minimum(x, high)
+        if high < math.inf:
+            return np.clip(x, x.dtype.type(low), x.dtype.type(high))
+        return x if low == -math.inf else np.maximum(x, low)
 
 
 _BOUNDS = {

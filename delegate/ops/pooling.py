@@ -60,8 +60,11 @@ class MaxPool2D(Pool):
     types = FLOAT | QUANTIZED
 
     def evaluate(self, image: Array) -> Any:
-        lowest = LOWEST_FLOAT if image.dtype.kind == "f" else np.iinfo(image.dtype).min
-        return pool(image, self.slides(image.shape), np.maximum, lowest, image.dtype)
+        """As in LiteRT, NaN never wins."""
+        slides = self.slides(image.shape)
+        if image.dtype.kind == "f":
+            return np.fmax(pool(image, slides, np.fmax, LOWEST_FLOAT, image.dtype), np.float32(LOWEST_FLOAT))
+        return pool(image, slides, np.maximum, np.iinfo(image.dtype).min, image.dtype)
 
 
 class AveragePool2D(Pool):

@@ -22,15 +22,13 @@ _BAND_PIXELS = 512
 
 
 def convolve(image: Array, weights: Array, slides: Sequence[Slide], zero_point: int, dtype: DTypeLike) -> Array:
-    depth, width = math.prod(weights.shape[1:]), weights.shape[-1]
-    groups = image.shape[-1] // width
+    depth, groups = math.prod(weights.shape[1:]), image.shape[-1] // weights.shape[-1]
     carrier = Carrier.of(image, zero_point, weights, depth, dtype)
     patches = windows(image, slides, 0, zero_point, carrier.dtype)
     filters = carrier.load(weights).reshape(groups, len(weights) // groups, depth).swapaxes(1, 2)
     sums = np.empty(output_shape(len(image), slides, len(weights)), dtype)
     for band in _bands(sums, max(_BAND_VALUES // (groups * depth), _BAND_PIXELS)):
-        part = patches[band]
-        rows = np.moveaxis(part.reshape(*part.shape[:-1], groups, width), -2, 0).reshape(groups, -1, depth)
+        rows = _by_group(patches[band], groups).reshape(groups, -1, depth)
         carrier.multiply(rows, filters, sums[band].reshape(rows.shape[1], groups, -1).swapaxes(0, 1))
     return sums
 
@@ -88,6 +86,10 @@ def _framed(image: Array, slides: Sequence[Slide], fill: float, zero_point: int,
     else:
         inside[...] = image
     return framed
+
+
+def _by_group(patches: Array, groups: int) -> Array:
+    return np.moveaxis(patches.reshape(*patches.shape[:-1], groups, -1), -2, 0) if groups > 1 else patches
 
 
 def _bands(sums: Array, pixels: int) -> Iterator[Any]:

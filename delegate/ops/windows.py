@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -27,6 +28,7 @@ class Slide:
     outputs: int
 
     @classmethod
+    @functools.lru_cache(maxsize=1024)  # NumPy asks at every invoke.
     def over(cls, size: int, taps: int, stride: int, dilation: int, padding: Padding) -> Slide:
         require(min(taps, stride, dilation) > 0, "window sizes, strides and dilations must be positive")
         reach = (taps - 1) * dilation + 1
@@ -46,7 +48,7 @@ class Slide:
         taps = min(self.taps - self.before, self.size) + before
         return replace(self, taps=max(taps, 1), before=before)
 
-    @property
+    @functools.cached_property
     def after(self) -> int:
         return max(self.source(self.outputs - 1, self.taps - 1) + 1 - self.size, 0)
 

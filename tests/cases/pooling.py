@@ -12,6 +12,7 @@ RELU6 = {"fused_activation_function": Activation.RELU6}
 CASES = [
     case("halving", MaxPool2D(**HALVING), fed(2, 9, 8, 19)),
     case("negative-beside-padding", MaxPool2D(**UNEVEN), fed(1, 7, 5, 3, high=-1)),
+    case("nan", MaxPool2D(filter_width=2), fed(1, 1, 6, 1, values=[1, np.nan, 2, 3, np.nan, -4])),
     case("clamped", MaxPool2D(Padding.VALID, **HALVING, **RELU6), fed(1, 6, 7, 8, low=-20, high=8)),
     case("int8", MaxPool2D(**HALVING, **RELU6), fed(1, 9, 8, 19, dtype=np.int8, scale=0.06, zero_point=9)),
     case("uint8", MaxPool2D(**UNEVEN), fed(2, 7, 5, 3, dtype=np.uint8, scale=0.1, zero_point=120)),

@@ -57,6 +57,7 @@ CASES = [
     integer_case("int4", DepthwiseConv2D(), (1, 5, 5, 3), packed(1, 3, 3, 3)),
     integer_case("int16", DepthwiseConv2D(Padding.VALID), (1, 7, 6, 9), int8(1, 3, 2, 9), **INT16),
     integer_case("int8", FullyConnected(**RELU), (9, 70), int8(33, 70)),
+    integer_case("int8-many-rows", FullyConnected(), (35, 24), int8(16, 24)),
     integer_case("int8-one-row", FullyConnected(), (1, 1030), int8(21, 1030), **ONE_SCALE, bias=None),
     integer_case("int8-fed-weights", FullyConnected(), (5, 12), fed(7, 12, dtype=np.int8, zero_point=3), **ONE_SCALE),
     integer_case("int8-sparse", FullyConnected(), (3, 64), sparse(8, 64, dtype=np.int8, low=-127, block=16)),

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from delegate.ops import fixed_point_functions as functions
 from delegate.ops.fixed_point import Multiplier, Rescaler, leading_zeros, quantize_multiplier, round_half_away
-from delegate.ops.rounded_product import BEYOND_ANY_OUTPUT, rounded_product, rounded_product_in_integers
+from delegate.ops.rounded_product import long_form, rounded_product, short_form
 
 HALF = Fraction(1, 2)
 SUMS = st.integers(-(2**30), 2**30 - 1) | st.integers(-300, 300)
@@ -51,18 +51,30 @@ def test_rounding_of_floats_beside_a_half():
     assert round_half_away(x).tolist() == [0, 1, -1, 3, -2, 2**23 + 1]
 
 
-@settings(max_examples=300)
+@settings(max_examples=150)
 @given(
     st.floats(2**-30, 300) | st.builds(lambda a, b, c: a / b / 2**c, *[st.integers(1, 30)] * 2, st.integers(0, 24)),
     st.sampled_from([np.int32, np.int64]),
+    st.sampled_from([2**8, 2**16]),
 )
-def test_integer_form_of_the_rounded_product(factor, dtype):
-    """Only sums whose products lie beside a half can tell the two apart."""
+def test_integer_forms_of_the_rounded_product(factor, dtype, reach):
+    """Only sums whose products lie beside a half can tell them from float64."""
     steps = np.concatenate([np.arange(300), np.arange(300, 2**16, 97)])
-    beside = np.add.outer(np.rint((steps + 0.5) / factor), [-1, 0, 1]).ravel()
-    sums = np.clip([beside, -beside], *(-(2**31), 2**31 - 1) if dtype is np.int32 else (-(2**47), 2**47)).astype(dtype)
-    got, want = (form(sums, np.array(factor)) for form in (rounded_product_in_integers, rounded_product))
-    np.testing.assert_array_equal(got.clip(-BEYOND_ANY_OUTPUT, BEYOND_ANY_OUTPUT), want)
+    beside = np.add.outer(np.rint((steps + 0.5) / factor), [-2, -1, 0, 1, 2, 2**47]).ravel()
+    sums = np.clip([beside, -beside], *(-(2**31), 2**31 - 1) if dtype is np.int32 else (-(2**47), 2**47 - 1)).astype(
+        dtype
+    )
+    factor = np.array(factor)
+    want = rounded_product(sums, factor, reach)
+    np.testing.assert_array_equal(long_form(sums, factor, reach).clip(-reach, reach), want)
+    if short := short_form(factor, reach, sums.dtype):
+        np.testing.assert_array_equal(short(sums).clip(-reach, reach), want)
+
+
+def test_short_form_serves_ordinary_factors_and_declines_others():
+    factors = np.append(np.random.default_rng(0).uniform(1e-4, 1e-2, 500), [0.25, 1e-12])
+    assert short_form(factors, 2**8, np.dtype(np.int32))
+    assert not short_form(np.array(np.nextafter(2.0**-10, 0)), 2**8, np.dtype(np.int32))
 
 
 def test_leading_zeros():
