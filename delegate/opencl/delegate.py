@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from delegate.errors import DeviceError, ModelError
@@ -58,7 +58,8 @@ class Application:
         """Pick nodes, and put the choice on record. It may fold the graph's constants in place."""
         choice = self._choose(graph, clustering)
         self._ledger.subgraphs[subgraph] = record = SubgraphRecord(graph, subgraph, choice)
-        return Claim(graph, choice, self._build, record)
+        announce = functools.partial(self._ledger.subgraphs.__setitem__, subgraph, record)
+        return Claim(graph, choice, self._build, record, announce)
 
     def report(self) -> Report:
         return self._ledger.report()
@@ -83,7 +84,11 @@ class Application:
 class Claim:
     """The nodes of one subgraph that the delegate takes, and the partitions of both kinds in execution order."""
 
-    def __init__(self, graph: Graph, choice: Choice, build: Build, record: SubgraphRecord) -> None:
+    def __init__(
+        self, graph: Graph, choice: Choice, build: Build, record: SubgraphRecord, announce: Callable[[], None]
+    ) -> None:
+        self.announce = announce
+        """Puts the claim back on record, for an interpreter that returns to earlier shapes."""
         self.nodes = {node for part in choice.delegated for node in part.nodes}
         self.partitions = choice.partitions
         self._indices, self._build, self._record = graph.node_indices(), build, record

@@ -49,6 +49,6 @@ class SkipGram(KnownOp):
 
 
 def _words(text: bytes) -> list[bytes]:
-    """LiteRT never splits at the first byte, so a leading space costs the word that it touches, unless it is the last."""
+    """LiteRT never splits at the first byte, so it drops the word after a leading space unless that is the last."""
     *pieces, last = re.split(rb"(?!^)\s", text)
     return [piece for piece in pieces if piece[:1].strip()] + ([last] if last else [])

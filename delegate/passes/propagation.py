@@ -58,10 +58,10 @@ class _Calls:
 
     def __init__(self, subgraphs: Sequence[Graph] = ()) -> None:
         self._subgraphs = subgraphs
-        self._known: dict[tuple[int | Shape, ...], list[Shape] | None] = {}
+        self._known: dict[tuple[int, tuple[Shape, ...]], list[Shape] | None] = {}
 
     def __call__(self, index: int, shapes: list[Shape]) -> list[Shape] | None:
-        key = (index, *shapes)
+        key = index, tuple(shapes)
         if self._subgraphs and key not in self._known:
             graph = self._subgraphs[index].copy()
             require(len(shapes) == len(graph.inputs), f"subgraph {index} takes {len(graph.inputs)} inputs")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -40,6 +40,7 @@ class Allocation:
         self._setup = setup
         self.resources = setup.resources
         self.executors: dict[int, Executor] = {}
+        self._announcements: list[Callable[[], None]] = []
         graph = _working_copy(setup.subgraphs[index], shapes)
         self.entry = self._add(index, graph, infer_shapes(graph, setup.subgraphs), entry=True)
 
@@ -53,6 +54,12 @@ class Allocation:
             self._add(index, *_forecast(self._setup.subgraphs, index, shapes), entry=False)
         return self.executors[index].call
 
+    def activate(self) -> None:
+        """Start afresh, as the allocation that the delegate's report describes."""
+        self.reset_variables()
+        for announce in self._announcements:
+            announce()
+
     def reset_variables(self) -> None:
         for executor in self.executors.values():
             executor.reset_variables()
@@ -60,7 +67,8 @@ class Allocation:
     def _add(self, index: int, graph: Graph, unknown: set[Tensor], entry: bool) -> Executor:
         require_room(graph, unknown)
         setup = self._setup
-        claim = setup.application and setup.application.claim(graph, index, setup.clustering)
+        claim = setup.application.claim(graph, index, setup.clustering) if setup.application else None
+        self._announcements += [claim.announce] if claim else []
         self.executors[index] = Executor(graph, unknown, claim, self._prepare, entry=entry, preserve=setup.preserve)
         return self.executors[index]
 

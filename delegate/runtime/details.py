@@ -57,7 +57,8 @@ def _integers(values: Iterable[int]) -> Array:
 
 
 def _scalar_type(tensor: Tensor) -> type[np.generic]:
-    return _STAND_INS.get(tensor.type, tensor.type.dtype.type)
+    own: type[np.generic] = tensor.type.dtype.type
+    return _STAND_INS.get(tensor.type, own)
 
 
 def _single_pair(tensor: Tensor) -> tuple[float, int]:

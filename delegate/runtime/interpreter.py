@@ -2,20 +2,16 @@
 
 from __future__ import annotations
 
-import enum
-import mmap
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 from numpy.typing import ArrayLike
 
-from delegate.flatbuffer import read_model
-from delegate.graph import Array, Model
-from delegate.ops import REGISTRY
+from delegate.graph import Array
 from delegate.runtime import access
 from delegate.runtime.allocation import Setup
+from delegate.runtime.arguments import OpResolverType, choose_delegate, custom_functions, load_model
 from delegate.runtime.details import Details, node_details, tensor_details
 from delegate.runtime.evaluation import CustomFunction
 from delegate.runtime.session import Session
@@ -25,15 +21,6 @@ if TYPE_CHECKING:
     from delegate.opencl.delegate import Delegate
     from delegate.opencl.plan import KernelTime
     from delegate.opencl.report import Report
-
-
-class OpResolverType(enum.Enum):
-    """AUTO and BUILTIN add an OpenCL delegate unless one is given. The others add none."""
-
-    AUTO = 0
-    BUILTIN = 1
-    BUILTIN_REF = 2
-    BUILTIN_WITHOUT_DEFAULT_DELEGATES = 3
 
 
 class Interpreter:
@@ -61,10 +48,10 @@ class Interpreter:
     ) -> None:
         if num_threads is not None and (not isinstance(num_threads, int) or num_threads < 1):
             raise ValueError(f"num_threads should be an int >= 1, not {num_threads!r}")
-        functions = _custom_functions(custom_ops or {})
+        functions = custom_functions(custom_ops or {})
         self._compresses_zero_points = experimental_compress_quantization_zero_points
-        self._model = _read(model_path, model_content)
-        chosen = _choose_delegate(experimental_delegates or (), experimental_op_resolver_type)
+        self._model = load_model(model_path, model_content)
+        chosen = choose_delegate(experimental_delegates or (), experimental_op_resolver_type)
         self._application = None if chosen is None else chosen.apply(num_threads, "numpy")
         setup = Setup(
             self._model.subgraphs,
@@ -168,42 +155,3 @@ class Interpreter:
     def _details(self, subgraph: int, indices: Iterable[int]) -> list[Details]:
         with self._session.lock:
             return [tensor_details(self._session, subgraph, index) for index in indices]
-
-
-def _read(path: str | os.PathLike[str] | None, content: bytes | bytearray | memoryview | None) -> Model:
-    if not isinstance(content, bytes | bytearray | memoryview | np.ndarray | mmap.mmap | None):
-        raise ValueError(f"`model_content` must be bytes, not {type(content).__name__}")
-    content = None if content is None else memoryview(content)
-    if path and content:
-        raise ValueError("Can't both provide `model_path` and `model_content`")
-    if path:
-        return read_model(os.fspath(path))
-    if content:
-        return read_model(content)
-    raise ValueError("`model_path` or `model_content` must be specified.")
-
-
-def _choose_delegate(given: Sequence[Delegate], resolver: OpResolverType) -> Delegate | None:
-    # By name, so that LiteRT's own enumeration works too.
-    if not isinstance(resolver, enum.Enum) or resolver.name not in OpResolverType.__members__:
-        raise ValueError(f"Unrecognized passed in op resolver type: {resolver!r}")
-    if not given and resolver.name not in ("AUTO", "BUILTIN"):
-        return None
-    from delegate.opencl.delegate import Delegate  # NumPy alone does not load the compiler or a driver.
-
-    if not given:
-        return Delegate()
-    if len(given) > 1 or not isinstance(given[0], Delegate):
-        raise ValueError(
-            "experimental_delegates takes one delegate, made by delegate.OpenCLDelegate or delegate.load_delegate"
-        )
-    return given[0]
-
-
-def _custom_functions(functions: Mapping[str, CustomFunction]) -> dict[str, CustomFunction]:
-    for name, function in functions.items():
-        if name in REGISTRY:
-            raise ValueError(f"custom_ops: {name!r} is implemented already and cannot be replaced")
-        if not callable(function):
-            raise ValueError(f"custom_ops: the value for {name!r} must be a function, not {function!r}")
-    return dict(functions)

@@ -76,12 +76,12 @@ class Session:
     def home(self, subgraph: int, index: int) -> Array | None:
         """The array that the subgraph reads the tensor from, if it has one at present."""
         executor = self._ready.get(subgraph)
-        return executor and executor.memory.homes.get(index)
+        return executor.memory.homes.get(index) if executor else None
 
     def value(self, subgraph: int, index: int) -> Array | None:
         """What a tensor that is not constant in the file holds at present, if that is kept."""
         executor = self._executor(subgraph)
-        return executor and executor.memory.values[index]
+        return executor.memory.values[index] if executor else None
 
     def resize(self, subgraph: int, index: int, shape: Shape) -> None:
         if shape != self.shape(subgraph, index):
@@ -99,7 +99,7 @@ class Session:
         self._recent[key] = allocation
         if len(self._recent) > _KEPT_ALLOCATIONS:
             del self._recent[next(iter(self._recent))]
-        allocation.reset_variables()
+        allocation.activate()
         self._latest[subgraph], self._ready[subgraph] = allocation, allocation.entry
 
     def invoke(self, subgraph: int) -> None:

@@ -213,6 +213,16 @@ def test_report_is_that_of_its_own_model():
     assert (interpreter.report().delegated_nodes, interpreter.report().nodes) == (1, 2)
 
 
+def test_report_follows_a_return_to_earlier_shapes():
+    interpreter = delegate.Interpreter(model_content=CONTENT)
+    delegated = []
+    for batch in (2**20, 1, 2**20):
+        interpreter.resize_tensor_input(X, [batch, 3])
+        interpreter.allocate_tensors()
+        delegated.append(interpreter.report().delegated_nodes)
+    assert delegated == [2, 0, 2]
+
+
 @pytest.mark.parametrize("path", OWN_PATHS)
 def test_outputs_that_no_node_computes(path):
     builder = GraphBuilder()

@@ -1,0 +1,67 @@
+"""The arguments of the interpreter's constructor, checked and turned into what it needs."""
+
+from __future__ import annotations
+
+import enum
+import mmap
+import os
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from delegate.flatbuffer import read_model
+from delegate.graph import Model
+from delegate.ops import REGISTRY
+from delegate.runtime.evaluation import CustomFunction
+
+if TYPE_CHECKING:
+    from delegate.opencl.delegate import Delegate
+
+
+class OpResolverType(enum.Enum):
+    """AUTO and BUILTIN add an OpenCL delegate unless one is given. The others add none."""
+
+    AUTO = 0
+    BUILTIN = 1
+    BUILTIN_REF = 2
+    BUILTIN_WITHOUT_DEFAULT_DELEGATES = 3
+
+
+def load_model(path: str | os.PathLike[str] | None, content: bytes | bytearray | memoryview | None) -> Model:
+    if not isinstance(content, bytes | bytearray | memoryview | np.ndarray | mmap.mmap | None):
+        raise ValueError(f"`model_content` must be bytes, not {type(content).__name__}")
+    content = None if content is None else memoryview(content)
+    if path and content:
+        raise ValueError("Can't both provide `model_path` and `model_content`")
+    if path:
+        return read_model(os.fspath(path))
+    if content:
+        return read_model(content)
+    raise ValueError("`model_path` or `model_content` must be specified.")
+
+
+def choose_delegate(given: Sequence[Delegate], resolver: OpResolverType) -> Delegate | None:
+    # By name, so that LiteRT's own enumeration works too.
+    if not isinstance(resolver, enum.Enum) or resolver.name not in OpResolverType.__members__:
+        raise ValueError(f"Unrecognized passed in op resolver type: {resolver!r}")
+    if not given and resolver.name not in ("AUTO", "BUILTIN"):
+        return None
+    from delegate.opencl.delegate import Delegate  # NumPy alone does not load the compiler or a driver.
+
+    if not given:
+        return Delegate()
+    if len(given) > 1 or not isinstance(given[0], Delegate):
+        raise ValueError(
+            "experimental_delegates takes one delegate, made by delegate.OpenCLDelegate or delegate.load_delegate"
+        )
+    return given[0]
+
+
+def custom_functions(functions: Mapping[str, CustomFunction]) -> dict[str, CustomFunction]:
+    for name, function in functions.items():
+        if name in REGISTRY:
+            raise ValueError(f"custom_ops: {name!r} is implemented already and cannot be replaced")
+        if not callable(function):
+            raise ValueError(f"custom_ops: the value for {name!r} must be a function, not {function!r}")
+    return dict(functions)
