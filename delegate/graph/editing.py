@@ -43,11 +43,10 @@ class Editor(Inspector):
 
     def commit(self) -> None:
         """Put the nodes in an order in which they can run, and renumber nodes and tensors."""
-        edges = self._wiring.control_edges()
-        self.graph.nodes = topological_order(self.nodes, edges)
-        self._wiring.nodes = dict.fromkeys(self.graph.nodes)
-        self.graph.tensors = list(self._tensors)
-        self.graph.control_edges = None if self.graph.control_edges is None else edges
+        self._wiring.sort()
+        self.graph.nodes, self.graph.tensors = self.nodes, list(self._tensors)
+        if self.graph.control_edges is not None:
+            self.graph.control_edges = self._wiring.control_edges()
 
     def add(self, op: Op, inputs: Sequence[Tensor | None], outputs: Sequence[Tensor]) -> Node:
         """A new node that writes new tensors. Constants among its inputs join the graph."""

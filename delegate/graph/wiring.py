@@ -31,11 +31,17 @@ class Wiring:
         self._ranks = {node: rank for rank, node in enumerate(topological_order(graph.nodes, edges))}
         for node in graph.nodes:
             self._plug(node)
+        self._is_sorted = list(self._ranks) == graph.nodes
         for earlier, later in edges:
             self._order(earlier, later)
 
     def control_edges(self) -> list[tuple[Node, Node]]:
         return [(earlier, later) for earlier, followers in self._later.items() for later in followers]
+
+    def sort(self) -> None:
+        """Put `nodes` in an order in which they can run. Only a new edge can have spoilt it."""
+        if not self._is_sorted:
+            self.nodes, self._is_sorted = dict.fromkeys(topological_order(list(self.nodes), self.control_edges())), True
 
     def add(self, node: Node) -> None:
         """For a node whose outputs nothing reads yet."""
@@ -73,7 +79,7 @@ class Wiring:
 
     def make_way(self, tensor: Tensor, reader: Node) -> None:
         """Call before `reader` comes to read `tensor`. Raises EditError for a cycle, and changes no edge either way."""
-        source = self.producers.get(tensor)
+        source, self._is_sorted = self.producers.get(tensor), False
         if source is None or (rank := self._ranks[source]) < self._ranks[reader]:
             return
         reached, pending = {reader}, [reader]
