@@ -3,15 +3,8 @@ import numpy as np
 from delegate.graph import Model, TensorType
 from delegate.ops import REGISTRY, GraphBuilder
 from delegate.ops.control import CallOnce, Composite, If, StablehloCase, While
-from delegate.ops.resources import (
-    AssignVariable,
-    Hashtable,
-    HashtableFind,
-    HashtableImport,
-    HashtableSize,
-    ReadVariable,
-    VarHandle,
-)
+from delegate.ops.hashtables import Hashtable, HashtableFind, HashtableImport, HashtableLookup, HashtableSize
+from delegate.ops.resources import AssignVariable, ReadVariable, VarHandle
 from delegate.ops.shapes import BroadcastArgs, Rank, ShapeOf
 from delegate.ops.text import SkipGram
 from tests.support.case import Case, case, fed, result
@@ -98,6 +91,15 @@ def table(keys, values, default):
     return build
 
 
+def lookup(rows):
+    def build(builder, random, wanted):
+        found, hits = builder.add_node(HashtableLookup(), wanted, [-11, 0, 1234], rows).outputs
+        found.type, hits.type = TensorType.of(rows.dtype), TensorType.UINT8
+        return [found, hits]
+
+    return build
+
+
 def sentence(text):
     return fed(1, dtype=object, values=[text])
 
@@ -148,6 +150,12 @@ CASES = [
             ("leading-space", (1, 0, False), b" lost word kept"),
             ("too-few-words", (3, 0, True), b"two words"),
         ]
+    ),
+    *(
+        on_numpy(
+            f"HASHTABLE_LOOKUP-{rows.dtype}", lookup(rows), fed(5, dtype=np.int32, values=[1234, -99, -11, 5, 9999])
+        )
+        for rows in (np.arange(1, 7, dtype=np.float32).reshape(3, 2), WORDS[:3])
     ),
     case("int32", ShapeOf(), fed(2, 1, 3), out=result(np.int32)),
     case("int64-of-int8", ShapeOf(TensorType.INT64), fed(2, 3, dtype=np.int8, scale=0.5), out=result(np.int64)),

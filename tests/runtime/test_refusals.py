@@ -8,7 +8,8 @@ from delegate.graph import Graph, Model, Node, Tensor, TensorType
 from delegate.graph.validation import MAX_NESTING, MAX_RANK
 from delegate.ops import REGISTRY, GraphBuilder, Opaque
 from delegate.ops.control import Composite, If, While
-from delegate.ops.resources import Hashtable, HashtableFind, ReadVariable, VarHandle
+from delegate.ops.hashtables import Hashtable, HashtableFind
+from delegate.ops.resources import ReadVariable, VarHandle
 from tests.support.engines import assert_same, engine, run, to_bytes
 from tests.support.subgraphs import call, subgraph
 
@@ -58,9 +59,6 @@ BAD_MODELS = {
     "VAR_HANDLE (writing 'c'): it cannot take 1 inputs": wired((VarHandle(), "a", "c")),
     "an input that it needs is omitted": wired((ADD, "a-", "c")),
     "it has 2 outputs, not 1": wired((NEG, "a", "bc")),
-    "tensor 'a': rank 17 is over the limit": wired((NEG, "a", "c"), shape=(1,) * (MAX_RANK + 1)),
-    "over the limit of 4,294,967,296 values": wired((NEG, "a", "c"), shape=(2**20, 2**20)),
-    "tensor 'a': shape [0, 1073741824, 1073741824] is over": wired((NEG, "a", "c"), shape=(0, 2**30, 2**30)),
     "bytes at one time": wired((NEG, "a", "b"), (ADD, "ab", "c"), shape=(2**16, 2**15)),
     "calls subgraph 5": calling(5),
     "calls subgraph -1": calling(-1),
@@ -78,6 +76,14 @@ BAD_MODELS = {
 @pytest.mark.parametrize("message", BAD_MODELS)
 def test_bad_model(message, path):
     assert message in refusal(BAD_MODELS[message], path)
+
+
+@pytest.mark.parametrize("shape", [(1,) * (MAX_RANK + 1), (2**20, 2**20), (0, 2**30, 2**30)])
+def test_an_input_resized_over_a_limit_is_named(shape):
+    interpreter = engine(to_bytes(wired((NEG, "a", "c"))), "numpy")[0]
+    interpreter.resize_tensor_input(0, shape)
+    with pytest.raises(RuntimeError, match=r"tensor 'a'.* over the limit"):
+        interpreter.allocate_tensors()
 
 
 def test_a_result_over_the_limit_names_its_node():
