@@ -31,12 +31,12 @@ def scale_and_zero_point(tensor: Tensor) -> tuple[np.float32, int]:
 
 def activation_range(activation: Activation, output: Tensor) -> tuple[int, int]:
     """The least and the greatest stored value that a fused activation lets through."""
-    limits = np.iinfo(output.type.dtype)
+    least, greatest = _limits(output.type.dtype)
     if activation is Activation.NONE:
-        return limits.min, limits.max
+        return least, greatest
     scale, zero_point = scale_and_zero_point(output)
     low, high = round_half_away(np.array(activation.bounds, np.float32) / scale).tolist()
-    return int(max(low + zero_point, limits.min)), int(min(high + zero_point, limits.max))
+    return int(max(low + zero_point, least)), int(min(high + zero_point, greatest))
 
 
 def round_half_away(x: Any) -> Any:
@@ -46,8 +46,14 @@ def round_half_away(x: Any) -> Any:
 
 def saturate(x: Any, dtype: DTypeLike, bounds: tuple[int, int] | None = None) -> Any:
     """Narrow to an integer type, clamping to `bounds` or else to the type's range."""
-    low, high = bounds or (np.iinfo(np.dtype(dtype)).min, np.iinfo(np.dtype(dtype)).max)
+    low, high = bounds or _limits(np.dtype(dtype))
     return np.clip(x, x.dtype.type(low), x.dtype.type(high)).astype(dtype)
+
+
+@functools.cache
+def _limits(dtype: np.dtype[Any]) -> tuple[int, int]:
+    limits = np.iinfo(dtype)
+    return limits.min, limits.max
 
 
 @dataclass(frozen=True, eq=False)

@@ -51,7 +51,7 @@ class Pool(KnownOp):
         """Padding does not count. Integers are rounded, with halves away from zero."""
         slides, dtype = self.slides(image.shape), np.float32 if image.dtype.kind == "f" else np.int32
         sums = pool(image, slides, np.add, 0, dtype)
-        counts = _counts(slides).astype(dtype)
+        counts: Any = _counts(slides).astype(dtype)
         return sums / counts if dtype is np.float32 else np.sign(sums) * ((np.abs(sums) + counts // 2) // counts)
 
 

@@ -21,8 +21,14 @@ _CHECKS_FOR_EACH_SUM = 8
 
 def rounded_product(sums: Any, factor: Array, reach: int) -> Any:
     """For int32 sums, or int64 ones below 2 ** 47. The int32 result is exact up to `reach`: 2 ** 8 or 2 ** 16."""
-    if not isinstance(sums, Symbolic):
-        return np.clip(round_half_away(np.multiply(sums, factor, dtype=np.float64)), -reach, reach).astype(np.int32)
+    return (_in_integers if isinstance(sums, Symbolic) else _in_float64)(sums, factor, reach)
+
+
+def _in_float64(sums: Any, factor: Array, reach: int) -> Any:
+    return np.clip(round_half_away(np.multiply(sums, factor, dtype=np.float64)), -reach, reach).astype(np.int32)
+
+
+def _in_integers(sums: Any, factor: Array, reach: int) -> Any:
     if reach * factor.size <= _CHECKS_FOR_EACH_SUM * sums.size and (short := short_form(factor, reach, sums.dtype)):
         return short(sums)
     return long_form(sums, factor, reach)
@@ -45,7 +51,7 @@ def short_form(factor: Array, reach: int, dtype: np.dtype[Any]) -> Callable[[Any
     # Both forms are monotonic, so they agree everywhere if they do around each step.
     steps = np.rint(np.arange(0.5 - reach, reach)[:, np.newaxis] / factor)
     around = (np.clip(steps + offset, low, high).astype(dtype) for offset in (-1, 0, 1))
-    agree = all(np.array_equal(short(x).clip(-reach, reach), rounded_product(x, factor, reach)) for x in around)
+    agree = all(np.array_equal(short(x).clip(-reach, reach), _in_float64(x, factor, reach)) for x in around)
     return short if agree else None
 
 
