@@ -55,7 +55,7 @@ CASES = [
     integer_case("int8-multiplier", DepthwiseConv2D(**HALVING, depth_multiplier=8), (2, 12, 9, 1), int8(1, 10, 8, 8)),
     integer_case("uint8", DepthwiseConv2D(**HALVING), (1, 10, 9, 19), uint8(1, 3, 3, 19), **UINT8),
     integer_case("int4", DepthwiseConv2D(), (1, 5, 5, 3), packed(1, 3, 3, 3)),
-    integer_case("int16", DepthwiseConv2D(Padding.VALID), (1, 7, 6, 9), int8(1, 3, 2, 9), **INT16),
+    integer_case("int16", DepthwiseConv2D(padding=Padding.VALID), (1, 7, 6, 9), int8(1, 3, 2, 9), **INT16),
     integer_case("int8", FullyConnected(**RELU), (9, 70), int8(33, 70)),
     integer_case("int8-many-rows", FullyConnected(), (35, 24), int8(16, 24)),
     integer_case("int8-one-row", FullyConnected(), (1, 1030), int8(21, 1030), **ONE_SCALE, bias=None),
