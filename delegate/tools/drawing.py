@@ -16,6 +16,7 @@ _WIDTH, _HEIGHT = 156, 32
 _COLUMN, _ROW = _WIDTH + 14, _HEIGHT + 18
 _LONGEST_TITLE, _LONGEST_CAPTION = 20, 27
 _SHADES = 3
+_LEAST_SCALE = 0.7
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,8 @@ def draw(explanation: Explanation, subgraph: int) -> Element:
     edges = tag("path", class_="edges", d=" ".join(_edges(sources, layout)))
     shapes = (_shape(box, layout.centres[x, layout.rows[x]], layout.rows[x]) for x, box in enumerate(boxes))
     width, height = round(layout.width), _ROW * (max(layout.rows.values(), default=0) + 1)
-    return tag("svg", edges, *shapes, width=width, height=height, viewBox=f"0 -8 {width} {height}")
+    size = {"width": width, "height": height, "viewBox": f"0 -8 {width} {height}"}
+    return tag("svg", edges, *shapes, **size, style=f"min-width: {_LEAST_SCALE * width:.0f}px")
 
 
 def _boxes(explanation: Explanation, subgraph: int) -> Iterator[_Box]:

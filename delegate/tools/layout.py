@@ -8,6 +8,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 _LINE_WIDTH = 14.0
+_DRIFT = 0.85
+"""The share of its distance from the middle that a row hands to the next. With all of it, a deep graph wanders off."""
 
 
 @dataclass(frozen=True)
@@ -31,11 +33,18 @@ def lay_out(sources: Mapping[int, Sequence[int]], width: float) -> Layout:
             occupants[row].append(vertex)
 
     centres: dict[tuple[int, int], float] = {}
+
+    def breadth(vertex: int, row: int) -> float:
+        return width if rows[vertex] == row else _LINE_WIDTH
+
+    def wish(vertex: int, row: int) -> float:
+        above = sources[vertex] if rows[vertex] == row else [vertex]
+        weights = [breadth(other, row - 1) ** 2 for other in above]
+        return _DRIFT * statistics.fmean([centres[other, row - 1] for other in above], weights) if above else 0.0
+
     for row, vertices in sorted(occupants.items()):
-        above = {vertex: sources[vertex] if rows[vertex] == row else [vertex] for vertex in vertices}
-        wishes = {x: statistics.fmean([centres[y, row - 1] for y in above[x]] or [0.0]) for x in vertices}
-        order = sorted(vertices, key=wishes.__getitem__)
-        placed = _pack([wishes[x] for x in order], [width if rows[x] == row else _LINE_WIDTH for x in order])
+        wishes, order = zip(*sorted((wish(vertex, row), vertex) for vertex in vertices), strict=True)
+        placed = _pack(wishes, [breadth(vertex, row) for vertex in order])
         centres.update({(vertex, row): centre for vertex, centre in zip(order, placed, strict=True)})
     left, right = min(centres.values(), default=0) - width / 2, max(centres.values(), default=0) + width / 2
     return Layout(rows, {key: centre - left for key, centre in centres.items()}, right - left)

@@ -13,7 +13,7 @@ from delegate.opencl.report import Refusal, Report
 if TYPE_CHECKING:
     from delegate.tools.explaining import Explanation, Part
 
-_SHOWN_RANGES = 6
+_SHOWN_RANGES = 3
 
 
 @dataclass(frozen=True)
