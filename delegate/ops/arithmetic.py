@@ -126,14 +126,14 @@ class Maximum(Extreme):
     name = "MAXIMUM"
 
     def evaluate(self, x: Any, y: Any) -> Any:
-        return np.where(x > y, x, y) if x.dtype.kind == "f" else np.maximum(x, y)
+        return np.maximum(np.fmax(x, y), y) if x.dtype.kind == "f" else np.maximum(x, y)
 
 
 class Minimum(Extreme):
     name = "MINIMUM"
 
     def evaluate(self, x: Any, y: Any) -> Any:
-        return np.where(x < y, x, y) if x.dtype.kind == "f" else np.minimum(x, y)
+        return np.minimum(np.fmin(x, y), y) if x.dtype.kind == "f" else np.minimum(x, y)
 
 
 class AddN(Numeric):
@@ -145,5 +145,6 @@ class AddN(Numeric):
             require(other.shape == first.shape, f"the shapes {list(first.shape)} and {list(other.shape)} differ")
         return first.shape
 
-    def evaluate(self, *inputs: Any) -> Any:
-        return functools.reduce(np.add, inputs)
+    def plain(self, *tensors: Tensor) -> Evaluator:
+        add = Add().plain(*tensors[-3:])
+        return lambda *inputs: functools.reduce(add, inputs)

@@ -8,7 +8,7 @@ import numpy as np
 
 from delegate.graph import Evaluator, Node, Shape, Tensor, TensorType
 from delegate.ops.base import NATIVE, KnownOp, require_types
-from delegate.ops.elementwise import only_output
+from delegate.ops.elementwise import Unary, only_output, require_one_type
 from delegate.ops.storage import PACKED_BITS, reader
 
 _NUMERIC = NATIVE - {TensorType.STRING}
@@ -27,6 +27,30 @@ class Cast(KnownOp):
         require_types([x], _NUMERIC | set(PACKED_BITS))
         require_types([output], _NUMERIC)
         return reader(x, lambda values: _convert(values, output.type.dtype))
+
+
+class ComplexPart(Unary):
+    types = frozenset({TensorType.COMPLEX64, TensorType.COMPLEX128})
+
+    def check_types(self, *tensors: Tensor) -> None:
+        x, output = tensors
+        super().check_types(x)
+        require_one_type([output], frozenset({TensorType.of(np.finfo(x.type.dtype).dtype)}))
+
+
+class Real(ComplexPart):
+    name = "REAL"
+    evaluate = staticmethod(np.real)
+
+
+class Imag(ComplexPart):
+    name = "IMAG"
+    evaluate = staticmethod(np.imag)
+
+
+class ComplexAbs(ComplexPart):
+    name = "COMPLEX_ABS"
+    evaluate = staticmethod(np.absolute)
 
 
 def _convert(x: Any, dtype: np.dtype[Any]) -> Any:

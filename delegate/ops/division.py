@@ -102,7 +102,7 @@ def _integer_power(x: Any, exponent: Any) -> Any:
     forbid(exponent < 0, "an integer cannot be raised to a negative power")
     # Past 31 only the powers of -1, 0 and 1 fit, and those repeat.
     exponent = np.where(exponent > 31, 30 + (exponent & 1), exponent)
-    result = np.int32(1)
+    result: Any = np.int32(1)
     for bit in range(5):
         result, x = result * np.where(exponent & (1 << bit) != 0, x, np.int32(1)), x * x
     return result

@@ -5,11 +5,11 @@ from __future__ import annotations
 import dataclasses
 import math
 from collections.abc import Iterable
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 import numpy as np
 
-from delegate.graph import Evaluator, Node, Shape, Tensor, TensorType
+from delegate.graph import Array, Evaluator, Node, Shape, Tensor, TensorType
 from delegate.ops.base import FLOAT, KnownOp, require, require_types
 from delegate.ops.fixed_point import saturate, scale_and_zero_point
 from delegate.ops.primitives import Symbolic, checked
@@ -103,7 +103,7 @@ def require_quantization(output: Tensor, scale: float, zero_point: int) -> None:
 def forbid(faults: Any, message: str) -> None:
     """Fail the run if any of the flags is set."""
     if isinstance(faults, Symbolic):
-        checked(faults, 1)
+        checked(cast(Array, faults), 1)
     else:
         require(not faults.any(), message)
 

@@ -12,6 +12,7 @@ from delegate.graph import Array, Evaluator, Shape, Tensor, TensorType
 from delegate.ops.base import require
 from delegate.ops.elementwise import (
     BYTES,
+    SIGNED_QUANTIZED,
     Binary,
     Unary,
     broadcast_shape,
@@ -39,7 +40,7 @@ class Clamp(Unary):
     high: ClassVar[float]
 
     def evaluate(self, x: Any) -> Any:
-        return np.maximum(x, self.low) if self.high == math.inf else np.clip(x, self.low, self.high)
+        return np.clip(x, self.low, self.high)
 
     def quantized(self, x: Tensor, output: Tensor) -> Evaluator:
         (old_scale, old_zero_point), (scale, zero_point) = encoding(x), encoding(output)
@@ -112,10 +113,13 @@ class Prelu(Binary):
     def check_types(self, *tensors: Tensor) -> None:
         x, alpha, output = tensors
         super().check_types(x, output)
-        require_one_type([alpha], frozenset({TensorType.INT8 if x.type is TensorType.INT16 else x.type}))
+        require_one_type([alpha], SIGNED_QUANTIZED if x.type is TensorType.INT16 else frozenset({x.type}))
 
-    def evaluate(self, x: Any, alpha: Any) -> Any:
-        return np.where(x >= 0, x, x * alpha)
+    def plain(self, x: Tensor, alpha: Tensor, output: Tensor) -> Evaluator:
+        if alpha.data is not None and alpha.is_constant and np.isfinite(alpha.data).all():
+            # NumPy selects with a branch for each value, which takes several times as long.
+            return lambda a, slopes: np.clip(a, 0, math.inf) + np.clip(a, -math.inf, 0) * slopes
+        return lambda a, slopes: np.where(a >= 0, a, a * slopes)
 
     def quantized(self, x: Tensor, alpha: Tensor, output: Tensor) -> Evaluator:
         (old_scale, old_zero_point), (scale, zero_point) = encoding(x), encoding(output)

@@ -24,7 +24,6 @@ _MOST_UNROLLED_FACTORS = 64
 class Reducer(Numeric):
     options_table = "ReducerOptions"
     static_inputs = (1,)
-    types = NUMBERS
     combine: ClassVar[np.ufunc]
     keep_dims: bool = False
 
@@ -50,6 +49,7 @@ class Reducer(Numeric):
 
 class Sum(Reducer):
     name = "SUM"
+    types = NUMBERS | BOOL
     quantized_types = QUANTIZED
     combine = np.add
 
@@ -72,6 +72,7 @@ class Sum(Reducer):
 
 class Mean(Sum):
     name = "MEAN"
+    types = NUMBERS
 
     def multiplier(self, ratio: Multiplier, count: int) -> Multiplier:
         extra_bits = min(count.bit_length() - 1, 32, 31 + int(ratio.shift))
@@ -87,7 +88,7 @@ class Mean(Sum):
 
 class ReduceProd(Reducer):
     name = "REDUCE_PROD"
-    types = NUMBERS | QUANTIZED
+    types = NUMBERS | QUANTIZED | BOOL
     quantized_types = SIGNED_QUANTIZED
     combine = np.multiply
 

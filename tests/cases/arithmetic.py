@@ -4,7 +4,7 @@ from numpy import complex64, float16, int8, int16, int32, int64, uint8, uint32
 from delegate.ops import Activation
 from delegate.ops.arithmetic import Add, AddN, Maximum, Minimum, Mul, SquaredDifference, Sub
 from tests.support.case import case, fed, result, stored
-from tests.support.operands import every, extremes, quantized
+from tests.support.operands import SPECIAL, every, extremes, quantized
 
 
 def pair(dtype, **fields):
@@ -72,5 +72,6 @@ CASES = [
         out=result(int8, 0.05, -128),
     ),
     case("three", AddN(), fed(3, 19), stored(3, 19), fed(3, 19)),
+    case("extremes", AddN(), extremes(), fed(len(SPECIAL), values=SPECIAL[1::-1] + SPECIAL[2:]), extremes()),
     case("int32", AddN(), fed(9, dtype=int32), fed(9, dtype=int32)),
 ]

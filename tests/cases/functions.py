@@ -30,6 +30,13 @@ CASES = [
     case("float", Exp(), fed(3, 23)),
     case("int8", Exp(), every(int8, 0.03, 60), out=result(int8, 0.02, -128)),
     case("int16", Exp(), every(int16, 1e-4), out=result(int16, 5e-4)),
+    case(
+        "int16-overflow",  # LiteRT's table holds zeros where float32 overflows.
+        Exp(),
+        fed(3, dtype=int16, scale=0.05, values=[-30000, 2000, 30000]),
+        out=result(int16, 0.05),
+        expected=lambda x: [np.where(x > 0, 2**15 - 1, 0).astype(int16)],
+    ),
     case("float", Log(), fed(3, 23, low=0.01)),
     case("extremes", Log(), extremes()),
     case("int8", Log(), every(int8, 0.04, -100), out=result(int8, 0.025, 10)),

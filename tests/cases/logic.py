@@ -23,6 +23,14 @@ CASES = [
     case("int8-fine-scale", ops.Equal(), every(int8, 1e-3, 3, 1), every(int8, 1e-3, 3), out=TRUTH),
     case("int16", ops.Equal(), few(67, dtype=int16, scale=2e-3), few(67, dtype=int16, scale=3e-3), out=TRUTH),
     case("int32", ops.NotEqual(), few(3, 19, dtype=int32), 0, out=TRUTH),
+    case(
+        "plain-int16",  # LiteRT writes no result.
+        ops.NotEqual(),
+        few(67, dtype=int16),
+        few(67, dtype=int16),
+        out=TRUTH,
+        expected=lambda x, y: [x != y],
+    ),
     case("int32-scalars", ops.Less(), few(dtype=int32), few(dtype=int32), out=TRUTH),
     case("uint8", ops.Less(), every(uint8, 0.03, 128, 1), every(uint8, 0.02, 99), out=TRUTH),
     case("int16", ops.LessEqual(), few(67, dtype=int16, scale=1e-4), few(67, dtype=int16, scale=1e-4), out=TRUTH),

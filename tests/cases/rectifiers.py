@@ -2,7 +2,7 @@ from numpy import int8, int16, uint8
 
 from delegate.ops.rectifiers import HardSwish, LeakyRelu, Prelu, Relu, Relu0To1, Relu6, ReluN1To1
 from tests.support.case import case, fed, result, stored
-from tests.support.operands import every, extremes
+from tests.support.operands import SPECIAL, every, extremes
 
 CASES = [
     case("float", Relu(), fed(2, 3, 5, 7)),
@@ -23,6 +23,8 @@ CASES = [
     case("uint8-negative", LeakyRelu(-0.25), every(uint8, 0.1, 128), out=result(uint8, 0.1, 5)),
     case("int16", LeakyRelu(0.1), every(int16, 2e-4), out=result(int16, 1.5e-4)),
     case("channels", Prelu(), fed(2, 5, 3, 9), stored(1, 1, 9)),
+    case("extremes", Prelu(), extremes(), -0.5),
+    case("fed-slopes", Prelu(), fed(5, len(SPECIAL)), extremes()),
     case(
         "int8",
         Prelu(),

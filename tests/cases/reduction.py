@@ -3,7 +3,7 @@ from numpy import int8, int16, int32, int64, uint8
 
 from delegate.ops.reduction import Mean, ReduceAll, ReduceAny, ReduceMax, ReduceMin, ReduceProd, Sum
 from tests.support.case import case, fed, result
-from tests.support.operands import DEFAULT_KERNELS, quantized
+from tests.support.operands import quantized
 
 GAPS = fed(4, 2, values=[np.nan, 1, 2, np.nan, np.nan, np.nan, -np.inf, np.inf])
 RARE = np.arange(60) % 23 == 0
@@ -17,9 +17,8 @@ CASES = [
     case("of-nothing", Sum(), fed(3, 0), [1]),
     case("int32", Sum(), fed(5, 19, dtype=int32), [1]),
     case("uint8", Sum(), quantized(uint8, 0.02, 125, 19, 11), [1], out=result(uint8, 0.07, 120)),
-    # The reference kernel reads signed values as uint8. With a ratio of 1, the default one has nothing to round.
-    case("int8", Sum(), quantized(int8, 0.1, 2, 19, 11, low=-30, high=30), [1], resolver=DEFAULT_KERNELS),
-    case("int16", Sum(), quantized(int16, 1e-3, 0, 3, 19), [0], resolver=DEFAULT_KERNELS),
+    case("int8", Sum(), quantized(int8, 0.1, 2, 19, 11), [1], out=result(int8, 0.33, -7)),
+    case("int16", Sum(), quantized(int16, 1e-3, 0, 3, 19), [0], out=result(int16, 1.9e-3)),
     case("pixels", Mean(keep_dims=True), fed(2, 7, 7, 35), [1, 2]),
     case("scalar", Mean(), fed(), np.zeros(0, np.int32)),
     case("of-nothing", Mean(), fed(3, 0), [1]),
@@ -42,6 +41,8 @@ CASES = [
     case("positive", ReduceMin(keep_dims=True), fed(4, 131, low=1), [1]),
     case("nan", ReduceMin(), GAPS, [1]),
     case("int64", ReduceMin(), fed(4, 19, dtype=int64), [0, 1]),
+    case("bool", ReduceMax(), fed(6, 10, dtype=bool, values=RARE), [1]),
+    case("bool", Sum(), fed(6, 10, dtype=bool, values=RARE), [1]),
     case("rare", ReduceAny(), fed(6, 10, dtype=bool, values=RARE), [1]),
     case("rare", ReduceAll(keep_dims=True), fed(6, 10, dtype=bool, values=~RARE), [0]),
 ]
