@@ -22,8 +22,9 @@ class CustomOp(KnownOp):
             # Only our own keys are decoded: a few bytes of nested vectors can unfold into any number of values.
             stored, options = flexbuffers.GetRoot(bytes(data)).AsMap if len(data) else {}, {}
             for field in dataclasses.fields(cls):
+                kind: type = type(field.default)
                 with contextlib.suppress(KeyError):
-                    options[field.name] = type(field.default)(stored[field.name].AsFloat)
+                    options[field.name] = kind(stored[field.name].AsFloat)
             return cls(**options)
         except (ArithmeticError, LookupError, RecursionError, TypeError, ValueError, struct.error) as error:
             raise ValueError(f"the options of {cls.name} are not a flexbuffer map of numbers") from error
