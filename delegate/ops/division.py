@@ -35,11 +35,13 @@ class Div(Arithmetic):
         multiplier = quantize_multiplier(x_scale / (y_scale * scale))
 
         def divide(a: Any, b: Any) -> Any:
-            fraction, exponent = _fixed_point_quotient(to_steps(a, x_zero_point), _divisor(to_steps(b, y_zero_point)))
+            # NumPy 1 would widen scalars along the way.
+            dividend, divisor = to_steps(np.atleast_1d(a), x_zero_point), to_steps(np.atleast_1d(b), y_zero_point)
+            fraction, exponent = _fixed_point_quotient(dividend, _divisor(divisor))
             # In 64 bits the shift may pass 31, as it does for small quotients, where LiteRT's is undefined.
             wide = doubling_high_multiply(fraction, multiplier.significand).astype(np.int64)
             steps = rounding_shift_right(wide, np.clip(exponent - multiplier.shift, 0, 62).astype(np.int64))
-            return from_steps(steps, zero_point, output, bounds)
+            return from_steps(steps, zero_point, output, bounds).reshape(np.broadcast_shapes(a.shape, b.shape))
 
         return divide
 
