@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import csv
 import io
 import re
 from dataclasses import dataclass
 
-_INDEXED = re.compile(r"([0-9]{1,9})(?:\s*[:,;]\s*|\s+)(.+)")
+_INDEXED = re.compile(r'"?([0-9]{1,9})"? ?([:,; ]) ?(.{1,9999})')
 
 
 @dataclass(frozen=True)
@@ -28,23 +29,34 @@ class Labels:
 
 def parse_labels(content: bytes, origin: str) -> Labels:
     """Raises ValueError, naming `origin`, for a file that is not UTF-8 or is ambiguous."""
-    lines = [line.strip() for line in io.StringIO(_decode(content, origin), newline=None)]
+    lines = [" ".join(line.split()) for line in io.StringIO(_decode(content, origin), newline=None)]
     filled = {number: line for number, line in enumerate(lines) if line}
     if not filled:
         raise ValueError(f"{origin} has no labels")
-    indexed = {number: found for number, line in filled.items() if (found := _INDEXED.fullmatch(line))}
+    rows = {number: _split(line) for number, line in filled.items() if line.strip(",; ")}
     # A few plain labels begin with a number, as "8 ball" does. Where most lines do, the rest are a mistake.
-    if 2 * len(indexed) <= len(filled):
+    if 2 * sum(row is not None for row in rows.values()) <= len(rows):
         return Labels(origin, filled, is_indexed=False)
     names: dict[int, str] = {}
-    for number, line in filled.items():
-        if number not in indexed:
-            raise ValueError(f"{origin}, line {number + 1}: {line!r} needs an index and a label, as the others have")
-        index, name = int(indexed[number][1]), indexed[number][2]
-        if index in names:
-            raise ValueError(f"{origin}, line {number + 1}: index {index} has a label already")
-        names[index] = name
+    for number, row in rows.items():
+        place = f"{origin}, line {number + 1}"
+        if row is None:
+            raise ValueError(f"{place}: {filled[number]!r} needs an index and a label, as the other lines have")
+        if row[0] in names:
+            raise ValueError(f"{place}: index {row[0]} has a label already")
+        names[row[0]] = row[1]
     return Labels(origin, names, is_indexed=True)
+
+
+def _split(line: str) -> tuple[int, str] | None:
+    """The leading index and the label. After a comma or a semicolon, the line is a spreadsheet's row."""
+    if not (found := _INDEXED.fullmatch(line)):
+        return None
+    index, separator, label = found.groups()
+    if separator in (",", ";"):
+        cells = next(csv.reader([label], delimiter=separator, skipinitialspace=True))
+        label = f"{separator} ".join(filter(None, cells))
+    return int(index), label
 
 
 def _decode(content: bytes, origin: str) -> str:
