@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from delegate.graph import Evaluator, Node, Shape, Tensor, TensorType
-from delegate.ops.base import NATIVE, KnownOp, require_types
+from delegate.graph import Array, Evaluator, Node, Shape, Tensor, TensorType
+from delegate.ops.base import NATIVE, DataDependentShape, KnownOp, require, require_types
 from delegate.ops.elementwise import Unary, only_output, require_one_type
 from delegate.ops.storage import PACKED_BITS, reader
 
@@ -27,6 +27,33 @@ class Cast(KnownOp):
         require_types([x], _NUMERIC | set(PACKED_BITS))
         require_types([output], _NUMERIC)
         return reader(x, lambda values: _convert(values, output.type.dtype))
+
+
+class Bitcast(KnownOp):
+    """The same bytes as another type. A last axis counts the narrower values that make up a wider one."""
+
+    name = "BITCAST"
+
+    def shape(self, x: Tensor) -> Shape:
+        # It follows from the type of the output, which shape rules do not see.
+        raise DataDependentShape
+
+    def prepare(self, node: Node) -> Evaluator:
+        (x,), output = node.operands, only_output(node)
+        for tensor in (x, output):
+            require_types([tensor], _NUMERIC)
+        dtype = output.type.dtype
+
+        def evaluate(values: Array) -> Array:
+            if values.itemsize > dtype.itemsize:
+                return np.ascontiguousarray(values[..., None]).view(dtype)
+            if values.itemsize == dtype.itemsize:
+                return values.view(dtype)
+            parts = dtype.itemsize // values.itemsize
+            require(values.shape[-1:] == (parts,), f"the last axis of shape {list(values.shape)} must be {parts} long")
+            return np.ascontiguousarray(values).view(dtype)[..., 0]
+
+        return evaluate
 
 
 class ComplexPart(Unary):

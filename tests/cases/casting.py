@@ -1,7 +1,7 @@
 import numpy as np
 from numpy import complex64, complex128, float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32
 
-from delegate.ops.casting import Cast, ComplexAbs, Imag, Real
+from delegate.ops.casting import Bitcast, Cast, ComplexAbs, Imag, Real
 from tests.support.case import case, fed, result
 from tests.support.operands import SPECIAL
 
@@ -21,6 +21,9 @@ CASES = [
     *(cast(*pair) for pair in ON_DEVICE),
     *(cast(*pair, delegated=False) for pair in ON_NUMPY),
     *(cast(float32, target, fed(len(EDGES), values=EDGES)) for target in (bool, int8, uint8, int32, uint32, int64)),
+    case("same-width", Bitcast(), fed(3, 5), out=result(int32), delegated=False),
+    case("narrower", Bitcast(), fed(3, 5, dtype=uint32), out=result(uint8), delegated=False),
+    case("wider", Bitcast(), fed(3, 2, dtype=int16), out=result(uint32), delegated=False),
     case("complex64", Real(), fed(4, dtype=complex64, values=POINTS), out=result(float32), delegated=False),
     case("complex128", Imag(), fed(4, dtype=complex128, values=POINTS), out=result(float64), delegated=False),
     case("complex64", ComplexAbs(), fed(4, dtype=complex64, values=POINTS), out=result(float32), delegated=False),
