@@ -121,7 +121,7 @@ def _read_options(operator: Table, known: Any) -> dict[str, Any]:
         name: convert(0 if issubclass(convert, enum.Enum) else convert())
         if table is None
         else convert(_read_value(table, _stored_name(name), fields[_stored_name(name)]))
-        for name, convert in _option_types(known).items()
+        for name, convert in option_types(known).items()
     }
 
 
@@ -131,7 +131,8 @@ def _stored_name(field: str) -> str:
 
 
 @functools.cache
-def _option_types(known: type[Op]) -> dict[str, type]:
+def option_types(known: type[Op]) -> dict[str, type]:
+    """For each option of an op, the type that converts a stored value."""
     hints = typing.get_type_hints(known)
     return {
         field.name: typing.get_origin(hints[field.name]) or hints[field.name] for field in dataclasses.fields(known)

@@ -3,14 +3,11 @@
 from __future__ import annotations
 
 import ctypes
-import dataclasses
-import enum
-import functools
 import struct
-import typing
 from collections.abc import Callable
 from typing import Any
 
+from delegate.flatbuffer.operators import option_types
 from delegate.graph import Op
 from delegate.host.structs import TENSOR_TYPES
 
@@ -101,25 +98,14 @@ _DECODERS: dict[str, Callable[[Any], Any]] = {
 }
 
 
-def read_params(kind: type[Op], builtin_data: int | None) -> Op:
+def read_params(kind: Any, builtin_data: int | None) -> Op:
     """Raises ValueError unless every option can be read, since a default in its place would give wrong answers."""
-    wanted = _field_types(kind)
-    if not wanted:
-        return kind()
+    wanted = {name: convert for name, convert in option_types(kind).items() if name != UNREAD}
     layout, names = ROWS.get(kind.options_table, ("", ""))
-    if builtin_data is None or not set(names.split()) >= set(wanted):
+    if wanted and (builtin_data is None or not set(names.split()) >= set(wanted)):
         raise ValueError(f"the options of {kind.name} cannot be read from the host")
-    members = struct.unpack(layout, ctypes.string_at(builtin_data, struct.calcsize(layout)))
-    stored = dict(zip(names.split(), members, strict=True))
+    members = struct.unpack(layout, ctypes.string_at(builtin_data, struct.calcsize(layout))) if builtin_data else ()
+    stored = dict(zip(names.split(), members, strict=False))
     values = {name: _DECODERS[name](stored[name]) if name in _DECODERS else stored[name] for name in wanted}
-    return kind(**{name: _as(wanted[name], value) for name, value in values.items() if value is not None})
-
-
-@functools.cache
-def _field_types(kind: type[Op]) -> dict[str, Any]:
-    hints = typing.get_type_hints(kind)
-    return {field.name: hints[field.name] for field in dataclasses.fields(kind) if field.name != UNREAD}
-
-
-def _as(hint: Any, value: Any) -> Any:
-    return hint(value) if isinstance(hint, enum.EnumType) else value
+    op: Op = kind(**{name: wanted[name](value) for name, value in values.items() if value is not None})
+    return op

@@ -59,7 +59,7 @@ def create(keys: int, values: int, count: int, report_error: int) -> int:
     """`tflite_plugin_create_delegate`, with addresses for its pointers."""
 
     def strings(address: int) -> list[str]:
-        return [text.decode() for text in (c_char_p * count).from_address(address)]
+        return [(text or b"").decode() for text in (c_char_p * count).from_address(address)]
 
     try:
         delegate = Delegate(**vars(read_options(dict(zip(strings(keys), strings(values), strict=True)))))

@@ -18,7 +18,7 @@ OK, ERROR = 0, 1
 NO_BUFFER_HANDLE = -1
 
 # TfLiteType has the schema's members, after a zero for "no type" and with FLOAT16 moved.
-_TYPES_IN_C_ORDER = [member for member in TensorType if member is not TensorType.FLOAT16]
+_TYPES_IN_C_ORDER: list[TensorType] = [member for member in TensorType if member is not TensorType.FLOAT16]
 _TYPES_IN_C_ORDER.insert(_TYPES_IN_C_ORDER.index(TensorType.FLOAT64), TensorType.FLOAT16)
 TENSOR_TYPES = dict(enumerate(_TYPES_IN_C_ORDER, start=1))
 
