@@ -13,8 +13,7 @@ from delegate.opencl.steps import Step
 from delegate.opencl.views import Buffer, View
 
 ALIGNMENT = 128
-# OpenCL promises only 1024 bytes of kernel arguments, and each shared region takes 16.
-MOST_SHARED = 56
+_PAGE = 4096
 
 
 class Lifetime(NamedTuple):
@@ -37,6 +36,13 @@ def phases_of(steps: Sequence[Step]) -> list[list[Step]]:
 
 def aligned(count: int) -> int:
     return -(-count // ALIGNMENT) * ALIGNMENT
+
+
+def aligned_zeros(count: int) -> Array:
+    """Bytes that begin a page, as drivers want if they are to use them in place. Never none: OpenCL forbids that."""
+    count = max(aligned(count), ALIGNMENT)
+    spacious = np.zeros(count + _PAGE, np.uint8)
+    return spacious[-spacious.ctypes.data % _PAGE :][:count]
 
 
 def pack(lifetimes: dict[Buffer, Lifetime], start: int) -> tuple[dict[Buffer, int], int]:
@@ -70,8 +76,7 @@ class Memory:
         self._places: dict[Buffer, Place] = {}
         self._constants: list[tuple[int, Array]] = []
         self._constant_bytes = 0
-        crossing = sorted((buffer for buffer in inputs + outputs if buffer.size), key=lambda buffer: -buffer.nbytes)
-        self.shared = crossing[:MOST_SHARED] if shares else []
+        self.shared = inputs + outputs if shares else []
         for region, buffer in enumerate(self.shared, start=FIRST_SHARED):
             self._places[buffer] = Place(region, 0)
         for buffer in lifetimes:
@@ -92,7 +97,7 @@ class Memory:
         return Place(CONSTANTS, offset)
 
     def constants(self) -> Array:
-        block = np.zeros(self._constant_bytes, np.uint8)
+        block = aligned_zeros(self._constant_bytes)
         for offset, data in self._constants:
             block[offset : offset + data.nbytes] = data.ravel().view(np.uint8)
         return block

@@ -21,7 +21,7 @@ class Place(NamedTuple):
 
 @dataclass(frozen=True)
 class Launch:
-    """Every kernel takes the arena, the constants, a buffer and an offset for each shared region, then `numbers`."""
+    """Every kernel takes the arena, the constants, and then `numbers`."""
 
     kernel: str
     groups: int
@@ -39,8 +39,8 @@ class Plan:
     """The same work cut as finely as it can be, for profiles."""
     constants: Array
     arena_bytes: int
-    arena_start: Array
-    """The bytes that the arena must begin with before the first run."""
+    header_bytes: int
+    """The arena begins with this many zeros. In its first words the address of each shared region is then written."""
     inputs: list[Place]
     outputs: list[Place]
     """The graph's outputs, and then one more if there are `checks`."""

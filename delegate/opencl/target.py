@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Literal
 
+from delegate.opencl.instructions import Instruction
+
 
 @dataclass(frozen=True, kw_only=True)
 class Target:
@@ -25,3 +27,7 @@ class Target:
     group_size: int = 256
     """The most work-items in a group."""
     local_bytes: int = 32 * 1024
+    instructions: tuple[Instruction, ...] = ()
+
+    def has(self, function: str) -> bool:
+        return any(instruction.function == function for instruction in self.instructions)

@@ -144,7 +144,9 @@ def _take(trace: Trace, x: Any, indices: Any, axis: int | None = 0) -> Value:
         refuse("gather from an empty axis")
     index = trace.term(positions[(..., *[None] * len(after))], view.shape)
     order = _taken_order(source, positions, axis, view.shape)
-    return trace.store(trace.allocate(view.dtype, view.shape, order), Read(view.dtype, (index,), view=view, stride=stride))
+    return trace.store(
+        trace.allocate(view.dtype, view.shape, order), Read(view.dtype, (index,), view=view, stride=stride)
+    )
 
 
 def _positions(indices: Any, size: int) -> Any:

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from delegate.opencl.instructions import DOT_BYTES, DOT_SHORTS
 from delegate.opencl.lowering.movement import padded
 from delegate.opencl.lowering.reductions import reduction
 from delegate.opencl.lowering.values import Trace, Value, handles
@@ -36,13 +37,27 @@ def _centred(x: Any, weights: Any, zero_point: int) -> tuple[Any, int]:
     return x, zero_point
 
 
+def _as_factors(trace: Trace, x: Any, weights: Any, zero_point: int, dtype: Any) -> tuple[Any, Any, int]:
+    """The same product in the types of the device's dot-product instruction. Converting `x` fuses into its producer."""
+    x, zero_point = _centred(x, weights, zero_point)
+    if dtype != np.int32 or isinstance(weights, Value) or not weights.size:
+        return x, weights, zero_point
+    if trace.target.has(DOT_BYTES) and x.itemsize == 1 and -128 <= weights.min() <= weights.max() <= 127:
+        if x.dtype == np.int8:
+            x, zero_point = x.astype(np.uint8) ^ 128, zero_point + 128
+        return x, weights.astype(np.int8, copy=False), zero_point
+    if trace.target.has(DOT_SHORTS) and np.can_cast(np.result_type(x.dtype, weights.dtype), np.int16):
+        return x.astype(np.int16), weights.astype(np.int16, copy=False), zero_point
+    return x, weights, zero_point
+
+
 def _offset(sums: Any, weights: Any, axes: Any, zero_point: int) -> Any:
     return sums - (weights.sum(axes, np.int64) * zero_point).astype(sums.dtype) if zero_point else sums
 
 
 @handles(primitives.matmul, np.matmul)
 def _matmul(trace: Trace, x: Any, weights: Any, zero_point: int = 0, dtype: Any = np.float32) -> Any:
-    x, zero_point = _centred(x, weights, zero_point)
+    x, weights, zero_point = _as_factors(trace, x, weights, zero_point, dtype)
     batch = np.broadcast_shapes(x.shape[:-2], weights.shape[:-2])
     (rows, depth), columns = x.shape[-2:], weights.shape[-1]
     left, right = np.broadcast_to(x, (*batch, rows, depth)), np.broadcast_to(weights, (*batch, depth, columns))
@@ -59,7 +74,7 @@ def _matmul(trace: Trace, x: Any, weights: Any, zero_point: int = 0, dtype: Any 
 def _convolve(
     trace: Trace, image: Any, weights: Any, slides: Sequence[Slide], zero_point: int = 0, dtype: Any = np.float32
 ) -> Any:
-    image, zero_point = _centred(image, weights, zero_point)
+    image, weights, zero_point = _as_factors(trace, image, weights, zero_point, dtype)
     patches = _windows(trace, image, slides, zero_point)
     *outer, (channels, step) = patches.axes()
     pixels, width = patches.shape[: 1 + len(slides)], weights.shape[-1]

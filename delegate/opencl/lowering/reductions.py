@@ -56,7 +56,9 @@ def _reduce(
     kept = [other for other in range(x.ndim) if other not in axes]
     grouped = x.view.restrided(x.view.axes(kept) + x.view.runs(each for each in x.view.order if each in axes))
     result = _reduce_trailing(trace, combine, _partial(trace, combine, grouped, len(kept)), len(kept), initial)
-    return result.reshape(tuple(1 if axis in axes else size for axis, size in enumerate(x.shape))) if keepdims else result
+    return (
+        result.reshape(tuple(1 if axis in axes else size for axis, size in enumerate(x.shape))) if keepdims else result
+    )
 
 
 def _reduce_trailing(trace: Trace, combine: np.ufunc, view: View, kept: int, initial: Any) -> Value:

@@ -1,0 +1,160 @@
+"""The function that does one step's work: its parameters, its access to views, and its epilogue."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from delegate.opencl.codegen.formulas import BOOL, Formulas, Vector, literal, stored_type
+from delegate.opencl.codegen.nest import Axis, Point, located, offset
+from delegate.opencl.codegen.source import Index, Source, flattened
+from delegate.opencl.steps import Apply, Literal, Read, Step, Term, walk
+from delegate.opencl.target import Target
+from delegate.opencl.views import View
+
+_CPU_FORMULAS = {"exp": "exponential{lanes}({0})", "tanh": "hyperbolic_tangent{lanes}({0})"}
+_RANGE = {"cpu": ["int first", "int last"], "gpu": ["int group", "__local uchar *scratch"]}
+
+
+@dataclass(frozen=True)
+class Routine:
+    """Equal layers have equal text, and share one compiled function."""
+
+    family: str
+    schedule: str
+    """In words, for readers of the source."""
+    text: str
+    """The parameters and the body. The parameters are one for each view, one for each number, and the range."""
+    views: list[View]
+    parts: int
+    """How many independent parts the work has: on a CPU the routine takes a range of them, and on a GPU one group."""
+    cycles: float
+    """A rough time for all of them on one CPU core."""
+    numbers: tuple[int, ...] = ()
+    group_size: int = 1
+    scratch_bytes: int = 0
+
+
+class Writer:
+    """Writes a routine."""
+
+    def __init__(self, step: Step, target: Target) -> None:
+        self.step, self.target, self.source = step, target, Source()
+        self.formulas = Formulas(self.source, _CPU_FORMULAS if target.family == "cpu" else {})
+        self._written = {store.view for store in step.stores}
+        self._pointers: dict[View, str] = {}
+        self._scratch_bytes = 0
+
+    def routine(self, family: str, schedule: str, parts: int, cycles: float = 0, group_size: int = 1) -> Routine:
+        parameters = [f"{self._pointer_type(view)}restrict {name}" for view, name in self._pointers.items()]
+        text = "\n".join([f"({', '.join(parameters + _RANGE[self.target.family])}) {{", *self.source.lines, "}"])
+        return Routine(family, schedule, text, list(self._pointers), parts, cycles, (), group_size, self._scratch_bytes)
+
+    def scratch(self, like: Vector, count: int, hint: str) -> str:
+        """A pointer to local memory for `count` such vectors."""
+        start = self._scratch_bytes
+        self._scratch_bytes += -(-count * like.lanes * max(like.dtype.itemsize, 4) // 64) * 64
+        return self.source.variable(f"__local {like.kind} *", f"(__local {like.kind} *)(scratch + {start})", hint)
+
+    def memory(self, view: View, at: Index, dtype: np.dtype[Any], lanes: int = 1) -> str:
+        """The elements at an offset in a view, taken as `lanes` values of `dtype`."""
+        if view not in self._pointers:
+            hint = "output" if view in self._written else "constant" if view.is_constant else "input"
+            self._pointers[view] = self.source.name(hint)
+        pointer = self._pointers[view]
+        if at.terms:
+            pointer = self.source.let(self._pointer_type(view), f"{pointer} + ({Index(at.terms)})", "at")
+        elements = lanes * dtype.itemsize // view.dtype.itemsize
+        if elements == 1:
+            return f"{pointer}[{at.constant}]"
+        is_aligned = not self.target.shares_memory and (at.multiple | view.offset) % elements == 0
+        kind = ("" if is_aligned else "unaligned_") + stored_type(dtype, lanes)
+        return f"*(__global {kind} *)({pointer} + {at.constant})"
+
+    def load(self, view: View, at: Index, stride: int = 0, lanes: int = 1) -> Vector:
+        if stride == 0 or lanes == 1:
+            return self._loaded(self.memory(view, at, view.dtype), view, 1)
+        if stride == 1:
+            return self._loaded(self.memory(view, at, view.dtype, lanes), view, lanes)
+        return self._gathered(view, [at + lane * stride for lane in range(lanes)])
+
+    def store(self, view: View, at: Index, value: Vector, stride: int, lanes: int) -> None:
+        text, kind = value.spread(lanes), stored_type(view.dtype, lanes)
+        if view.dtype.itemsize < 4:
+            text = f"convert_{kind}({'-' * (view.dtype == BOOL)}{text})"
+        if stride == 1 or lanes == 1:
+            self.source.line(f"{self.memory(view, at, view.dtype, lanes)} = {text};")
+            return
+        name = self.source.let(kind, text, "spread")
+        for lane in range(lanes):
+            self.source.line(f"{self.memory(view, at + lane * stride, view.dtype)} = {name}.s{lane:x};")
+
+    def evaluate(self, roots: Sequence[Term], point: Point, result: Vector | None = None) -> list[Vector]:
+        """The values of terms at a point. Their lanes run along the one axis of it that has any."""
+        along, values = _lane_axis(point), dict[Term, Vector]()
+        for term in walk(roots):
+            operands = [values[operand] for operand in term.operands]
+            if isinstance(term, Literal):
+                values[term] = literal(term.value, term.dtype)
+            elif isinstance(term, Apply):
+                values[term] = self.formulas.apply(term.function, term.dtype, *operands)
+            elif isinstance(term, Read):
+                values[term] = self._read(term, offset(term.view, point), along, *operands)
+            else:
+                assert result is not None
+                values[term] = result
+        return [values[root] for root in roots]
+
+    def finish(self, point: Point, result: Vector | None = None) -> None:
+        """The step's stores at one point."""
+        along, stores = _lane_axis(point), self.step.stores
+        for (view, _), value in zip(stores, self.evaluate([term for _, term in stores], point, result), strict=True):
+            self.store(view, offset(view, point), value, along.stride(view), along.lanes)
+
+    def finish_tile(self, tile: Point, results: Sequence[Vector]) -> None:
+        """The stores for a tile, given its results in the order of `tile_points`."""
+        with self.each_result([axis.block for axis in tile], results) as (within, result):
+            self.finish(located(self.source, tile, within), result)
+
+    @contextlib.contextmanager
+    def each_result(self, counts: list[int], results: Sequence[Vector]) -> Iterator[tuple[list[Index], Vector]]:
+        """Loops over a block of results, so that the epilogue is written once."""
+        first, array = results[0], self.source.name("results")
+        self.source.line(f"{first.kind} {array}[] = {{{', '.join(result.text for result in results)}}};")
+        # Unrolled, the loops find the results in registers. A CPU can also index them, which builds sooner.
+        unrolls = self.target.family == "gpu" or len(results) * len(self.step.epilogue()) <= 200
+        with self.source.loops(counts, "place", "unroll" if unrolls else "nounroll") as within:
+            yield (
+                within,
+                self.formulas.named(f"{array}[{flattened(within, counts)}]", first.dtype, first.lanes, "result"),
+            )
+
+    def _read(self, read: Read, at: Index, along: Axis, index: Vector | None = None) -> Vector:
+        stride = along.stride(read.view)
+        if index is None:
+            return self.load(read.view, at, stride, along.lanes)
+        if index.lanes == 1:
+            return self.load(read.view, at + Index.named(index.text) * read.stride, stride, along.lanes)
+        picks = [Index.named(f"{index.text}.s{lane:x}") * read.stride + lane * stride for lane in range(index.lanes)]
+        return self._gathered(read.view, [at + pick for pick in picks])
+
+    def _gathered(self, view: View, offsets: list[Index]) -> Vector:
+        elements = ", ".join(self.memory(view, at, view.dtype) for at in offsets)
+        return self._loaded(f"({stored_type(view.dtype, len(offsets))})({elements})", view, len(offsets))
+
+    def _loaded(self, text: str, view: View, lanes: int) -> Vector:
+        if view.dtype.itemsize >= 4:
+            return self.formulas.named(text, view.dtype, lanes, "loaded")
+        wide = self.formulas.named(f"convert_int{lanes if lanes > 1 else ''}({text})", np.dtype("i4"), lanes, "loaded")
+        return self.formulas.cast(wide, BOOL) if view.dtype == BOOL else wide._replace(dtype=view.dtype)
+
+    def _pointer_type(self, view: View) -> str:
+        return f"__global {'' if view in self._written else 'const '}{stored_type(view.dtype)} *"
+
+
+def _lane_axis(point: Point) -> Axis:
+    return next((axis for axis in point if axis.lanes > 1), Axis(1, {}))

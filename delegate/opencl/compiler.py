@@ -1,0 +1,51 @@
+"""From a partition's graph to a plan: lower, fuse, generate routines, place buffers, assemble."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+from delegate.graph import Graph, Node
+from delegate.opencl import kernels, launches, task_queues
+from delegate.opencl.assembly import Job
+from delegate.opencl.codegen.prelude import with_prelude
+from delegate.opencl.fusion import fuse
+from delegate.opencl.lowering import lower_graph
+from delegate.opencl.memory import Memory, phases_of
+from delegate.opencl.plan import Plan
+from delegate.opencl.target import Target
+
+
+class Cost(NamedTuple):
+    multiply_adds: int
+    bytes_moved: int
+
+
+def lowered_cost(node: Node) -> Cost:
+    """Raises UnsupportedError, with the reason, if the device cannot run the node. Its shapes must be inferred."""
+    fed = list(dict.fromkeys(tensor for tensor in node.operands if not tensor.is_constant))
+    steps = lower_graph(Graph([], [node], fed, node.outputs), Target()).steps
+    moved = sum(tensor.size * tensor.type.dtype.itemsize for tensor in (*node.operands, *node.outputs))
+    return Cost(sum(math.prod(step.shape) * step.depth for step in steps), moved)
+
+
+def compile_graph(graph: Graph, target: Target) -> Plan:
+    lowered = lower_graph(graph, target)
+    steps = fuse(lowered.steps, lowered.outputs)
+    phases = [[Job(step, kernels.generate(step, target)) for step in phase] for phase in phases_of(steps)]
+    views = [[view for job in phase for view in job.routine.views] for phase in phases]
+    header = task_queues.header_bytes(target, len(lowered.inputs + lowered.outputs)) if target.family == "cpu" else 0
+    memory = Memory(views, lowered.inputs, lowered.outputs, target.shares_memory, header)
+    assemble = task_queues.assemble if target.family == "cpu" else launches.assemble
+    source, sequence, stages = assemble(phases, memory, target) if phases else ("", [], [])
+    return Plan(
+        source=with_prelude(source, target.instructions),
+        sequence=sequence,
+        stages=stages,
+        constants=memory.constants(),
+        arena_bytes=memory.arena_bytes,
+        header_bytes=header,
+        inputs=[memory.place(buffer) for buffer in lowered.inputs],
+        outputs=[memory.place(buffer) for buffer in lowered.outputs],
+        checks=lowered.checks,
+    )

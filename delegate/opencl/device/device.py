@@ -1,0 +1,87 @@
+"""An open device."""
+
+from __future__ import annotations
+
+import functools
+import threading
+import warnings
+
+import numpy as np
+import pyopencl as cl
+
+from delegate.errors import DeviceError
+from delegate.opencl.device.driver import all_devices, translating
+from delegate.opencl.device.probes import working_instructions
+from delegate.opencl.device.program import Program, Queues
+from delegate.opencl.memory import aligned_zeros
+from delegate.opencl.plan import Plan
+from delegate.opencl.target import Target
+
+_PROBE = "__kernel void probe(__global ulong *words) { words[0] = (ulong)words; words[1] = 6 * words[1]; }"
+_BUILDING = threading.Lock()
+"""Python's warning filters are global."""
+
+
+class Device:
+    """Raises DeviceError unless the device can build and run a kernel. Some drivers list devices that cannot."""
+
+    def __init__(self, index: int) -> None:
+        self.index, self._device = index, all_devices()[index]
+        self.name: str = self._device.name.strip()
+        self.is_cpu = self._device.type & (cl.device_type.CPU | cl.device_type.GPU) == cl.device_type.CPU
+        self.build = functools.lru_cache(maxsize=32)(self._build)
+        with translating("open the device"):
+            self.context = cl.Context([self._device])
+            self.queues = Queues(self.context)
+            self._shares_memory = self._probe()
+
+    def target(self, schedules: str = "auto", threads: int | None = None) -> Target:
+        device, units = self._device, self._device.max_compute_units
+        if schedules == "gpu" or (schedules == "auto" and not self.is_cpu):
+            return Target(
+                family="gpu",
+                workers=units,
+                lanes=4,
+                # A device whose local memory is ordinary memory is a mobile one, with few registers.
+                registers=16 if self.is_cpu or device.local_mem_type == cl.device_local_mem_type.LOCAL else 8,
+                group_size=min(device.max_work_group_size, device.max_work_item_sizes[0]),
+                local_bytes=device.local_mem_size,
+                instructions=working_instructions(self.index, "gpu", 4),
+            )
+        lanes = min(max(device.native_vector_width_float, 4), 16)
+        return Target(
+            workers=min(threads, units) if threads and threads > 0 else units,
+            shares_memory=self._shares_memory,
+            lanes=lanes,
+            # AVX-512 and NEON have 32 vector registers, and AVX2 has 16.
+            registers=16 if lanes == 8 else 32,
+            instructions=working_instructions(self.index, "cpu", lanes) if self.is_cpu else (),
+        )
+
+    def load(self, plan: Plan) -> Program:
+        if (largest := max(plan.arena_bytes, plan.constants.nbytes)) > self._device.max_mem_alloc_size:
+            raise DeviceError(f"it needs a buffer of {largest} bytes, more than {self.name} allows")
+        with translating("load the kernels"):
+            return Program(plan, self.build(plan.source) if plan.sequence else None, self.queues, self._shares_memory)
+
+    def _build(self, source: str) -> cl.Program:
+        # Quantizing divides by a scale, and is exact only if that division is.
+        rounds = self._device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT
+        with _BUILDING, warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            return cl.Program(self.context, source).build(
+                ["-w"] + ["-cl-fp32-correctly-rounded-divide-sqrt"] * bool(rounds)
+            )
+
+    def _probe(self) -> bool:
+        """Whether kernels run in our address space, where they can use the caller's arrays in place."""
+        words, queue = aligned_zeros(16).view(np.uint64), self.queues.queue
+        words[1] = 7
+        buffer = cl.Buffer(self.context, cl.mem_flags.USE_HOST_PTR, hostbuf=words)
+        kernel, result = cl.Kernel(self.build(_PROBE), "probe"), np.empty_like(words)
+        kernel.set_arg(0, buffer)
+        cl.enqueue_nd_range_kernel(queue, kernel, (1,), (1,))
+        cl.enqueue_copy(queue, result, buffer)
+        if result[1] != 42:
+            raise DeviceError("a small kernel gave a wrong answer")
+        return bool(self.is_cpu and result[0] == words.ctypes.data)

@@ -1,0 +1,94 @@
+"""Finding a device that works."""
+
+from __future__ import annotations
+
+import functools
+import threading
+from dataclasses import dataclass
+
+import pyopencl as cl
+
+from delegate.errors import DeviceError
+from delegate.opencl.device.device import Device
+from delegate.opencl.device.driver import all_devices, refuse_fork
+
+ADVICE = {
+    "NVIDIA": "the NVIDIA driver; in a container, also a file /etc/OpenCL/vendors/nvidia.icd that holds the line "
+    "libnvidia-opencl.so.1",
+    "AMD": "ROCm's OpenCL runtime, or Mesa's (mesa-opencl-icd) with RUSTICL_ENABLE=radeonsi",
+    "Intel": "Intel's compute runtime (intel-opencl-icd)",
+    "Mali": "the board maker's libmali with its .icd file, or Mesa's (mesa-opencl-icd) with RUSTICL_ENABLE=panfrost",
+    "CPU": "pip install 'tflite-opencl-delegate[cpu]' on x86-64 Linux, and PoCL (pocl-opencl-icd) elsewhere",
+}
+"""What to install for each kind of device."""
+
+_LOCK = threading.Lock()
+
+
+@dataclass(frozen=True)
+class DeviceInfo:
+    index: int
+    name: str
+    platform: str
+    driver: str
+    kind: str
+    compute_units: int
+    memory_bytes: int
+    problem: str | None
+    """Why it failed to build and run a small kernel, if it did."""
+
+
+def list_devices() -> list[DeviceInfo]:
+    return [_describe(index, found) for index, found in enumerate(all_devices())]
+
+
+def find_device(wanted: str | int = "auto") -> Device:
+    """The best working device that fits a value of the `device` option."""
+    refuse_fork()
+    with _LOCK:
+        fitting = [(index, found) for index, found in enumerate(all_devices()) if _fits(wanted, index, found)]
+        problems = []
+        for index, found in sorted(fitting, key=lambda pair: _rank(pair[1])):
+            if isinstance(opened := _open(index), Device):
+                return opened
+            problems.append(f"{found.name.strip()} failed its probe ({opened.splitlines()[0]})")
+    wish = "no OpenCL device works" if wanted == "auto" else f"no working OpenCL device matches {wanted!r}"
+    advice = f"`delegate devices` says what to install for a GPU. For a CPU: {ADVICE['CPU']}"
+    raise DeviceError(". ".join([wish, *problems, advice]))
+
+
+@functools.cache
+def _open(index: int) -> Device | str:
+    try:
+        return Device(index)
+    except DeviceError as error:
+        return str(error)
+
+
+def _kind(found: cl.Device) -> str:
+    return "gpu" if found.type & cl.device_type.GPU else "cpu" if found.type & cl.device_type.CPU else "other"
+
+
+def _fits(wanted: str | int, index: int, found: cl.Device) -> bool:
+    if isinstance(wanted, int) or wanted in ("auto", "gpu", "cpu"):
+        return wanted in ("auto", index, _kind(found))
+    return wanted.casefold() in f"{found.name} {found.platform.name}".casefold()
+
+
+def _rank(found: cl.Device) -> tuple[int, bool, bool, int]:
+    """GPUs first, and those with their own memory before the rest. Of CPU drivers, Intel's is faster on any x86."""
+    kind = _kind(found)
+    is_second_choice = kind == "cpu" and "Intel" not in found.platform.name
+    return (
+        ["gpu", "cpu", "other"].index(kind),
+        bool(found.host_unified_memory),
+        is_second_choice,
+        -found.max_compute_units,
+    )
+
+
+def _describe(index: int, found: cl.Device) -> DeviceInfo:
+    opened = _open(index)
+    problem = None if isinstance(opened, Device) else opened
+    names = found.name.strip(), found.platform.name, found.driver_version
+    return DeviceInfo(index, *names, _kind(found), found.max_compute_units, found.global_mem_size, problem)

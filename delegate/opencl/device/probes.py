@@ -1,0 +1,81 @@
+"""Finding out which special instructions a device has.
+
+A compiler may abort on an instruction that it does not know, and a processor may trap on one. So each is tried in a
+child process, and the outcome is kept in the user's cache folder.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import hashlib
+import platform
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import platformdirs
+import pyopencl as cl
+
+from delegate.opencl.codegen.prelude import with_prelude
+from delegate.opencl.device.driver import all_devices
+from delegate.opencl.instructions import CANDIDATES, FACTORS, FEWEST_LANES, Instruction
+
+_WORKS, _FAILS = "works", "fails"
+_CHILD = "import sys; sys.path[:] = sys.argv[4:]; from delegate.opencl.device.probes import main; main()"
+
+
+@functools.cache
+def working_instructions(index: int, family: str, lanes: int) -> tuple[Instruction, ...]:
+    found: dict[str, Instruction] = {}
+    for number, candidate in enumerate(CANDIDATES):
+        if candidate.family == family and candidate.function not in found and _works(index, number, lanes):
+            found[candidate.function] = candidate
+    return tuple(found.values())
+
+
+def _works(index: int, number: int, lanes: int) -> bool:
+    device = all_devices()[index]
+    processor = platform.node(), np.show_config(mode="dicts")["SIMD Extensions"]
+    key = repr((processor, device.platform.version, device.name, device.driver_version, CANDIDATES[number], lanes))
+    record = platformdirs.user_cache_path("delegate") / "probes" / hashlib.sha256(key.encode()).hexdigest()
+    with contextlib.suppress(OSError):
+        if (outcome := record.read_text(errors="replace")) in (_WORKS, _FAILS):
+            return outcome == _WORKS
+    # A frozen program has no Python to start.
+    if getattr(sys, "frozen", False):
+        return False
+    command = [sys.executable, "-c", _CHILD, *map(str, (index, number, lanes, Path(__file__).parents[3], *sys.path))]
+    try:
+        works = _WORKS in subprocess.run(command, capture_output=True, text=True, timeout=120, check=False).stdout
+    except (OSError, subprocess.TimeoutExpired):
+        return False
+    with contextlib.suppress(OSError):
+        record.parent.mkdir(parents=True, exist_ok=True)
+        record.write_text(_WORKS if works else _FAILS)
+    return works
+
+
+def main() -> None:
+    """The child's part: the instruction must be exact in every width, on random bits."""
+    index, number, most = map(int, sys.argv[1:4])
+    candidate, queue = CANDIDATES[number], cl.CommandQueue(cl.Context([all_devices()[index]]))
+    widths = [lanes for lanes in (FEWEST_LANES, 8, 16) if lanes <= most]
+    print(_WORKS if all(_is_exact(queue, candidate, lanes) for lanes in widths) else _FAILS)
+
+
+def _is_exact(queue: cl.CommandQueue, candidate: Instruction, lanes: int) -> bool:
+    words = np.random.default_rng(0).integers(-(2**31), 2**31, (64, 3, lanes), np.int32)
+    left, right = (
+        words[:, side + 1].view(dtype).astype(np.int32) for side, dtype in enumerate(FACTORS[candidate.function])
+    )
+    expected = words[:, 0] + (left * right).reshape(len(words), lanes, -1).sum(-1, np.int32)
+    source = f"""__kernel void probe(__global int{lanes} *words) {{
+      for (int at = 0; at < {3 * len(words)}; at += 3)
+        words[at] = {candidate.function}{lanes}(words[at], words[at + 1], words[at + 2]);
+    }}"""
+    buffer = cl.Buffer(queue.context, cl.mem_flags.COPY_HOST_PTR, hostbuf=words)
+    cl.Program(queue.context, with_prelude(source, [candidate])).build().probe(queue, (1,), (1,), buffer)
+    cl.enqueue_copy(queue, words, buffer)
+    return np.array_equal(words[:, 0], expected)

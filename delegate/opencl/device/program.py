@@ -1,0 +1,108 @@
+"""A plan that is loaded on a device."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import pyopencl as cl
+
+from delegate.errors import DeviceError
+from delegate.graph import Array
+from delegate.opencl.device.driver import refuse_fork, translating
+from delegate.opencl.memory import aligned_zeros
+from delegate.opencl.plan import ARENA, FIRST_SHARED, KernelTime, Launch, Place, Plan
+
+_Ready = tuple[cl.Kernel, tuple[int], tuple[int]]
+
+
+class Queues(threading.local):
+    """A queue for each thread, so that interpreters on different threads do not wait for one another."""
+
+    def __init__(self, context: cl.Context) -> None:
+        self.queue = cl.CommandQueue(context)
+
+
+class Program:
+    """Has one arena, so its calls take turns."""
+
+    def __init__(self, plan: Plan, kernels: cl.Program | None, queues: Queues, in_place: bool) -> None:
+        self._plan, self._kernels, self._queues, self._lock = plan, kernels, queues, threading.Lock()
+        queue, flags = queues.queue, cl.mem_flags
+        self._header = aligned_zeros(plan.arena_bytes if in_place else plan.header_bytes)
+        if in_place:
+            self._arena = cl.Buffer(queue.context, flags.USE_HOST_PTR, hostbuf=self._header)
+        else:
+            self._arena = cl.Buffer(queue.context, flags.READ_WRITE, max(plan.arena_bytes, self._header.nbytes))
+            cl.enqueue_copy(queue, self._arena, self._header)
+        source = flags.USE_HOST_PTR if in_place else flags.COPY_HOST_PTR
+        self._constants = cl.Buffer(queue.context, flags.READ_ONLY | source, hostbuf=plan.constants)
+        self._sequence = list(map(self._ready, plan.sequence))
+
+    def bind(self, inputs: Sequence[Array], outputs: Sequence[Array]) -> Callable[[], None]:
+        """A call that runs the plan on these arrays. It raises IndexError if a computed index was out of range."""
+        return self._bound(inputs, outputs, self._enqueue)
+
+    def profile(self, inputs: Sequence[Array], outputs: Sequence[Array]) -> list[KernelTime]:
+        times: list[KernelTime] = []
+
+        def enqueue(queue: cl.CommandQueue) -> None:
+            queue.finish()
+            timed = cl.CommandQueue(queue.context, properties=cl.command_queue_properties.PROFILING_ENABLE)
+            stages = list(map(self._ready, self._plan.stages))
+            events = [cl.enqueue_nd_range_kernel(timed, *stage) for stage in stages]
+            timed.finish()
+            for stage, event in zip(self._plan.stages, events, strict=True):
+                times.append(KernelTime(stage.name, stage.ops, (event.profile.end - event.profile.start) * 1e-9))
+
+        with translating("time the kernels"):
+            self._bound(inputs, outputs, enqueue)()
+        return times
+
+    def _enqueue(self, queue: cl.CommandQueue) -> None:
+        for kernel, items, group in self._sequence:
+            cl.enqueue_nd_range_kernel(queue, kernel, items, group)
+
+    def _bound(
+        self, inputs: Sequence[Array], outputs: Sequence[Array], enqueue: Callable[[cl.CommandQueue], None]
+    ) -> Callable[[], None]:
+        plan, arena, queues, lock = self._plan, self._arena, self._queues, self._lock
+        flags = [np.zeros(plan.checks, bool)] if plan.checks else []
+        uploads, downloads = _copied(inputs, plan.inputs), _copied([*outputs, *flags], plan.outputs)
+        pairs = zip([*inputs, *outputs, *flags], plan.inputs + plan.outputs, strict=True)
+        shared = [array for array, place in pairs if place.region >= FIRST_SHARED]
+        addresses = np.array([array.ctypes.data for array in shared], np.uint64).tobytes()
+        regions = self._header[8 * FIRST_SHARED :][: len(addresses)].data
+
+        def call(keeping_alive: object = shared) -> None:
+            refuse_fork()
+            queue = queues.queue
+            with lock:
+                try:
+                    regions[:] = addresses
+                    # Dropping the event of a copy waits for it, so they are kept until the one wait.
+                    events = [cl.enqueue_copy(queue, arena, x, dst_offset=at, is_blocking=False) for x, at in uploads]
+                    enqueue(queue)
+                    for x, at in downloads:
+                        events.append(cl.enqueue_copy(queue, x, arena, src_offset=at, is_blocking=False))
+                except cl.Error as error:
+                    raise DeviceError(f"OpenCL could not run a partition: {error}") from error
+                finally:
+                    queue.finish()
+            if flags and flags[0].any():
+                raise IndexError("an index that the model computed is out of range")
+
+        return call
+
+    def _ready(self, launch: Launch) -> _Ready:
+        """Arguments are set once. Each launch has its own kernel object, since setting them is not thread-safe."""
+        assert self._kernels is not None
+        kernel = cl.Kernel(self._kernels, launch.kernel)
+        for position, value in enumerate([self._arena, self._constants, *map(np.int32, launch.numbers)]):
+            kernel.set_arg(position, value)
+        return kernel, (launch.groups * launch.group_size,), (launch.group_size,)
+
+
+def _copied(arrays: Sequence[Array], places: Sequence[Place]) -> list[tuple[Array, int]]:
+    return [(x, place.offset) for x, place in zip(arrays, places, strict=True) if place.region == ARENA and x.size]

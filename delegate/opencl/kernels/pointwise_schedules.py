@@ -1,0 +1,129 @@
+"""Schedules for maps and reductions: which axis fills the lanes, what a tile holds, and who shares a sum."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+from delegate.opencl.codegen.nest import Axis, merged_axes, tile_count, widest
+from delegate.opencl.steps import Apply, Reduction, Step, views_of, walk
+from delegate.opencl.target import Target
+from delegate.opencl.views import View
+
+_COSTLY = {"exp": 12, "tanh": 24, "divide": 4, "sqrt": 6, "log": 40, "power": 80, "sin": 40, "cos": 40}
+_MOST_UNROLLED = 7
+_ITEMS_PER_UNIT = 512
+"""Work-items that a compute unit needs to hide the wait for memory."""
+
+
+@dataclass
+class Schedule:
+    kept: list[Axis]
+    reduced: list[Axis]
+    """A tile takes a whole axis that is unrolled."""
+    team: int = 1
+    """Work-items that share each sum."""
+    cycles: float = 0
+
+    def __str__(self) -> str:
+        def listed(axes: list[Axis]) -> str:
+            return " x ".join(f"{axis.size} by {axis.block * axis.lanes}" for axis in axes) or "1"
+
+        return listed(self.kept) + f", over {listed(self.reduced)}, team of {self.team}" * bool(self.reduced)
+
+
+class _Costs:
+    """Rough CPU cycles."""
+
+    def __init__(self, step: Step) -> None:
+        epilogue = step.epilogue()
+        inner = walk([step.core.operand]) if isinstance(step.core, Reduction) else []
+        self.outer_views = [store.view for store in step.stores] + views_of(epilogue)
+        self.inner_views = views_of(inner)
+        self.outer, self.inner = (
+            sum(_COSTLY.get(term.function, 1) for term in terms if isinstance(term, Apply)) / 2
+            for terms in (epilogue, inner)
+        )
+
+    def of(self, schedule: Schedule) -> float:
+        kept, reduced = schedule.kept, schedule.reduced
+        along = next((axis for axis in kept + reduced if axis.lanes > 1), Axis(1, {}))
+        results, taps = (math.prod(axis.block for axis in axes) for axes in (kept, reduced))
+        finishing = self.outer + sum(_access(view, along) for view in self.outer_views)
+        finishing += 2 * along.lanes.bit_length() * (along in reduced)
+        loads = sum(_access(view, along) * _distinct(view, kept + reduced) for view in self.inner_views)
+        # Each sum waits for its own last step, so a tile needs several to keep the processor busy.
+        round_trip = max(loads + results * taps * max(self.inner, 0.5), 3 * taps) + 1 if self.inner_views else 0
+        return tile_count(kept) * (1 + results * finishing + tile_count(reduced) * round_trip)
+
+
+def _access(view: View, along: Axis) -> float:
+    return 0.5 if along.stride(view) in (0, 1) else along.lanes
+
+
+def _distinct(view: View, axes: list[Axis]) -> int:
+    """How many different vectors of a view one tile loads."""
+    offsets = {0}
+    for axis in axes:
+        offsets = {start + place * axis.lanes * axis.stride(view) for start in offsets for place in range(axis.block)}
+    return len(offsets)
+
+
+def choose(step: Step, target: Target) -> Schedule:
+    costs, rank = _Costs(step), len(step.shape)
+    extent = step.core.extent if isinstance(step.core, Reduction) else ()
+    kept = merged_axes(costs.outer_views + costs.inner_views, step.stores[0].view.order)
+    if costs.inner_views:
+        reduced = merged_axes(costs.inner_views, range(rank, rank + len(extent)))
+    else:
+        reduced = [Axis(size, {}) for size in extent]
+    schedule = Schedule(kept, reduced)
+    _choose_lanes(schedule, costs, target)
+    if reduced and reduced[-1].tiles <= _MOST_UNROLLED and reduced[-1].lanes == 1:
+        reduced[-1].block = reduced[-1].size
+    if costs.inner_views:
+        _choose_block(schedule, costs, target)
+    if target.family == "gpu":
+        _choose_team(schedule, target)
+    schedule.cycles = costs.of(schedule)
+    return schedule
+
+
+def _choose_lanes(schedule: Schedule, costs: _Costs, target: Target) -> None:
+    axes = (schedule.kept + schedule.reduced * bool(costs.inner_views))[::-1]
+
+    def cost(axis: Axis) -> float:
+        axis.lanes = widest(axis.size, target.lanes)
+        found, axis.lanes = costs.of(schedule), 1
+        return found
+
+    if axes:
+        best = min(axes, key=cost)
+        best.lanes = widest(best.size, target.lanes)
+
+
+def _choose_block(schedule: Schedule, costs: _Costs, target: Target) -> None:
+    """Neighbouring results share their loads, as in a sliding window."""
+    spare = tile_count(schedule.kept) // (target.workers * (1 if target.family == "cpu" else _ITEMS_PER_UNIT))
+    most = min(8 if target.family == "cpu" else 4, max(spare, 1), max(1, int(64 // (1 + costs.inner))))
+
+    def cost(choice: tuple[Axis, int]) -> float:
+        axis, axis.block = choice
+        found, axis.block = costs.of(schedule), 1
+        return found
+
+    sizes = range(1, most + 1)
+    choices = [(axis, size) for axis in schedule.kept[::-1] for size in sizes if size * axis.lanes <= axis.size]
+    if choices:
+        axis, axis.block = min(choices, key=cost)
+
+
+def _choose_team(schedule: Schedule, target: Target) -> None:
+    """Split sums until the device is full. Lanes along a sum are neighbours in memory, so those want a team anyway."""
+    wanted = target.workers * _ITEMS_PER_UNIT // tile_count(schedule.kept)
+    wanted = max(wanted, 16 if any(axis.lanes > 1 for axis in schedule.reduced) else 1)
+    schedule.team = widest(max(1, min(wanted, tile_count(schedule.reduced) // 2)), group_size(target))
+
+
+def group_size(target: Target) -> int:
+    return widest(target.group_size, 128)

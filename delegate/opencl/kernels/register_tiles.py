@@ -1,0 +1,89 @@
+"""Contractions on a CPU: a tile of sums stays in vector registers for the whole depth."""
+
+from __future__ import annotations
+
+import itertools
+import math
+
+from delegate.opencl.codegen.formulas import Vector
+from delegate.opencl.codegen.nest import Axis, Point, offset, tile_count, tile_points, widest
+from delegate.opencl.codegen.routine import Routine, Writer
+from delegate.opencl.codegen.source import ZERO, Index, flattened
+from delegate.opencl.kernels.distribution import shared_axes, worker_tiles
+from delegate.opencl.kernels.products import Product
+from delegate.opencl.steps import Contraction, Step
+from delegate.opencl.target import Target
+
+_MOST_ROWS = 14
+_MOST_VECTORS = 8
+
+
+def generate(step: Step, core: Contraction, target: Target) -> Routine:
+    product, writer = Product(step, core, target), Writer(step, target)
+    cycles = _choose_tile(product, target, len(step.epilogue()))
+    order = _loop_order(product, target)
+    with worker_tiles(writer, order) as tiles:
+        tile = {axis: tiles[axis] for axis in (product.group, *product.rows, product.columns)}
+        writer.finish_tile(tile, _sums(writer, product, tile))
+    rows, columns = math.prod(axis.block for axis in product.rows), product.columns
+    outer = "columns" if order[1] is columns else "rows"
+    schedule = (
+        f"{rows} rows x {columns.block} vectors of {columns.lanes}, {product.words} words deep, {outer} outermost"
+    )
+    return writer.routine("contraction", schedule, tile_count(shared_axes(order, target.workers)), cycles)
+
+
+def _choose_tile(product: Product, target: Target, epilogue: int) -> float:
+    """Set the blocks of the columns and of the two innermost axes of rows. Returns the cycles that they take."""
+    columns, axes = product.columns, [*product.rows[-2:], product.columns]
+    columns.lanes = widest(columns.size, target.lanes)
+    limits = [min(axis.size, _MOST_ROWS) for axis in axes[:-1]] + [min(columns.tiles, _MOST_VECTORS)]
+
+    def cost(blocks: tuple[int, ...]) -> float:
+        for axis, block in zip(axes, blocks, strict=True):
+            axis.block = block
+        rows, vectors = math.prod(blocks[:-1]), blocks[-1]
+        # Two multiplications start in each cycle and take four. Weights come from further away than inputs.
+        step = max(rows * vectors / 2, 4, (rows + 3 * vectors) / 2) + (rows + 2 * vectors) / 16 + 0.25
+        tiles = tile_count([product.group, *product.rows, columns])
+        rounds = -(-tiles // target.workers) * target.workers
+        return rounds * (product.words * step + rows * vectors * (1 + epilogue / 4) + 10)
+
+    def fits(blocks: tuple[int, ...]) -> bool:
+        rows, vectors = math.prod(blocks[:-1]), blocks[-1]
+        return rows <= _MOST_ROWS and rows * vectors + vectors + 1 <= target.registers
+
+    return cost(min(filter(fits, itertools.product(*(range(1, limit + 1) for limit in limits))), key=cost))
+
+
+def _loop_order(product: Product, target: Target) -> list[Axis]:
+    """The inner loops sweep their factor again and again, so it had better be the one that stays in the cache."""
+    weights = product.right.size // product.group.size * product.right.dtype.itemsize
+    inputs = min(product.left.size * product.left.dtype.itemsize, product.left.buffer.nbytes) // product.group.size
+    if weights > min(inputs, target.cache_bytes // 2):
+        return [product.group, product.columns, *product.rows]
+    return [product.group, *product.rows, product.columns]
+
+
+def _sums(writer: Writer, product: Product, tile: Point) -> list[Vector]:
+    source, columns = writer.source, product.columns
+    rows = tile_points(source, {axis: tile[axis] for axis in tile if axis is not columns})
+    sums = [[product.new_sum(writer) for _ in range(columns.block)] for _ in rows]
+    with source.loops([axis.tiles for axis in product.depth], "word", "nounroll") as words:
+        (depth,) = tile_points(source, dict(zip(product.depth, words, strict=True)))
+        weights = [_weights(writer, product, tile, words, depth, vector) for vector in range(columns.block)]
+        for row, totals in zip(rows, sums, strict=True):
+            left = product.left_word(writer, row | depth)
+            for total, right in zip(totals, weights, strict=True):
+                product.accumulate(writer, total, left, right)
+    return list(itertools.chain(*sums))
+
+
+def _weights(writer: Writer, product: Product, tile: Point, words: list[Index], depth: Point, vector: int) -> Vector:
+    columns, group = product.columns, tile[product.group]
+    if not product.right.is_constant:
+        point = {product.group: group, columns: columns.position(writer.source, tile[columns], ZERO + vector)}
+        return product.right_words(writer, product.right, offset(product.right, point | depth))
+    packed = product.packed(columns.block, product.words)
+    word = flattened(words, [axis.tiles for axis in product.depth])
+    return product.right_words(writer, packed, flattened([group, tile[columns], word, ZERO + vector], packed.shape))
