@@ -7,11 +7,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from delegate.errors import UnsupportedError
+from delegate.errors import PreparationError, UnsupportedError
 from delegate.graph import Array, Graph, Node, Shape, Tensor, TensorType
 from delegate.ops import Opaque
 from delegate.ops.applying import blaming, evaluator, output_shapes
 from delegate.ops.base import Contextual, DataDependentShape, SubgraphShapes, placeholder, require
+from delegate.ops.control import While
 from delegate.ops.shapes import ShapeReader
 
 _ALWAYS_FOLDED = 2**20
@@ -36,6 +37,24 @@ def infer_shapes(graph: Graph, subgraphs: Sequence[Graph] = ()) -> set[Tensor]:
     runs; those keep the stored shape. Raises PreparationError if a node's operands do not agree.
     """
     return _propagate(graph, _Calls(subgraphs))
+
+
+def guess_shapes(graph: Graph, unknown: set[Tensor]) -> None:
+    """Label the `unknown` tensors with the shapes that they have if every loop keeps its shapes, as most do.
+
+    Files store 1 for each size that varies, which misleads whoever must judge a node before it runs.
+    """
+    for node, twin in zip(graph.nodes, graph.copy().nodes, strict=True):
+        if unknown.isdisjoint(node.outputs):
+            continue
+        if isinstance(node.op, While):
+            for result, initial in zip(twin.outputs, twin.operands, strict=False):
+                result.shape = initial.shape
+        else:
+            with contextlib.suppress(PreparationError):
+                infer_shapes(Graph(nodes=[twin]))
+        for tensor, guess in zip(node.outputs, twin.outputs, strict=True):
+            tensor.shape = guess.shape
 
 
 def _propagate(graph: Graph, through: SubgraphShapes) -> set[Tensor]:

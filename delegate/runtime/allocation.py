@@ -13,7 +13,7 @@ from delegate.graph.validation import require_room, require_within_limits
 from delegate.ops.applying import NodeEvaluator
 from delegate.ops.base import require
 from delegate.ops.strings import decode_strings
-from delegate.passes import fold_constants, infer_shapes
+from delegate.passes.propagation import fold_constants, guess_shapes, infer_shapes
 from delegate.runtime.evaluation import CustomFunction, node_evaluator
 from delegate.runtime.executor import Executor
 
@@ -42,7 +42,9 @@ class Allocation:
         self.executors: dict[int, Executor] = {}
         self._announcements: list[Callable[[], None]] = []
         graph = _working_copy(setup.subgraphs[index], shapes)
-        self.entry = self._add(index, graph, infer_shapes(graph, setup.subgraphs), entry=True)
+        unknown = infer_shapes(graph, setup.subgraphs)
+        guess_shapes(graph, unknown)
+        self.entry = self._add(index, graph, unknown, entry=True)
 
     def subgraph(self, index: int, operands: Sequence[Tensor], results: Sequence[TensorType]) -> Evaluator:
         stored = self._setup.subgraphs[index]
@@ -105,9 +107,10 @@ def _forecast(subgraphs: list[Graph], index: int, shapes: Mapping[int, Shape]) -
     trial = graph.copy()
     for slot, shape in shapes.items():
         trial.tensors[slot].shape = shape
-    # The shapes may be a caller's stored ones, and wrong. The true ones are checked when the subgraph runs.
+    # The shapes may be a caller's guesses, and wrong. The true ones are checked when the subgraph runs.
     with contextlib.suppress(PreparationError):
         unknown = infer_shapes(trial, subgraphs)
+        guess_shapes(trial, unknown)
         for tensor, twin in zip(graph.tensors, trial.tensors, strict=True):
             tensor.shape = twin.shape
         return graph, {tensor for tensor, twin in zip(graph.tensors, trial.tensors, strict=True) if twin in unknown}

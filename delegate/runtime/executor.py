@@ -29,8 +29,8 @@ class Executor:
         self, graph: Graph, unknown: set[Tensor], claim: Claim | None, prepare: Prepare, *, entry: bool, preserve: bool
     ) -> None:
         self.memory = Memory([tensor.type for tensor in graph.tensors])
-        self.shapes = [tensor.shape for tensor in graph.tensors]
         slots = graph.tensor_indices()
+        self.shapes = {slot: tensor.shape for tensor, slot in slots.items() if tensor not in unknown}
         self._inputs = [slots[tensor] for tensor in graph.inputs]
         self._outputs = [slots[tensor] for tensor in graph.outputs]
         self._sources = [graph.inputs.index(tensor) if tensor in graph.inputs else None for tensor in graph.outputs]

@@ -71,7 +71,7 @@ class Session:
         if executor is None or tensor.is_constant:
             return tensor.shape
         value = executor.memory.values[index]
-        return executor.shapes[index] if value is None or not tensor.type.is_native else value.shape
+        return executor.shapes.get(index, tensor.shape) if value is None or not tensor.type.is_native else value.shape
 
     def home(self, subgraph: int, index: int) -> Array | None:
         """The array that the subgraph reads the tensor from, if it has one at present."""

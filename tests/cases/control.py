@@ -7,7 +7,7 @@ from delegate.ops.hashtables import Hashtable, HashtableFind, HashtableImport, H
 from delegate.ops.resources import AssignVariable, ReadVariable, VarHandle
 from delegate.ops.shapes import BroadcastArgs, Rank, ShapeOf
 from delegate.ops.text import SkipGram
-from tests.support.case import Case, case, fed, result
+from tests.support.case import Case, case, fed
 from tests.support.subgraphs import call, subgraph
 
 ADD, MUL, LESS, JOIN = (REGISTRY[name] for name in ("ADD", "MUL", "LESS", "CONCATENATION"))
@@ -100,6 +100,11 @@ def lookup(rows):
     return build
 
 
+def reading(op):
+    """With a reader of the result, since the delegate leaves a constant that is an output to the interpreter."""
+    return lambda builder, random, x, offset: builder.add(ADD(), builder.add(op, x, type=offset.type), offset)
+
+
 def sentence(text):
     return fed(1, dtype=object, values=[text])
 
@@ -157,10 +162,9 @@ CASES = [
         )
         for rows in (np.arange(1, 7, dtype=np.float32).reshape(3, 2), WORDS[:3])
     ),
-    case("int32", ShapeOf(), fed(2, 1, 3), out=result(np.int32)),
-    case("int64-of-int8", ShapeOf(TensorType.INT64), fed(2, 3, dtype=np.int8, scale=0.5), out=result(np.int64)),
-    case("rank-3", Rank(), fed(2, 1, 3), out=result(np.int32)),
-    case("scalar", Rank(), fed(), out=result(np.int32)),
+    Case("SHAPE-int32", reading(ShapeOf()), (fed(2, 1, 3), fed(3, dtype=np.int32))),
+    Case("SHAPE-int64", reading(ShapeOf(TensorType.INT64)), (fed(2, 3, dtype=np.int8), fed(2, dtype=np.int64))),
+    Case("RANK-three", reading(Rank()), (fed(2, 1, 3), fed(2, dtype=np.int32))),
     case("int32", BroadcastArgs(), fed(3, dtype=np.int32, values=[2, 1, 0]), [5, 1], delegated=False),
     case("int64", BroadcastArgs(), fed(1, dtype=np.int64, values=[4]), np.array([3, 1], np.int64), delegated=False),
 ]

@@ -5,7 +5,7 @@ from delegate.errors import PreparationError
 from delegate.graph import TensorType
 from delegate.ops import REGISTRY, GraphBuilder
 from delegate.ops.control import Composite, While
-from delegate.passes import fold_constants, infer_shapes
+from delegate.passes.propagation import fold_constants, guess_shapes, infer_shapes
 from tests.support.subgraphs import call, subgraph
 
 ADD, NEG, RESHAPE, SHAPE, JOIN = (REGISTRY[name]() for name in ("ADD", "NEG", "RESHAPE", "SHAPE", "CONCATENATION"))
@@ -61,3 +61,15 @@ def test_shapes_pass_through_subgraphs_unless_a_loop_changes_them(op, grows, sha
     (result,) = call(builder, op, [x], like=[x])
     graph, x.shape = builder.finish(result), (5,)
     assert (None if result in infer_shapes(graph, [graph, body]) else result.shape) == shape
+
+
+def test_a_guess_lets_a_loop_keep_its_shapes_and_folds_nothing():
+    builder = GraphBuilder()
+    x = builder.input((1,))
+    (looped,) = call(builder, While(1, 1), [x], like=[x])
+    joined = builder.add(JOIN, looped, looped)
+    shape = builder.add(SHAPE, joined, type=TensorType.INT32)
+    reshaped = builder.add(RESHAPE, joined, shape)
+    graph, x.shape = builder.finish(reshaped), (5,)
+    guess_shapes(graph, infer_shapes(graph))
+    assert (reshaped.shape, shape.data) == ((10,), None)
