@@ -4,31 +4,39 @@ from __future__ import annotations
 
 import dataclasses
 
-import typer
-
 from delegate.cli import flags
-from delegate.cli.terminal import complain, say, show, show_json
-from delegate.opencl.device import ADVICE, list_devices
+from delegate.cli.terminal import say, show, show_json
+from delegate.opencl.device import ADVICE, DeviceInfo, list_devices
 from delegate.tools.tables import Table, size
 
 
 def devices(json: flags.Json = False) -> None:
     """List the OpenCL devices, test each, and say what to install."""
     found = list_devices()
-    working = [device for device in found if not device.problem]
     if json:
         show_json({"devices": [dataclasses.asdict(device) for device in found]})
     else:
-        headings = ["#", "kind", "name", "platform", "driver", "units", "memory", "probe"]
-        rows = [
-            [x.index, x.kind, x.name, x.platform, x.driver, x.compute_units, size(x.memory_bytes), x.problem or "works"]
-            for x in found
-        ]
-        show(Table("OpenCL devices", headings, "><<<<>><", rows))
-        if all(device.kind != "gpu" for device in working):
+        _show(found)
+    if all(device.problem for device in found):
+        raise RuntimeError("no OpenCL device works, so models run on NumPy")
+
+
+def _show(found: list[DeviceInfo]) -> None:
+    headings = ["#", "kind", "name", "platform", "driver", "units", "memory", "probe"]
+    show(Table("OpenCL devices", headings, "><<<<>><", [_row(device) for device in found]))
+    for device in found:
+        if device.problem:
             say()
-            for line in ["No GPU works here.", *ADVICE.splitlines()]:
-                say(line)
-    if not working:
-        complain("error", "no OpenCL device works, so models run on NumPy")
-        raise typer.Exit(1)
+            say(f"Device {device.index} failed its probe:")
+            for line in filter(None, device.problem.splitlines()):
+                say(f"  {line}")
+    working = {device.kind for device in found if not device.problem}
+    if "gpu" not in working:
+        advice = [[kind, text] for kind, text in ADVICE.items() if kind.lower() not in working]
+        show(Table("No GPU works here", ["for", "install"], "<<", advice))
+
+
+def _row(device: DeviceInfo) -> list[object]:
+    names = [device.kind, device.name, device.platform, device.driver]
+    verdict = "fails" if device.problem else "works"
+    return [device.index, *names, device.compute_units, size(device.memory_bytes), verdict]

@@ -41,7 +41,10 @@ def show(table: Table) -> None:
         drawn.add_row(*(_encodable(cell, console) for cell in row))
     console.print()
     console.print(_encodable(table.title, console), style="bold", soft_wrap=True)
-    console.print(drawn)
+    with console.capture() as captured:
+        console.print(drawn)
+    for line in captured.get().splitlines():
+        print(line.rstrip())
 
 
 def show_json(record: Any) -> None:

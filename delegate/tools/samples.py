@@ -34,7 +34,8 @@ def _sample(random: np.random.Generator, type: TensorType, shape: Shape, bounds:
     if type is TensorType.BOOL:
         return np.asarray(random.random(shape) < 0.5)
     if type.dtype.kind not in "iu":
-        return np.asarray(random.uniform(*(bounds or (-1, 1)), shape), type.dtype)
+        low, high = bounds or (-1.0, 1.0)
+        return np.asarray(random.uniform(low, high, shape), type.dtype)
     limits = np.iinfo(type.dtype)
     # Wide integers are token numbers, positions or counts, for which only small positive values are safe.
     low, high = bounds or ((limits.min, limits.max) if limits.bits < 32 else (1, 2))

@@ -22,7 +22,8 @@ def quantize(graph: Graph, calibration: Mapping[Tensor, Array]) -> None:
         (output,), x = node.outputs, node.operands[0]
         scales[output] = scales[x] if isinstance(node.op, _KEEPS_SCALE) else _covering(calibration[output])
         if isinstance(node.op, Weighted):
-            _quantize_layer(*node.operands[1:], scales[x], node.op.channel_axis)
+            _, weights, bias = node.operands
+            _quantize_layer(weights, bias, scales[x], node.op.channel_axis)
     for tensor, quantization in scales.items():
         tensor.type, tensor.quantization = TensorType.INT8, quantization
 
