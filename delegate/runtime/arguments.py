@@ -31,12 +31,11 @@ class OpResolverType(enum.Enum):
 def load_model(path: str | os.PathLike[str] | None, content: bytes | bytearray | memoryview | None) -> Model:
     if not isinstance(content, bytes | bytearray | memoryview | np.ndarray | mmap.mmap | None):
         raise ValueError(f"`model_content` must be bytes, not {type(content).__name__}")
-    content = None if content is None else memoryview(content)
-    if path and content:
+    if path and content is not None and len(content):
         raise ValueError("Can't both provide `model_path` and `model_content`")
     if path:
         return read_model(os.fspath(path))
-    if content:
+    if content is not None and len(content):
         return read_model(content)
     raise ValueError("`model_path` or `model_content` must be specified.")
 
