@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import math
 from dataclasses import dataclass
 from typing import Any
@@ -11,7 +10,7 @@ import numpy as np
 
 from delegate.graph import Array, Evaluator, Node, Shape, Tensor
 from delegate.ops.base import NUMBERS, KnownOp, normalize_axis, require, require_types
-from delegate.ops.moving import INTEGERS, Moving, read_integer, read_shape, require_scalar
+from delegate.ops.moving import Moving, read_integer, read_shape, require_scalar
 
 
 class Fill(Moving):
@@ -38,21 +37,6 @@ class BroadcastTo(Moving):
 
     def evaluate(self, x: Array, sizes: Array) -> Array:
         return np.broadcast_to(x, read_shape(sizes))
-
-
-class BroadcastArgs(KnownOp):
-    name = "BROADCAST_ARGS"
-    types = INTEGERS
-
-    def shape(self, first: Tensor, second: Tensor) -> Shape:
-        require(first.rank == second.rank == 1, "shapes must be given as vectors")
-        return (max(first.size, second.size),)
-
-    def evaluate(self, first: Array, second: Array) -> Array:
-        pairs = list(itertools.zip_longest(first.tolist()[::-1], second.tolist()[::-1], fillvalue=1))[::-1]
-        fits = all(a == b or 1 in (a, b) for a, b in pairs)
-        require(fits, f"shapes {first.tolist()} and {second.tolist()} do not broadcast")
-        return np.array([b if a == 1 else a for a, b in pairs], first.dtype)
 
 
 class Tile(Moving):

@@ -174,4 +174,5 @@ class ReverseV2(Rearranging):
     def evaluate(self, x: Array, axes: Array) -> Array:
         reversed_axes = {normalize_axis(axis, x.ndim) for axis in integers(axes)}
         require(len(reversed_axes) == axes.size, "an axis is named twice")
-        return x[(*(slice(None, None, -1 if axis in reversed_axes else 1) for axis in range(x.ndim)), ...)]
+        ranges: list[Any] = [slice(None, None, -1 if axis in reversed_axes else 1) for axis in range(x.ndim)]
+        return x[(*ranges, ...)]

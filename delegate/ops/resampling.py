@@ -111,7 +111,7 @@ def _neighbours(op: Resize, axis: int, inputs: int, outputs: int, dtype: np.dtyp
     if dtype.kind == "i":
         source, target = op.spans(inputs, outputs)
         step = (_ONE * source + target // 2) // target
-        positions = np.arange(outputs) * step + (step // 2 - _ONE // 2) * op.half_pixel_centers
+        positions: Array = np.arange(outputs) * step + (step // 2 - _ONE // 2) * op.half_pixel_centers
         unit, weight_type = _ONE, np.dtype(f"i{4 * dtype.itemsize}")
     else:
         positions = op.centres(inputs, outputs) - np.float32(0.5 * op.half_pixel_centers)

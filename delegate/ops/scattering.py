@@ -105,7 +105,8 @@ class UnsortedSegment(Moving):
 
     def evaluate(self, x: Array, segments: Array, count: Array) -> Array:
         limits = np.finfo(x.dtype) if x.dtype.kind == "f" else np.iinfo(x.dtype)
-        initial = {np.maximum: limits.min, np.minimum: limits.max}.get(self.combine, self.combine.identity)
+        extremes: dict[np.ufunc, Any] = {np.maximum: limits.min, np.minimum: limits.max}
+        initial = extremes.get(self.combine, self.combine.identity)
         kept = segments >= 0
         return combine_rows(x[kept], checked(segments[kept], count.item()), count.item(), self.combine, initial)
 

@@ -19,8 +19,8 @@ def largest(rows: Array, count: int) -> Array:
     keys = -rows if rows.dtype.kind == "f" else ~rows
     # Only the values that may make the cut are sorted.
     row, column = np.nonzero(~(keys > np.partition(keys, count - 1)[:, count - 1 : count]))
-    ordered: Array = column[np.lexsort((keys[row, column], row))]
-    return ordered[np.searchsorted(row, np.arange(len(rows)))[:, None] + np.arange(count)]
+    ordered = column[np.lexsort((keys[row, column], row))]
+    return np.asarray(ordered[np.searchsorted(row, np.arange(len(rows)))[:, None] + np.arange(count)])
 
 
 class TopKV2(Moving):

@@ -1,15 +1,11 @@
 import numpy as np
 
-from delegate.ops.generating import BroadcastArgs, BroadcastTo, Fill, OneHot, Range, Tile
+from delegate.ops.generating import BroadcastTo, Fill, OneHot, Range, Tile
 from tests.support.case import case, fed, result
 
 
 def integer(*shape, low, high, dtype=np.int32):
     return fed(*shape, dtype=dtype, low=low, high=high)
-
-
-def given(*values, dtype=np.int32):
-    return fed(len(values), dtype=dtype, values=values)
 
 
 CASES = [
@@ -18,7 +14,6 @@ CASES = [
     case("fed-shape", Fill(), integer(3, low=1, high=4), True, delegated=False),
     case("new-and-stretched-axes", BroadcastTo(), fed(3, 1, 5), [2, 3, 4, 5]),
     case("scalar-int64", BroadcastTo(), fed(dtype=np.int64), np.int64([3, 2])),
-    case("ranks-differ", BroadcastArgs(), given(3, 1, 0, 1), given(4, 1, 1), delegated=False),
     case("every-axis", Tile(), fed(2, 3, 5), [2, 1, 3]),
     case("uint8", Tile(), fed(3, 1, dtype=np.uint8), np.int64([2, 19])),
     case("no-times", Tile(), fed(3, 2), [0, 2]),
