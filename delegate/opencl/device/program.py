@@ -91,7 +91,7 @@ class Program:
                 finally:
                     queue.finish()
             if flags and flags[0].any():
-                raise IndexError("an index that the model computed is out of range")
+                raise IndexError("an index is out of range, or an operand is invalid, such as a divisor of zero")
 
         return call
 
