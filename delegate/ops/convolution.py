@@ -12,8 +12,8 @@ from numpy.typing import DTypeLike
 from delegate.errors import UnsupportedError
 from delegate.graph import Array, BlockQuantization, Evaluator, Node, Shape, Tensor, TensorType
 from delegate.ops.base import require, require_rank
-from delegate.ops.hybrid import QuantizedRows, blockwise_product, quantize_rows
-from delegate.ops.layer import Layer, require_bias
+from delegate.ops.hybrid import HybridWeights, QuantizedRows, blockwise_product, quantize_rows
+from delegate.ops.layer import FLOATS, Layer, require_bias
 from delegate.ops.options import Padding
 from delegate.ops.primitives import convolve, convolve_channels, matmul
 from delegate.ops.rounded_product import rounded_product
@@ -176,6 +176,9 @@ class FullyConnected(Activated):
         if isinstance(layer.weights.quantization, BlockQuantization):
             product = blockwise_product(layer.weights, layer.weights.quantization)
             return lambda x, _: product(x)
+        if layer.weights.is_constant and layer.weights.type not in FLOATS:
+            weights = HybridWeights.of(layer.weights)
+            return lambda x, _: weights.multiply(self.quantize_input(x))
         return super().float_product(layer)
 
     def quantize_input(self, x: Array) -> QuantizedRows:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -11,19 +12,27 @@ import numpy as np
 from delegate.errors import UnsupportedError
 from delegate.graph import Array, BlockQuantization, Tensor
 from delegate.ops.base import require
-from delegate.ops.fixed_point import round_half_away, saturate
+from delegate.ops.fixed_point import round_half_away
 from delegate.ops.primitives import matmul
 from delegate.ops.storage import as_type, centred, channel_scales, plain_values
 
-_ONE = np.float32(1)
+_ONE, _LEAST, _MOST = np.float32(1), np.float32(-128), np.float32(127)
 
 
 @dataclass(frozen=True, eq=False)
 class QuantizedRows:
-    """`values * scales`, with one scale to a row. Zero points are subtracted already, so asymmetric rows are int16."""
+    """`(steps - zero_points) * scales`, with one pair to a row. All are floats, and `steps` fit in int8."""
 
-    values: Any
+    steps: Any
     scales: Any
+    zero_points: Any = None
+
+    @property
+    def values(self) -> Any:
+        """`steps - zero_points` as integers."""
+        if self.zero_points is None:
+            return self.steps.astype(np.int8)
+        return (self.steps - self.zero_points).astype(np.int16)
 
     def scale_back(self, sums: Any, weight_scales: Array) -> Any:
         """The real value of integer sums of products with weights."""
@@ -42,8 +51,15 @@ class HybridWeights:
         return cls(signed(plain_values(tensor)), channel_scales(tensor, 0))
 
     def multiply(self, rows: QuantizedRows) -> Any:
-        """`rows @ weights.T` in float32."""
-        return rows.scale_back(matmul(rows.values, self.values.T, 0, np.int32), self.scales)
+        """`rows @ weights.T` in float32. Zero points are allowed for afterwards, so that both factors are bytes."""
+        sums = matmul(rows.steps.astype(np.int8), self.values.T, 0, np.int32)
+        if rows.zero_points is not None:
+            sums = sums - rows.zero_points.astype(np.int32) * self._totals
+        return rows.scale_back(sums, self.scales)
+
+    @functools.cached_property
+    def _totals(self) -> Any:
+        return np.sum(self.values, axis=1, dtype=np.int32)
 
 
 def blockwise_product(weights: Tensor, blocks: BlockQuantization) -> Callable[[Any], Any]:
@@ -81,14 +97,14 @@ def quantize_rows(x: Any, asymmetric: bool, axis: int | tuple[int, ...] = -1) ->
     if not asymmetric:
         peak = np.maximum.reduce(np.abs(x), axis, keepdims=True, initial=0)
         peak = np.where(peak == 0, _ONE, peak)
-        return QuantizedRows(saturate(round_half_away(x * (127 / peak)), np.int8, (-127, 127)), peak / 127)
+        return QuantizedRows(np.clip(round_half_away(x * (_MOST / peak)), -_MOST, _MOST), peak / _MOST)
     below = -np.minimum.reduce(x, axis, keepdims=True, initial=0)
     above = np.maximum.reduce(x, axis, keepdims=True, initial=0)
     above = np.where(above + below == 0, _ONE, above)
     scales = _step(np.maximum(above, below), np.minimum(above, below))
     zero_points = round_half_away(127 - 255 * (above / (above + below)))
-    stored = np.clip(round_half_away(zero_points + x * (1 / scales)), np.float32(-128), np.float32(127))
-    return QuantizedRows((stored - zero_points).astype(np.int16), scales)
+    steps = np.clip(round_half_away(zero_points + x * (1 / scales)), _LEAST, _MOST)
+    return QuantizedRows(steps, scales, zero_points)
 
 
 def _step(larger: Any, smaller: Any) -> Any:

@@ -33,6 +33,8 @@ CASES = [
     hybrid_case("dynamic-range", DepthwiseConv2D(**HALVING), (2, 9, 8, 19), int8(1, 3, 3, 19)),
     hybrid_case("dynamic-range", FullyConnected(**ASYMMETRIC), (5, 70), int8(21, 70)),
     hybrid_case("dynamic-range-symmetric", FullyConnected(**RELU6), (1, 600), int8(40, 600), **ONE_SCALE),
+    # With asymmetric inputs, LiteRT would keep the row sums of the first weights that it was fed.
+    hybrid_case("dynamic-range-fed-weights", FullyConnected(), (2, 9), fed(5, 9, dtype=np.int8)),
     hybrid_case("dynamic-range-int4", FullyConnected(**ASYMMETRIC), (3, 15), packed(9, 15)),
     hybrid_case("dynamic-range-sparse", FullyConnected(), (3, 64), sparse(8, 64, dtype=np.int8, low=-127, block=16)),
     case(

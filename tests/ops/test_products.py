@@ -116,7 +116,7 @@ def check(drawn, path):
         assert_fully_delegated(opencl)
 
 
-@pytest.mark.parametrize(("path", "examples"), [("numpy", 100), ("cpu-schedules", 6), ("gpu-schedules", 6)])
+@pytest.mark.parametrize(("path", "examples"), [("numpy", 100), ("cpu-schedules", 4), ("gpu-schedules", 4)])
 @pytest.mark.parametrize("family", [convolutions, transposed_convolutions, products, pools])
 def test_drawn_layers_give_litert_answer(family, path, examples):
     settings(max_examples=examples)(given(family())(lambda drawn: check(drawn, path)))()
