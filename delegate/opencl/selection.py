@@ -13,6 +13,7 @@ from delegate.opencl.options import Options
 from delegate.opencl.report import reason_for
 from delegate.ops import Opaque
 from delegate.ops.shapes import ShapeReader
+from delegate.ops.unpooling import separated
 from delegate.partition import Choice, Partition, Refusals, Rule, at_least, at_most, choose, judging
 from delegate.passes import fold_constants, infer_shapes
 
@@ -48,6 +49,8 @@ def select(graph: Graph, options: Options, rival: Rival, is_cpu: bool, clusterin
     """Fold the graph's constants in place, and choose. Raises ModelError if the graph has a cycle."""
     survey = _Survey(graph, options)
     rules: list[Rule] = [survey.cut_off_from_shapes, at_least(options.min_nodes_per_partition)]
+    if rival == "host":
+        rules.append(lambda parts: separated(graph, {node for part in parts for node in part.nodes}))
     if options.selection == "auto":
         rules.append(judging(lambda part: survey.loss(part, _CPU_DRIVER if is_cpu else _GPU, _RIVALS[rival])))
     if options.max_delegated_partitions is not None:

@@ -7,13 +7,14 @@ from __future__ import annotations
 
 import itertools
 import struct
+from collections.abc import Set
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 
 from delegate.errors import UnsupportedError
-from delegate.graph import Array, Evaluator, Node, Shape, Tensor
+from delegate.graph import Array, Evaluator, Graph, Node, Shape, Tensor
 from delegate.ops.base import require, require_rank
 from delegate.ops.custom import CustomOp
 from delegate.ops.options import Activation, Padding
@@ -102,3 +103,12 @@ class MaxUnpooling2D(IndexedPool):
         taps = np.arange(self.stride_h * self.stride_w, dtype=np.float32).reshape((self.stride_h, 1, self.stride_w, 1))
         is_chosen = np.floor(places[:, :, None, :, None]) == taps
         return np.where(is_chosen, image[:, :, None, :, None], np.float32(0)).reshape(self._output_shape(image.shape))
+
+
+def separated(graph: Graph, delegated: Set[Node]) -> dict[Node, str]:
+    """The delegated nodes that would exchange places with a host, whose XNNPACK counts and stores them otherwise."""
+    pools = [node for node in graph.nodes if isinstance(node.op, MaxPoolingWithArgmax2D)]
+    readers = graph.consumers() if pools else {}
+    groups = ({pool, *readers.get(places, ())} for pool in pools for places in pool.outputs[1:])
+    reason = "it shares the places of maxima with a node that stays with the host, which stores them in its own way"
+    return {node: reason for group in groups if not group <= delegated for node in group & delegated}

@@ -16,6 +16,7 @@ from delegate.ops.resampling import ResizeBilinear, ResizeNearestNeighbor
 from delegate.ops.sampling import RandomUniform
 from delegate.ops.unpooling import MaxPoolingWithArgmax2D
 from delegate.ops.updating import DynamicUpdateSlice
+from tests.cases.unpooling import there_and_back
 from tests.support.case import case, fed
 from tests.support.comparing import compare
 from tests.support.engines import PATHS, assert_same, engine, oracle, run, to_bytes
@@ -121,6 +122,15 @@ def test_places_of_maxima_count_taps_row_by_row_and_skip_padding(path):
     one = case("places", MaxPoolingWithArgmax2D(Padding.SAME, 2, 2, 2, 2), fed(1, 3, 3, 1))
     maxima, places = run(engine(to_bytes(one.model()), path)[0], [image])
     assert (maxima.ravel().tolist(), places.ravel().tolist()) == ([-1, -2, -8, -6], [1, 2, 1, 0])
+
+
+@pytest.mark.parametrize("excluded", ["MaxPoolingWithArgmax2D", "MaxUnpooling2D"])
+def test_a_host_gets_both_ops_of_a_pair_or_neither(excluded):
+    one = there_and_back("split", 2, 2, fed(1, 4, 4, 3))
+    content, feeds = to_bytes(one.model()), one.feeds()
+    interpreter, opencl = engine(content, "host", "AUTO", exclude_ops=[excluded])
+    assert_same(run(interpreter, *feeds), run(oracle(content, "AUTO"), *feeds))
+    assert opencl.report().delegated_nodes == 0
 
 
 def test_strings_are_gathered_and_tiled():
