@@ -87,12 +87,15 @@ def _openvino(subject: tools.Subject, feed: Arrays, threads: int) -> Callable:
 
     # Left alone, it would compute in bfloat16 on CPUs that have it.
     settings = {"INFERENCE_NUM_THREADS": threads, "INFERENCE_PRECISION_HINT": "f32", "PERFORMANCE_HINT": "LATENCY"}
+    core, arrays = openvino.Core(), list(feed.values())
     with tempfile.TemporaryDirectory() as folder:
         path = Path(subject.source.get("model_path") or Path(folder, "model.tflite"))
         if subject.is_built_in:
             path.write_bytes(subject.source["model_content"])
-        request = openvino.Core().compile_model(path, "CPU", settings).create_infer_request()
-    arrays = list(feed.values())
+        model = core.read_model(path)
+        # With a batch size left open, it would take a slower path.
+        model.reshape({position: array.shape for position, array in enumerate(arrays)})
+        request = core.compile_model(model, "CPU", settings).create_infer_request()
     request.infer(arrays)
     return lambda: request.infer(arrays)
 

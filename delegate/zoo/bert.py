@@ -10,7 +10,7 @@ from delegate.ops.arithmetic import Add, Mul, SquaredDifference, Sub
 from delegate.ops.batch_matmul import BatchMatMul
 from delegate.ops.functions import Rsqrt
 from delegate.ops.gathering import Gather
-from delegate.ops.rearranging import Reshape, Transpose
+from delegate.ops.rearranging import Transpose
 from delegate.ops.reduction import Mean
 from delegate.ops.softmax import Softmax
 from delegate.zoo.network import Network
@@ -36,11 +36,11 @@ def _attend(network: Network, x: Tensor) -> Tensor:
     queries, keys, values = (_split_heads(network, network.dense(x, _WIDTH)) for _ in range(3))
     scores = network.add(Mul(), network.add(BatchMatMul(adj_y=True), queries, keys), _HEAD_WIDTH**-0.5)
     mixed = network.add(BatchMatMul(), network.add(Softmax(beta=1.0), scores), values)
-    return network.add(Reshape(), network.add(Transpose(), mixed, _SWAP_TOKENS_AND_HEADS), [-1, _TOKENS, _WIDTH])
+    return network.reshape(network.add(Transpose(), mixed, _SWAP_TOKENS_AND_HEADS), _TOKENS, _WIDTH)
 
 
 def _split_heads(network: Network, x: Tensor) -> Tensor:
-    x = network.add(Reshape(), x, [-1, _TOKENS, _HEADS, _HEAD_WIDTH])
+    x = network.reshape(x, _TOKENS, _HEADS, _HEAD_WIDTH)
     return network.add(Transpose(), x, _SWAP_TOKENS_AND_HEADS)
 
 

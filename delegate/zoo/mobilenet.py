@@ -10,7 +10,6 @@ from delegate.graph import Graph, Tensor
 from delegate.ops import Activation, Padding
 from delegate.ops.activations import Logistic
 from delegate.ops.arithmetic import Add, Mul
-from delegate.ops.rearranging import Reshape
 from delegate.ops.rectifiers import HardSwish
 from delegate.zoo.network import CLASSES, Network
 
@@ -140,7 +139,7 @@ def _project(network: Network, x: Tensor, wide: Tensor, channels: int) -> Tensor
 
 
 def _excite(network: Network, x: Tensor, squeezed: int) -> Tensor:
-    summary = network.add(Reshape(), network.average(x), [-1, 1, 1, x.shape[3]])
+    summary = network.reshape(network.average(x), 1, 1, x.shape[3])
     summary = _SWISH.after(network, network.convolve, summary, squeezed)
     gate = network.add(Logistic(), network.convolve(summary, x.shape[3], spread=0.25))
     return network.add(Mul(), x, gate)
@@ -154,4 +153,4 @@ def _excite_hard(network: Network, x: Tensor, squeezed: int) -> Tensor:
 
 
 def _classify_by_convolution(network: Network, features: Tensor) -> Graph:
-    return network.finish(network.add(Reshape(), network.convolve(features, CLASSES), [-1, CLASSES]))
+    return network.finish(network.reshape(network.convolve(features, CLASSES), CLASSES))

@@ -13,6 +13,7 @@ from delegate.ops import Activation, GraphBuilder, Padding
 from delegate.ops.applying import evaluator
 from delegate.ops.convolution import Conv2D, DepthwiseConv2D, FullyConnected
 from delegate.ops.padding import Pad
+from delegate.ops.rearranging import Reshape
 from delegate.ops.reduction import Mean
 from delegate.ops.weighted import Activated
 from delegate.zoo.pictures import seeded_picture
@@ -92,6 +93,10 @@ class Network:
     def pad_for_stride(self, x: Tensor, kernel: int) -> Tensor:
         """The explicit padding that Keras puts before a convolution of stride 2."""
         return self.pad(x, kernel // 2 - 1 + x.shape[1] % 2, kernel // 2)
+
+    def reshape(self, x: Tensor, *sizes: int) -> Tensor:
+        """`sizes` follow the batch. They are stated twice, since OpenVINO reads the option and LiteRT the operand."""
+        return self.add(Reshape(new_shape=(-1, *sizes)), x, [-1, *sizes])
 
     def average(self, x: Tensor, keep_dims: bool = False) -> Tensor:
         """The mean over all pixels."""
