@@ -25,6 +25,17 @@ class Fill(Moving):
         return np.broadcast_to(value.reshape(()), read_shape(sizes))
 
 
+class ZerosLike(Moving):
+    name = "ZEROS_LIKE"
+    types = NUMBERS
+
+    def shape(self, x: Tensor) -> Shape:
+        return x.shape
+
+    def evaluate(self, x: Array) -> Array:
+        return np.zeros(x.shape, x.dtype)
+
+
 class BroadcastTo(Moving):
     name = "BROADCAST_TO"
     static_inputs = (1,)

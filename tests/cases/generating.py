@@ -1,6 +1,6 @@
 import numpy as np
 
-from delegate.ops.generating import BroadcastTo, Fill, OneHot, Range, Tile
+from delegate.ops.generating import BroadcastTo, Fill, OneHot, Range, Tile, ZerosLike
 from tests.support.case import case, fed, result
 
 
@@ -12,6 +12,8 @@ CASES = [
     case("fed-value", Fill(), [2, 3, 5], fed()),
     case("int8", Fill(), np.int64([3, 7]), fed(dtype=np.int8, scale=0.1, zero_point=4)),
     case("fed-shape", Fill(), integer(3, low=1, high=4), True, delegated=False),
+    case("floats", ZerosLike(), fed(2, 5)),
+    case("int64", ZerosLike(), fed(3, dtype=np.int64)),
     case("new-and-stretched-axes", BroadcastTo(), fed(3, 1, 5), [2, 3, 4, 5]),
     case("scalar-int64", BroadcastTo(), fed(dtype=np.int64), np.int64([3, 2])),
     case("every-axis", Tile(), fed(2, 3, 5), [2, 1, 3]),

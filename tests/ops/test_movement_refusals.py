@@ -13,6 +13,7 @@ from delegate.ops.joining import Concatenation
 from delegate.ops.sorting import TopKV2
 from delegate.ops.stablehlo_indexing import StablehloGather
 from delegate.ops.updating import DynamicUpdateSlice, MatrixSetDiag
+from delegate.ops.verifying import NumericVerify
 from tests.cases.detection import FAST
 from tests.support.case import case, fed, result, stored
 from tests.support.engines import PATHS, assert_fully_delegated, assert_same, engine, oracle, run, to_bytes
@@ -51,6 +52,13 @@ def test_an_index_out_of_range_is_an_error_that_does_not_last(one, path):
     assert_same(run(interpreter, [good]), run(oracle(content), [good]))
     if opencl:
         assert_fully_delegated(opencl)
+
+
+def test_numeric_verify_fails_when_asked_to():
+    operands = fed(1, dtype=np.int8, scale=0.5, values=[4]), fed(1, values=[3.5])
+    one = case("far", NumericVerify(2.0, True), *operands, out=result(np.float32))
+    with pytest.raises(RuntimeError, match=r"differs by 1\.5"):
+        run(engine(to_bytes(one.model()), "numpy")[0], *one.feeds())
 
 
 def floats(*shape):
