@@ -30,8 +30,10 @@ class Moving(KnownOp):
                 require_types([tensor], INTEGERS)
             elif tensor is not None:
                 data.append(tensor)
+        found = sorted({tensor.type.name for tensor in data})
+        require(len(found) <= 1, f"its values must all have one type, not {' and '.join(found)}")
         for tensor in data:
-            require_types([tensor], self.types & {data[0].type})
+            require_types([tensor], self.types)
 
 
 def read_shape(sizes: Array) -> Shape:

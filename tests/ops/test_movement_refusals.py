@@ -91,7 +91,7 @@ DISAGREEMENTS = [
     (rearranging.ReverseV2(), [floats(3, 4), [1, -1]], "named twice"),
     (rearranging.Split(2**31 - 1), [0, floats(0)], "cannot make"),
     (rearranging.Unpack(2, 0), [floats(3)], "cannot make 2 parts"),
-    (Concatenation(), [floats(3), integers(3)], "INT32"),
+    (Concatenation(), [floats(3), integers(3)], "one type, not FLOAT32 and INT32"),
     (scattering.ScatterND(), [integers(2, 1), floats(2, 1), [3, 4]], r"must have shape \[2, 4\]"),
     (scattering.UnsortedSegmentSum(), [floats(3, 4), integers(4), 2], "do not fit an input"),
     (dilation.Dilate(), [floats(3), [0], floats()], "1 positive numbers"),
