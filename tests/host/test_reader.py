@@ -112,7 +112,9 @@ def unusual(hint, default):
         return TensorType.INT64 if default is not TensorType.INT64 else TensorType.INT32
     if isinstance(hint, enum.EnumType):
         return next(member for member in hint if member != default)
-    return {bool: not default, int: 7, float: 2.5, tuple: (3, 5)}[typing.get_origin(hint) or hint]
+    if typing.get_origin(hint) is tuple:
+        return 3, 5
+    return not default if hint is bool else hint(default + 1)
 
 
 @pytest.mark.parametrize("kind", OPS_WITH_ROWS, ids=lambda kind: kind.name)
