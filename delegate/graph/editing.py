@@ -185,7 +185,7 @@ class Editor(Inspector):
 def tensor_like(tensor: Tensor, **fields: Any) -> Tensor:
     """A new computed tensor with the type, shape and quantization of another, but for `fields`."""
     signature = None if "shape" in fields else tensor.shape_signature
-    plain = {"data": None, "sparsity": None, "is_variable": False, "shape_signature": signature}
+    plain: dict[str, Any] = {"data": None, "sparsity": None, "is_variable": False, "shape_signature": signature}
     return dataclasses.replace(tensor, **plain | fields)
 
 
