@@ -22,7 +22,7 @@ from delegate.opencl.codegen.prelude import with_prelude
 from delegate.opencl.device.driver import all_devices
 from delegate.opencl.instructions import CANDIDATES, FACTORS, FEWEST_LANES, Instruction
 
-_WORKS, _FAILS = "works", "fails"
+_BEGUN, _WORKS, _FAILS = "begun", "works", "fails"
 _CHILD = "import sys; sys.path[:] = sys.argv[4:]; from delegate.opencl.device.probes import main; main()"
 
 
@@ -48,19 +48,22 @@ def _works(index: int, number: int, lanes: int) -> bool:
         return False
     command = [sys.executable, "-c", _CHILD, *map(str, (index, number, lanes, Path(__file__).parents[3], *sys.path))]
     try:
-        works = _WORKS in subprocess.run(command, capture_output=True, text=True, timeout=120, check=False).stdout
+        said = subprocess.run(command, capture_output=True, text=True, timeout=120, check=False).stdout
     except (OSError, subprocess.TimeoutExpired):
         return False
-    with contextlib.suppress(OSError):
-        record.parent.mkdir(parents=True, exist_ok=True)
-        record.write_text(_WORKS if works else _FAILS)
-    return works
+    if _BEGUN in said:
+        with contextlib.suppress(OSError):
+            record.parent.mkdir(parents=True, exist_ok=True)
+            record.write_text(_WORKS if _WORKS in said else _FAILS)
+    return _WORKS in said
 
 
 def main() -> None:
     """The child's part: the instruction must be exact in every width, on random bits."""
     index, number, most = map(int, sys.argv[1:4])
-    candidate, queue = CANDIDATES[number], cl.CommandQueue(cl.Context([all_devices()[index]]))
+    context = cl.Context([all_devices()[index]])
+    candidate, queue = CANDIDATES[number], cl.CommandQueue(context)
+    print(_BEGUN, flush=True)
     widths = [lanes for lanes in (FEWEST_LANES, 8, 16) if lanes <= most]
     print(_WORKS if all(_is_exact(queue, candidate, lanes) for lanes in widths) else _FAILS)
 
