@@ -51,7 +51,7 @@ def _kernel(jobs: list[Job], places: list[list[Place]], functions: Functions) ->
         start += job.routine.parts
         branches.append(f"if (group < {start}) {{\n    {call}\n  }}" if len(jobs) > 1 else call)
     return (
-        f"__kernel __attribute__((reqd_work_group_size({size}, 1, 1)))\n"
+        f"__kernel __attribute__((reqd_work_group_size({size}, 1, 1))) __attribute__((vec_type_hint(float4)))\n"
         f"void run(__global uchar *arena, __global uchar *constants{''.join(parameters)}) {{\n"
         f"  __local long4 scratch[{max(1, jobs[0].routine.scratch_bytes // 32)}];\n"
         f"  int group = get_group_id(0);\n  {' else '.join(branches)}\n}}\n"

@@ -12,7 +12,8 @@ static inline void fence(void) {
 #endif
 }
 
-__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
+// The hint stops a driver from vectorising the code again, which can take three quarters of its time to build.
+__kernel __attribute__((reqd_work_group_size(1, 1, 1))) __attribute__((vec_type_hint(float16)))
 void run(__global uchar *arena, __global uchar *constants, int table_line, int limit) {
   __global const long *table = (__global const long *)constants + (long)table_line * 16;
   __global const long *regions = (__global const long *)arena;
