@@ -2,6 +2,8 @@
 
 import importlib.util
 import os
+import re
+from pathlib import Path
 
 import pytest
 
@@ -10,7 +12,7 @@ from delegate.host import read_options
 from delegate.opencl.options import Options
 from tests.host.models import assert_right, noise, sandwich
 from tests.support.engines import oracle
-from tests.support.hosts import litert
+from tests.support.hosts import HOST, litert
 
 needs_library = pytest.mark.skipif(
     importlib.util.find_spec("delegate.host.opencl_delegate") is None and "CI" not in os.environ,
@@ -85,3 +87,15 @@ def test_a_missing_library_is_explained(monkeypatch):
     monkeypatch.setattr(importlib.util, "find_spec", lambda name: None)
     with pytest.raises(RuntimeError, match=r"without a C compiler.*OpenCLDelegate"):
         delegate.library_path()
+
+
+@needs_library
+@pytest.mark.skipif(HOST != "ai-edge-litert", reason="the examples import LiteRT")
+def test_the_examples_of_the_manual(tmp_path, monkeypatch):
+    page = (Path(__file__).parents[2] / "docs" / "litert.md").read_text()
+    (tmp_path / "model.tflite").write_bytes(content := sandwich())
+    monkeypatch.chdir(tmp_path)
+    by_object, by_path = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+    for example in (by_object, by_path):
+        exec(example, names := {})
+        assert_right(names["interpreter"], content, noise(1, 8))
