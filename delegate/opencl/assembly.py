@@ -1,13 +1,12 @@
-"""What both kinds of program share: routines as named functions, and the memory that they work on."""
+"""What both kinds of program share: routines as named functions."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from delegate.opencl.codegen.routine import Routine
-from delegate.opencl.memory import Memory
-from delegate.opencl.plan import Place
+from delegate.opencl.plan import Launch
 from delegate.opencl.steps import Step
 
 
@@ -15,12 +14,16 @@ class Job(NamedTuple):
     step: Step
     routine: Routine
 
-    @property
-    def ops(self) -> list[str]:
-        return [node.op.name for node in self.step.nodes]
 
-    def places(self, memory: Memory) -> list[Place]:
-        return [memory.place(view.buffer, view.offset) for view in self.routine.views]
+class Assembled(NamedTuple):
+    source: str
+    sequence: list[Launch]
+    stages: list[Launch]
+
+
+def op_names(jobs: Iterable[Job]) -> tuple[str, ...]:
+    """Those of the nodes that the jobs do some work for. A layer's padding is done by the kernel before its own."""
+    return tuple(node.op.name for node in dict.fromkeys(node for job in jobs for node in job.step.nodes))
 
 
 class Functions:
@@ -40,5 +43,6 @@ class Functions:
         return f"{routine.family}{self.number(routine)}"
 
     def definitions(self, qualifier: str) -> Iterator[str]:
+        yield from dict.fromkeys(routine.helper for routine in self.routines if routine.helper)
         for routine in self.routines:
             yield f"// {routine.schedule}\n{qualifier} void {self.name(routine)}{routine.text}\n"

@@ -6,14 +6,15 @@ import math
 from typing import NamedTuple
 
 from delegate.graph import Graph, Node
-from delegate.opencl import kernels, launches, task_queues
-from delegate.opencl.assembly import Job
+from delegate.opencl import kernels
 from delegate.opencl.codegen.prelude import with_prelude
 from delegate.opencl.fusion import fuse
+from delegate.opencl.launches import Launches
 from delegate.opencl.lowering import lower_graph
 from delegate.opencl.memory import Memory, phases_of
 from delegate.opencl.plan import Plan
 from delegate.opencl.target import Target
+from delegate.opencl.task_queues import TaskQueues
 
 
 class Cost(NamedTuple):
@@ -32,19 +33,20 @@ def lowered_cost(node: Node) -> Cost:
 def compile_graph(graph: Graph, target: Target) -> Plan:
     lowered = lower_graph(graph, target)
     steps = fuse(lowered.steps, lowered.outputs)
-    phases = [[Job(step, kernels.generate(step, target)) for step in phase] for phase in phases_of(steps)]
-    views = [[view for job in phase for view in job.routine.views] for phase in phases]
-    header = task_queues.header_bytes(target, len(lowered.inputs + lowered.outputs)) if target.family == "cpu" else 0
-    memory = Memory(views, lowered.inputs, lowered.outputs, target.shares_memory, header)
-    assemble = task_queues.assemble if target.family == "cpu" else launches.assemble
-    source, sequence, stages = assemble(phases, memory, target) if phases else ("", [], [])
+    phases = [[kernels.generate(step, target) for step in phase] for phase in phases_of(steps)]
+    crossing = lowered.inputs + lowered.outputs
+    program = TaskQueues(phases, crossing, target) if target.family == "cpu" and phases else Launches(phases)
+    memory = Memory(
+        program.views, lowered.inputs, lowered.outputs, target.shares_memory and bool(phases), program.header_bytes
+    )
+    source, sequence, stages = program.assemble(memory)
     return Plan(
         source=with_prelude(source, target.instructions),
         sequence=sequence,
         stages=stages,
         constants=memory.constants(),
         arena_bytes=memory.arena_bytes,
-        header_bytes=header,
+        header_bytes=program.header_bytes,
         inputs=[memory.place(buffer) for buffer in lowered.inputs],
         outputs=[memory.place(buffer) for buffer in lowered.outputs],
         checks=lowered.checks,

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 DOT_BYTES, DOT_SHORTS = "dot_bytes", "dot_shorts"
-FACTORS = {DOT_BYTES: (np.dtype(np.uint8), np.dtype(np.int8)), DOT_SHORTS: (np.dtype(np.int16), np.dtype(np.int16))}
+FACTORS: dict[str, tuple[np.dtype[Any], np.dtype[Any]]] = {
+    DOT_BYTES: (np.dtype(np.uint8), np.dtype(np.int8)),
+    DOT_SHORTS: (np.dtype(np.int16), np.dtype(np.int16)),
+}
 """Each function takes vectors of int (sums, left, right), and adds the products of the factors packed in each lane."""
 FEWEST_LANES = 4
 
@@ -40,6 +43,13 @@ CANDIDATES = [
     ),
     _defined(DOT_BYTES, "cpu", '__asm__("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(left), "v"(right));\n  return sums;'),
     _defined(DOT_BYTES, "gpu", f"return sums + (int4)({_PER_LANE});"),
+    _defined(
+        DOT_SHORTS,
+        "cpu",
+        "return vnni_shorts$lanes(sums, __builtin_astype(left, shorts$lanes), __builtin_astype(right, shorts$lanes));",
+        _SHORTS
+        + 'int$n vnni_shorts$lanes(int$n, shorts$lanes, shorts$lanes) __asm("llvm.x86.avx512.vpdpwssd.$bits");\n',
+    ),
     _defined(
         DOT_SHORTS,
         "cpu",

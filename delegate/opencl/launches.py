@@ -2,27 +2,31 @@
 
 from __future__ import annotations
 
-from delegate.opencl.assembly import Functions, Job
+from delegate.opencl.assembly import Assembled, Functions, Job, op_names
 from delegate.opencl.memory import ALIGNMENT, Memory
 from delegate.opencl.plan import ARENA, Launch, Place
-from delegate.opencl.target import Target
 
 _MOST_VIEWS = 96
 """Each takes two kernel arguments of 4 bytes, and OpenCL promises room for 1024 bytes."""
 
 
-def assemble(phases: list[list[Job]], memory: Memory, target: Target) -> tuple[str, list[Launch], list[Launch]]:
-    """The source, and the launches twice: they cannot be cut more finely."""
-    functions, kernels, launches = Functions(), dict[str, str](), []
-    for jobs in (batch for phase in phases for batch in _batches(phase)):
-        places = [job.places(memory) for job in jobs]
-        name = kernels.setdefault(_kernel(jobs, places, functions), f"run{len(kernels)}")
-        numbers = tuple(number for each in places for place in each for number in divmod(place.offset, ALIGNMENT))
-        ops = tuple(node.op.name for node in dict.fromkeys(node for job in jobs for node in job.step.nodes))
-        groups, size = sum(job.routine.parts for job in jobs), jobs[0].routine.group_size
-        launches.append(Launch(name, groups, size, numbers, functions.name(jobs[0].routine), ops))
-    entries = [text.replace("void run(", f"void {name}(") for text, name in kernels.items()]
-    return "\n".join([*functions.definitions("static inline"), *entries]), launches, launches
+class Launches:
+    header_bytes = 0
+
+    def __init__(self, phases: list[list[Job]]) -> None:
+        self._phases = phases
+        self.views = [[view for job in phase for view in job.routine.views] for phase in phases]
+
+    def assemble(self, memory: Memory) -> Assembled:
+        functions, kernels, launches = Functions(), dict[str, str](), []
+        for jobs in (batch for phase in self._phases for batch in _batches(phase)):
+            places = [[memory.place(view.buffer, view.offset) for view in job.routine.views] for job in jobs]
+            name = kernels.setdefault(_kernel(jobs, places, functions), f"run{len(kernels)}")
+            numbers = tuple(number for each in places for place in each for number in divmod(place.offset, ALIGNMENT))
+            groups, size = sum(job.routine.parts for job in jobs), jobs[0].routine.group_size
+            launches.append(Launch(name, groups, size, numbers, functions.name(jobs[0].routine), op_names(jobs)))
+        entries = [text.replace("void run(", f"void {name}(") for text, name in kernels.items()]
+        return Assembled("\n".join([*functions.definitions("static inline"), *entries]), launches, launches)
 
 
 def _batches(phase: list[Job]) -> list[list[Job]]:

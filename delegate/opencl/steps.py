@@ -37,7 +37,10 @@ class Read(Term):
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Apply(Term):
     function: str
-    """The name of a NumPy ufunc, or "cast" or "where"."""
+    """The name of a NumPy ufunc, or "cast", "where", "quotient", "multiply_add" or "dot_shorts".
+
+    The last multiplies a value that fits 16 bits by one that is held in the lower half of an int, with a zero upper half.
+    """
 
 
 class Result(Term):

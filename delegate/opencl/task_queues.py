@@ -2,111 +2,92 @@
 
 from __future__ import annotations
 
-import math
-from typing import NamedTuple
+from collections.abc import Collection
+from dataclasses import replace
 
 import numpy as np
 
-from delegate.opencl.assembly import Functions, Job
+from delegate.opencl.assembly import Assembled, Functions, Job, op_names
+from delegate.opencl.bands import chained
 from delegate.opencl.codegen.prelude import resource
 from delegate.opencl.memory import ALIGNMENT, Memory, aligned
 from delegate.opencl.plan import FIRST_SHARED, Launch
 from delegate.opencl.target import Target
+from delegate.opencl.tasks import Call, Stage, staged, useful_workers
+from delegate.opencl.views import Buffer, View
 
-_LEAST_SHARE = 1500
-"""Cycles of work that repay moving data to another core."""
-_LEAST_TASK = 40_000
-"""Cycles that make the claiming of a task negligible."""
-_TASKS_PER_WORKER = 4
 _WAKING = 60_000
 """Cycles that a program must take for a second thread to be worth waking."""
+_LEAST_POLLS = 1_000_000
 _NEVER = 2**62
 
 
-class _Task(NamedTuple):
-    needs: int
-    routine: int
-    first: int
-    last: int
-    arguments: int
+class TaskQueues:
+    def __init__(self, phases: list[list[Job]], crossing: Collection[Buffer], target: Target) -> None:
+        jobs = [job for phase in phases for job in phase]
+        is_long = sum(job.routine.cycles for job in jobs) > _WAKING
+        workers = max(useful_workers(job, target.workers) for job in jobs) if is_long else 1
+        self._target, self._functions = replace(target, workers=workers), Functions()
+        self._stages = [staged(work, self._target) for work in chained(phases, crossing, self._target)]
+        self.views = [stage.views for stage in self._stages]
+        # The arena begins with the addresses of the shared regions, and then the scheduler's counters.
+        self._counters = aligned(8 * (FIRST_SHARED + len(crossing)))
+        self.header_bytes = self._counters + (2 + workers) * ALIGNMENT
 
+    def assemble(self, memory: Memory) -> Assembled:
+        table, limits = self._table(memory)
+        line = memory.add_constant(np.array(table, np.int64)).offset // ALIGNMENT
+        stages = [
+            Launch("run", self._target.workers, 1, (line, limit), self._name(stage), op_names(stage.jobs))
+            for stage, limit in zip(self._stages, limits, strict=True)
+        ]
+        source = "\n".join([*self._functions.definitions("static __attribute__((noinline))"), self._dispatch()])
+        return Assembled(
+            source + resource("scheduler.cl"), stages[-1:] if self._target.shares_memory else stages, stages
+        )
 
-def header_bytes(target: Target, regions: int) -> int:
-    """The arena begins with the addresses of the shared regions, and then the scheduler's counters."""
-    return _counters(regions) + (2 + target.workers) * ALIGNMENT
+    def _name(self, stage: Stage) -> str:
+        return self._functions.name(max((job.routine for job in stage.jobs), key=lambda routine: routine.cycles))
 
+    def _table(self, memory: Memory) -> tuple[list[int], list[int]]:
+        """The scheduler's table, and the number of tasks up to the end of each stage."""
+        workers, limits, longest = self._target.workers, [0], 0.0
+        table, queues = [0] * (3 + workers), [list[int]() for _ in range(workers)]
+        for stage in self._stages:
+            for owner, calls in stage.tasks:
+                start = len(table)
+                for call in calls:
+                    table += self._encoded(call, stage.scratch, memory)
+                queues[owner] += [limits[-1], start, len(table)]
+                longest = max(longest, sum(c.routine.cycles * (c.last - c.first) / c.routine.parts for c in calls))
+            limits.append(limits[-1] + len(stage.tasks))
+        table[:3] = self._counters, limits[-1], _LEAST_POLLS + int(longest)
+        for worker, queue in enumerate(queues):
+            table[3 + worker] = len(table)
+            table += [*queue, _NEVER]
+        return table, limits[1:]
 
-def _counters(regions: int) -> int:
-    return aligned(8 * (FIRST_SHARED + regions))
+    def _encoded(self, call: Call, scratch: View, memory: Memory) -> list[int]:
+        numbers = call.routine.numbers
+        words = [self._functions.number(call.routine), call.first, call.last, len(call.pointers), len(numbers)]
+        for pointer in call.pointers:
+            if isinstance(pointer, View):
+                words += memory.place(pointer.buffer, pointer.offset)
+            else:
+                words += -scratch.shape[1], memory.place(scratch.buffer, pointer).offset
+        return [*words, *numbers]
 
-
-def assemble(phases: list[list[Job]], memory: Memory, target: Target) -> tuple[str, list[Launch], list[Launch]]:
-    """The source, the launches, and a launch for each phase."""
-    jobs = [job for phase in phases for job in phase]
-    is_long = sum(job.routine.cycles for job in jobs) > _WAKING
-    workers = max(_useful_workers(job, target.workers) for job in jobs) if is_long else 1
-    functions, arguments, limits = Functions(), list[int](), [0]
-    queues: list[list[_Task]] = [[] for _ in range(workers)]
-    for phase in phases:
-        for job in phase:
-            for worker, first, last in _shares(job, workers):
-                queues[worker].append(_Task(limits[-1], functions.number(job.routine), first, last, len(arguments)))
-            arguments += [number for place in job.places(memory) for number in place] + list(job.routine.numbers)
-        limits.append(sum(map(len, queues)))
-    line = memory.add_constant(_table(queues, arguments, _counters(len(memory.shared)))).offset // ALIGNMENT
-    stages = [
-        Launch("run", workers, 1, (line, limit), *_description(phase, functions))
-        for phase, limit in zip(phases, limits[1:], strict=True)
-    ]
-    source = "\n".join([*functions.definitions("static __attribute__((noinline))"), _dispatch(functions)])
-    return source + resource("scheduler.cl"), stages[-1:] if target.shares_memory else stages, stages
-
-
-def _description(phase: list[Job], functions: Functions) -> tuple[str, tuple[str, ...]]:
-    nodes = dict.fromkeys(node for job in phase for node in job.step.nodes)
-    heaviest = max(phase, key=lambda job: job.routine.cycles)
-    return functions.name(heaviest.routine), tuple(node.op.name for node in nodes)
-
-
-def _useful_workers(job: Job, workers: int) -> int:
-    # Sharing gets dearer with each worker, so their number grows with the root of the work.
-    return max(1, min(workers, job.routine.parts, math.isqrt(int(2 * job.routine.cycles / _LEAST_SHARE))))
-
-
-def _shares(job: Job, workers: int) -> list[tuple[int, int, int]]:
-    """(worker, first part, last part). A worker gets the same band of each image, and so finds its inputs cached."""
-    routine, sharing = job.routine, _useful_workers(job, workers)
-    if routine.family == "fill":
-        sharing = min(workers, routine.parts) if routine.views[0].buffer.nbytes > 64 * 1024 else 1
-    if sharing == 1:
-        view = job.step.stores[0].view
-        return [(view.offset * workers // view.buffer.size if view.buffer.nbytes > 64 * 1024 else 0, 0, routine.parts)]
-    each = max(1, min(_TASKS_PER_WORKER, routine.parts // sharing, int(routine.cycles / sharing / _LEAST_TASK)))
-    edges = [routine.parts * task // (sharing * each) for task in range(sharing * each + 1)]
-    return [(task // each * workers // sharing, edges[task], edges[task + 1]) for task in range(sharing * each)]
-
-
-def _table(queues: list[list[_Task]], arguments: list[int], counters: int) -> np.ndarray:
-    """Where the counters are, the number of tasks, where each queue begins, the arguments, and the queues."""
-    table = [counters, sum(map(len, queues)), *[0] * len(queues), *arguments]
-    for worker, queue in enumerate(queues):
-        table[2 + worker] = len(table)
-        for task in [*queue, _Task(_NEVER, 0, 0, 0, 0)]:
-            table += task._replace(arguments=2 + len(queues) + task.arguments)
-    return np.array(table, np.int64)
-
-
-def _dispatch(functions: Functions) -> str:
-    lines = [
-        "#define PLACE(n) (__global void *)((arguments[2 * n] == 0 ? arena : arguments[2 * n] == 1 ? constants : \\",
-        "    (__global uchar *)regions[arguments[2 * n]]) + arguments[2 * n + 1])",
-        "static void dispatch(int routine, __global const long *arguments, __global uchar *arena,",
-        "    __global uchar *constants, __global const long *regions, int first, int last) {",
-        "  switch (routine) {",
-    ]
-    for number, routine in enumerate(functions.routines):
-        views = len(routine.views)
-        values = [f"PLACE({place})" for place in range(views)]
-        values += [f"arguments[{2 * views + place}]" for place in range(len(routine.numbers))]
-        lines.append(f"    case {number}: {functions.name(routine)}({', '.join(values)}, first, last); break;")
-    return "\n".join([*lines, "  }", "}", "", ""])
+    def _dispatch(self) -> str:
+        routines = self._functions.routines
+        lines = [
+            f"#define MOST_POINTERS {max(len(routine.views) for routine in routines)}",
+            "static void dispatch(int routine, __global void **pointers, __global const long *numbers, int first, int last) {",
+            "  switch (routine) {",
+        ]
+        for number, routine in enumerate(routines):
+            values = [f"pointers[{place}]" for place in range(len(routine.views))]
+            values += [f"numbers[{place}]" for place in range(len(routine.numbers))]
+            lines.append(
+                f"    case {number}: {self._functions.name(routine)}({', '.join(values)}, first, last); break;"
+            )
+        return "\n".join([*lines, "  }", "}", "", ""])

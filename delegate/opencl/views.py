@@ -13,6 +13,7 @@ from numpy.lib.stride_tricks import as_strided
 from delegate.graph import Array, Shape
 
 Axes: TypeAlias = tuple[int, ...]
+_MOST_WRITTEN_OUT = 8192
 
 
 @dataclass(eq=False)
@@ -124,6 +125,19 @@ class View:
             remaining, stride = remaining // size, stride * size
         return self.restrided(reversed(axes))
 
+    def regroup(self, shape: Shape) -> View | None:
+        """Like `reshape`, but where no strides will do, a small constant is written out as far as it must be."""
+        found = self.reshape(shape)
+        if found or not self.is_constant:
+            return found
+        spans = [span for span, stride in zip(_spans(self.shape), self.strides, strict=True) if stride]
+        varies = [any(low % end and start % high for start, end in spans) for low, high in _spans(shape)]
+        distinct = [size if varying else 1 for size, varying in zip(shape, varies, strict=True)]
+        if math.prod(distinct) > _MOST_WRITTEN_OUT:
+            return None
+        flat = np.ravel_multi_index(tuple(np.indices(distinct)), shape)
+        return View.of(self.array()[np.unravel_index(flat, self.shape)]).broadcast_to(shape)
+
     def select(self, index: Sequence[slice | int | None]) -> View:
         """NumPy's basic indexing, with an entry for every axis."""
         remaining, axes, moved = iter(self.axes()), [], 0
@@ -147,9 +161,14 @@ class View:
         wanted = target.transpose(target.order)
         if source.transpose(source.order).reshape(wanted.shape) != wanted:
             return None
-        moved = self.transpose(source.order).reshape(wanted.shape)
+        moved = self.transpose(source.order).regroup(wanted.shape)
         return moved and moved.transpose(target.order.index(axis) for axis in range(len(target.shape)))
 
 
 def _by_stride(shape: Shape, strides: Sequence[int]) -> Axes:
     return tuple(sorted(range(len(shape)), key=lambda axis: (shape[axis] != 1, -abs(strides[axis]))))
+
+
+def _spans(shape: Shape) -> list[tuple[int, int]]:
+    """For each axis, the flat distance of one step along it, and that of its whole length."""
+    return [(math.prod(shape[axis + 1 :]), math.prod(shape[axis:])) for axis in range(len(shape))]

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from delegate.opencl.codegen.source import Source
+from delegate.opencl.instructions import DOT_SHORTS
 
 BOOL = np.dtype(bool)
 _STORED = {"b1": "uchar", "i1": "char", "u1": "uchar", "i2": "short", "u2": "ushort", "i4": "int", "u4": "uint"}
@@ -23,12 +24,13 @@ _BITWISE = {"bitwise_and": "{0} & {1}", "bitwise_or": "{0} | {1}", "bitwise_xor"
 _GREATER, _LESSER = "{0} < {1} ? {1} : {0}", "{1} < {0} ? {1} : {0}"
 _INTEGER = _WRAPPING | _BITWISE | {"maximum": _GREATER, "fmax": _GREATER, "minimum": _LESSER, "fmin": _LESSER}
 _INTEGER |= {"absolute": "{0} < 0 ? -{0} : {0}", "quotient": "{0} / {1}"}
+_INTEGER |= {DOT_SHORTS: "{0} * ({1} << 16 >> 16)"}
 _INTEGER |= {"left_shift": "{0} << {1}", "right_shift": "{0} >> {1}"}
 _FLOAT = _WRAPPING | {"divide": "{0} / {1}", "absolute": "fabs({0})", "fabs": "fabs({0})"}
 _FLOAT |= {name: name + "({0})" for name in ("floor", "ceil", "trunc", "rint", "expm1", "log", "log1p", "sqrt")}
 _FLOAT |= {name: name + "({0})" for name in ("sin", "cos", "tanh", "exp")}
 _FLOAT |= {name: name + "({0}, {1})" for name in ("copysign", "fmod", "fmax", "fmin")}
-_FLOAT |= {"arctan2": "atan2({0}, {1})", "power": "pow({0}, {1})"}
+_FLOAT |= {"multiply_add": "{0} * {1} + {2}", "arctan2": "atan2({0}, {1})", "power": "pow({0}, {1})"}
 _FLOAT |= {"maximum": "{1} != {1} ? {1} : " + _GREATER, "minimum": "{1} != {1} ? {1} : " + _LESSER}
 _TESTS = {"isnan": "{0} != {0}", "isinf": "fabs({0}) == INFINITY", "isfinite": "fabs({0}) < INFINITY"}
 _LOGICAL = _BITWISE | {"maximum": "{0} | {1}", "minimum": "{0} & {1}", "add": "{0} | {1}", "multiply": "{0} & {1}"}
@@ -92,7 +94,7 @@ class Formulas:
         if function == "cast":
             return self.cast(operands[0], dtype)
         if function == "where":
-            return self._where(*operands, lanes=lanes)
+            return self._where(operands[0], operands[1], operands[2], lanes)
         if function in _COMPARISONS or function in _TESTS:
             return self._test(function, operands, lanes)
         text = self._template(function, operands, lanes).format(*(x.spread(lanes) for x in operands), lanes=lanes)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import hashlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -10,14 +11,15 @@ from typing import Any
 import numpy as np
 
 from delegate.opencl.codegen.formulas import BOOL, Formulas, Vector, literal, stored_type
-from delegate.opencl.codegen.nest import Axis, Point, located, offset
+from delegate.opencl.codegen.nest import Axis, Point, located, offset, tile_count
 from delegate.opencl.codegen.source import Index, Source, flattened
 from delegate.opencl.steps import Apply, Literal, Read, Step, Term, walk
 from delegate.opencl.target import Target
 from delegate.opencl.views import View
 
+_MOST_UNROLLED = 500
+"""Operations in all the copies of an epilogue together."""
 _CPU_FORMULAS = {"exp": "exponential{lanes}({0})", "tanh": "hyperbolic_tangent{lanes}({0})"}
-_RANGE = {"cpu": ["int first", "int last"], "gpu": ["int group", "__local uchar *scratch"]}
 
 
 @dataclass(frozen=True)
@@ -34,7 +36,11 @@ class Routine:
     """How many independent parts the work has: on a CPU the routine takes a range of them, and on a GPU one group."""
     cycles: float
     """A rough time for all of them on one CPU core."""
+    shared: Sequence[Axis] = ()
+    """On a CPU, the axes whose tiles are the parts."""
     numbers: tuple[int, ...] = ()
+    helper: str = ""
+    """The definition of a function that it calls."""
     group_size: int = 1
     scratch_bytes: int = 0
 
@@ -47,12 +53,21 @@ class Writer:
         self.formulas = Formulas(self.source, _CPU_FORMULAS if target.family == "cpu" else {})
         self._written = {store.view for store in step.stores}
         self._pointers: dict[View, str] = {}
-        self._scratch_bytes = 0
+        self._scratch_bytes, self._helper = 0, ""
 
-    def routine(self, family: str, schedule: str, parts: int, cycles: float = 0, group_size: int = 1) -> Routine:
-        parameters = [f"{self._pointer_type(view)}restrict {name}" for view, name in self._pointers.items()]
-        text = "\n".join([f"({', '.join(parameters + _RANGE[self.target.family])}) {{", *self.source.lines, "}"])
-        return Routine(family, schedule, text, list(self._pointers), parts, cycles, (), group_size, self._scratch_bytes)
+    def for_workers(self, family: str, schedule: str, shared: Sequence[Axis], cycles: float) -> Routine:
+        text = self._text("int first, int last")
+        return Routine(
+            family, schedule, text, list(self._pointers), tile_count(shared), cycles, shared, helper=self._helper
+        )
+
+    def for_groups(self, family: str, schedule: str, groups: int, size: int) -> Routine:
+        text, views = self._text("int group, __local uchar *scratch"), list(self._pointers)
+        return Routine(family, schedule, text, views, groups, 0, group_size=size, scratch_bytes=self._scratch_bytes)
+
+    def _text(self, last_parameters: str) -> str:
+        pointers = "".join(f"{self._pointer_type(view)}restrict {name},\n    " for view, name in self._pointers.items())
+        return "\n".join([f"({pointers}{last_parameters}) {{", *self.source.lines, "}"])
 
     def scratch(self, like: Vector, count: int, hint: str) -> str:
         """A pointer to local memory for `count` such vectors."""
@@ -62,10 +77,7 @@ class Writer:
 
     def memory(self, view: View, at: Index, dtype: np.dtype[Any], lanes: int = 1) -> str:
         """The elements at an offset in a view, taken as `lanes` values of `dtype`."""
-        if view not in self._pointers:
-            hint = "output" if view in self._written else "constant" if view.is_constant else "input"
-            self._pointers[view] = self.source.name(hint)
-        pointer = self._pointers[view]
+        pointer = self._pointer(view)
         if at.terms:
             pointer = self.source.let(self._pointer_type(view), f"{pointer} + ({Index(at.terms)})", "at")
         elements = lanes * dtype.itemsize // view.dtype.itemsize
@@ -117,21 +129,46 @@ class Writer:
 
     def finish_tile(self, tile: Point, results: Sequence[Vector]) -> None:
         """The stores for a tile, given its results in the order of `tile_points`."""
-        with self.each_result([axis.block for axis in tile], results) as (within, result):
-            self.finish(located(self.source, tile, within), result)
+        array = self.array(results)
+        if self.target.family == "gpu" or len(results) * len(self.step.epilogue()) <= _MOST_UNROLLED:
+            self._finish_each(tile, array, "unroll")
+            return
+        # A long epilogue builds much sooner as a loop. That loop needs a function of its own, or the compiler keeps
+        # its constants in registers throughout and spills the sums instead.
+        inner = Writer(self.step, self.target)
+        numbers = {axis: Index.named(f"tile{place}") for place, axis in enumerate(tile)}
+        inner._finish_each(numbers, array, "nounroll")
+        text = inner._text(", ".join([f"const {array.kind} *{array.text}", *(f"int {n}" for n in numbers.values())]))
+        name = "finish_" + hashlib.sha256(text.encode()).hexdigest()[:12]
+        self._helper = f"static __attribute__((noinline)) void {name}{text}\n"
+        arguments = [*map(self._pointer, inner._pointers), array.text, *map(str, tile.values())]
+        self.source.line(f"{name}({', '.join(arguments)});")
+
+    def array(self, results: Sequence[Vector]) -> Vector:
+        """A private array, so that a loop can go over the results and the epilogue is written once."""
+        array = results[0]._replace(text=self.source.name("results"))
+        self.source.line(f"{array.kind} {array.text}[] = {{{', '.join(result.text for result in results)}}};")
+        return array
 
     @contextlib.contextmanager
-    def each_result(self, counts: list[int], results: Sequence[Vector]) -> Iterator[tuple[list[Index], Vector]]:
-        """Loops over a block of results, so that the epilogue is written once."""
-        first, array = results[0], self.source.name("results")
-        self.source.line(f"{first.kind} {array}[] = {{{', '.join(result.text for result in results)}}};")
-        # Unrolled, the loops find the results in registers. A CPU can also index them, which builds sooner.
-        unrolls = self.target.family == "gpu" or len(results) * len(self.step.epilogue()) <= 200
-        with self.source.loops(counts, "place", "unroll" if unrolls else "nounroll") as within:
-            yield (
-                within,
-                self.formulas.named(f"{array}[{flattened(within, counts)}]", first.dtype, first.lanes, "result"),
-            )
+    def elements(self, array: Vector, counts: list[int], pragma: str) -> Iterator[tuple[list[Index], Vector]]:
+        """Loops over the array as a block of these sizes. `pragma` is for all but a short innermost one."""
+        with (
+            self.source.loops(counts[:-1], "place", pragma) as outer,
+            self.source.loops(counts[-1:], "place", "unroll" if counts[-1:] <= [4] else pragma) as inner,
+        ):
+            element = f"{array.text}[{flattened(outer + inner, counts)}]"
+            yield outer + inner, self.formulas.named(element, array.dtype, array.lanes, "result")
+
+    def _finish_each(self, tile: Point, array: Vector, pragma: str) -> None:
+        with self.elements(array, [axis.block for axis in tile], pragma) as (within, result):
+            self.finish(located(self.source, tile, within), result)
+
+    def _pointer(self, view: View) -> str:
+        if view not in self._pointers:
+            hint = "output" if view in self._written else "constant" if view.is_constant else "input"
+            self._pointers[view] = self.source.name(hint)
+        return self._pointers[view]
 
     def _read(self, read: Read, at: Index, along: Axis, index: Vector | None = None) -> Vector:
         stride = along.stride(read.view)

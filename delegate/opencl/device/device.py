@@ -55,6 +55,7 @@ class Device:
             lanes=lanes,
             # AVX-512 and NEON have 32 vector registers, and AVX2 has 16.
             registers=16 if lanes == 8 else 32,
+            cache_bytes=_private_cache(device),
             instructions=working_instructions(self.index, "cpu", lanes) if self.is_cpu else (),
         )
 
@@ -85,3 +86,9 @@ class Device:
         if result[1] != 42:
             raise DeviceError("a small kernel gave a wrong answer")
         return bool(self.is_cpu and result[0] == words.ctypes.data)
+
+
+def _private_cache(device: cl.Device) -> int:
+    """Intel's runtime gives a core's second-level cache as the global one, and PoCL gives it as local memory."""
+    sizes = (device.global_mem_cache_size, device.local_mem_size)
+    return next((size for size in sizes if 2**17 <= size <= 2**21), Target.cache_bytes)

@@ -99,7 +99,8 @@ class Program:
         """Arguments are set once. Each launch has its own kernel object, since setting them is not thread-safe."""
         assert self._kernels is not None
         kernel = cl.Kernel(self._kernels, launch.kernel)
-        for position, value in enumerate([self._arena, self._constants, *map(np.int32, launch.numbers)]):
+        values: list[cl.Buffer | np.int32] = [self._arena, self._constants, *map(np.int32, launch.numbers)]
+        for position, value in enumerate(values):
             kernel.set_arg(position, value)
         return kernel, (launch.groups * launch.group_size,), (launch.group_size,)
 

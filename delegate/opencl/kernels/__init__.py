@@ -1,16 +1,21 @@
-"""The kernel families. Each turns a step into a routine, under a schedule that suits the step's shapes and the device."""
+"""The kernel families. Each turns a step into a routine, under a schedule that suits its shapes and the device."""
 
 from __future__ import annotations
 
-from delegate.opencl.codegen.routine import Routine
-from delegate.opencl.kernels import fill, group_tiles, pointwise, register_tiles
+from delegate.opencl.assembly import Job
+from delegate.opencl.kernels import group_tiles, pointwise, register_tiles, rows
+from delegate.opencl.kernels.pointwise_schedules import choose
+from delegate.opencl.kernels.widening import widened
 from delegate.opencl.steps import Contraction, Step
 from delegate.opencl.target import Target
 
 
-def generate(step: Step, target: Target) -> Routine:
+def generate(step: Step, target: Target) -> Job:
     if isinstance(step.core, Contraction):
-        return (register_tiles if target.family == "cpu" else group_tiles).generate(step, step.core, target)
-    if target.family == "cpu" and (filling := fill.generate(step, target)):
-        return filling
-    return pointwise.generate(step, target)
+        tiling = group_tiles.generate if target.family == "gpu" else register_tiles.generate
+        return Job(step, tiling(step, step.core, target))
+    if target.family == "cpu" and (routine := rows.generate(step, target)):
+        return Job(step, routine)
+    options = [(each, choose(each, target)) for each in (step, widened(step, target.lanes)) if each]
+    step, schedule = min(options, key=lambda option: option[1].cycles)
+    return Job(step, pointwise.generate(step, schedule, target))

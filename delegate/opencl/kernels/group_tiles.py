@@ -50,7 +50,7 @@ def generate(step: Step, core: Contraction, target: Target) -> Routine:
     schedule = choose(product, target)
     _GroupTile(writer, product, schedule).write()
     description = ", ".join(f"{name} {value}" for name, value in schedule._asdict().items())
-    return writer.routine("contraction", description, math.prod(_tiles(product, schedule)), group_size=schedule.items)
+    return writer.for_groups("contraction", description, math.prod(_tiles(product, schedule)), schedule.items)
 
 
 def _tiles(product: Product, schedule: Schedule) -> list[int]:
@@ -199,10 +199,8 @@ class _GroupTile:
 
     def _finish(self, sums: list[list[Vector]], member: Index, down: Index, across: Index) -> None:
         source, schedule, product = self._source, self._schedule, self._product
-        with self._writer.each_result([schedule.rows, schedule.vectors], list(itertools.chain(*sums))) as (
-            place,
-            result,
-        ):
+        array = self._writer.array(list(itertools.chain(*sums)))
+        with self._writer.elements(array, [schedule.rows, schedule.vectors], "unroll") as (place, result):
             row, vector = self._top + down + place[0] * schedule.down, across + place[1] * schedule.across
             inside = f"{row} < {self._height} && {self._tile * schedule.width + vector} < {product.columns.tiles}"
             with source.block(f"if ({inside}" + f" && {member} == 0" * bool(member.terms) + ")"):

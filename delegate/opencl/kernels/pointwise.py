@@ -12,24 +12,24 @@ from delegate.opencl.codegen.formulas import Vector, held_type, literal
 from delegate.opencl.codegen.nest import Point, tile_count, tile_points
 from delegate.opencl.codegen.routine import Routine, Writer
 from delegate.opencl.codegen.source import ZERO, Index
+from delegate.opencl.instructions import DOT_SHORTS, FEWEST_LANES
 from delegate.opencl.kernels.distribution import GROUP, ITEM, joined, shared_axes, worker_tiles
-from delegate.opencl.kernels.pointwise_schedules import Schedule, choose, group_size
+from delegate.opencl.kernels.pointwise_schedules import Schedule, group_size
 from delegate.opencl.steps import Apply, Reduction, Step
 from delegate.opencl.target import Target
 
 _INT = np.dtype(np.int32)
 
 
-def generate(step: Step, target: Target) -> Routine:
-    schedule, writer = choose(step, target), Writer(step, target)
+def generate(step: Step, schedule: Schedule, target: Target) -> Routine:
+    writer = Writer(step, target)
     family = "reduction" if step.core else "map"
     if target.family == "gpu":
         groups = _for_work_item(writer, schedule)
-        return writer.routine(family, str(schedule), groups, group_size=group_size(target))
+        return writer.for_groups(family, str(schedule), groups, group_size(target))
     with worker_tiles(writer, schedule.kept) as tile:
         _finish(writer, tile, _Sums(writer, schedule, step.core).over(tile) if isinstance(step.core, Reduction) else [])
-    parts = tile_count(shared_axes(schedule.kept, target.workers))
-    return writer.routine(family, str(schedule), parts, schedule.cycles)
+    return writer.for_workers(family, str(schedule), shared_axes(schedule.kept, target.workers), schedule.cycles)
 
 
 def _for_work_item(writer: Writer, schedule: Schedule) -> int:
@@ -53,7 +53,7 @@ def _finish(writer: Writer, tile: Point, results: list[Vector]) -> None:
     if results:
         writer.finish_tile(tile, results)
     else:
-        writer.finish(*tile_points(writer.source, tile))
+        writer.finish(tile_points(writer.source, tile)[0])
 
 
 class _Sums:
@@ -100,11 +100,16 @@ class _Sums:
 
     def _accumulated(self, total: Vector, point: Point, fresh: Vector | None) -> str:
         operand, formulas = self._core.operand, self._writer.formulas
-        is_product = isinstance(operand, Apply) and (self._core.combine, operand.function) == ("add", "multiply")
-        if is_product and total.dtype.kind == "f" and fresh is None:
-            # In one expression, the compiler may fuse the two operations.
+        function = operand.function if isinstance(operand, Apply) and self._core.combine == "add" else None
+        if function == DOT_SHORTS or (function == "multiply" and total.dtype.kind == "f"):
             left, right = self._writer.evaluate(operand.operands, point)
-            return f"{left.text} * {right.text} + {total.text}"
+            if fresh:
+                left, right = (formulas.apply("where", x.dtype, fresh, x, self._initial) for x in (left, right))
+            if function == "multiply":
+                # In one expression, the compiler may fuse the two operations.
+                return f"{left.text} * {right.text} + {total.text}"
+            if total.lanes >= FEWEST_LANES:
+                return f"{function}{total.lanes}({total.text}, {left.spread(total.lanes)}, {right.spread(total.lanes)})"
         (value,) = self._writer.evaluate([operand], point)
         return self._combined(
             total, formulas.apply("where", total.dtype, fresh, value, self._initial) if fresh else value

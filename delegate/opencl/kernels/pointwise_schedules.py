@@ -105,17 +105,21 @@ def _choose_lanes(schedule: Schedule, costs: _Costs, target: Target) -> None:
 def _choose_block(schedule: Schedule, costs: _Costs, target: Target) -> None:
     """Neighbouring results share their loads, as in a sliding window."""
     spare = tile_count(schedule.kept) // (target.workers * (1 if target.family == "cpu" else _ITEMS_PER_UNIT))
-    most = min(8 if target.family == "cpu" else 4, max(spare, 1), max(1, int(64 // (1 + costs.inner))))
+    most = min(
+        target.registers // 2 - 2 if target.family == "cpu" else 4, max(spare, 1), max(1, int(64 // (1 + costs.inner)))
+    )
 
     def cost(choice: tuple[Axis, int]) -> float:
-        axis, axis.block = choice
+        axis = choice[0]
+        axis.block = choice[1]
         found, axis.block = costs.of(schedule), 1
         return found
 
     sizes = range(1, most + 1)
     choices = [(axis, size) for axis in schedule.kept[::-1] for size in sizes if size * axis.lanes <= axis.size]
     if choices:
-        axis, axis.block = min(choices, key=cost)
+        best, size = min(choices, key=cost)
+        best.block = size
 
 
 def _choose_team(schedule: Schedule, target: Target) -> None:

@@ -14,7 +14,8 @@ from delegate.opencl.kernels.products import Product
 from delegate.opencl.steps import Contraction, Step
 from delegate.opencl.target import Target
 
-_MOST_ROWS = 14
+_MOST_ROWS = 9
+"""More rows than this are more streams than the first-level cache can hold apart."""
 _MOST_VECTORS = 8
 
 
@@ -24,13 +25,13 @@ def generate(step: Step, core: Contraction, target: Target) -> Routine:
     order = _loop_order(product, target)
     with worker_tiles(writer, order) as tiles:
         tile = {axis: tiles[axis] for axis in (product.group, *product.rows, product.columns)}
-        writer.finish_tile(tile, _sums(writer, product, tile))
+        writer.finish_tile(tile, _sums(writer, product, tile, order[1] is product.columns and target.shares_memory))
     rows, columns = math.prod(axis.block for axis in product.rows), product.columns
     outer = "columns" if order[1] is columns else "rows"
     schedule = (
         f"{rows} rows x {columns.block} vectors of {columns.lanes}, {product.words} words deep, {outer} outermost"
     )
-    return writer.routine("contraction", schedule, tile_count(shared_axes(order, target.workers)), cycles)
+    return writer.for_workers("contraction", schedule, shared_axes(order, target.workers), cycles)
 
 
 def _choose_tile(product: Product, target: Target, epilogue: int) -> float:
@@ -60,18 +61,21 @@ def _loop_order(product: Product, target: Target) -> list[Axis]:
     """The inner loops sweep their factor again and again, so it had better be the one that stays in the cache."""
     weights = product.right.size // product.group.size * product.right.dtype.itemsize
     inputs = min(product.left.size * product.left.dtype.itemsize, product.left.buffer.nbytes) // product.group.size
-    if weights > min(inputs, target.cache_bytes // 2):
+    outputs = math.prod(axis.size for axis in (*product.rows, product.columns)) * product.left.dtype.itemsize
+    if weights > min(inputs + outputs, target.cache_bytes // 2):
         return [product.group, product.columns, *product.rows]
     return [product.group, *product.rows, product.columns]
 
 
-def _sums(writer: Writer, product: Product, tile: Point) -> list[Vector]:
+def _sums(writer: Writer, product: Product, tile: Point, streams: bool) -> list[Vector]:
     source, columns = writer.source, product.columns
     rows = tile_points(source, {axis: tile[axis] for axis in tile if axis is not columns})
     sums = [[product.new_sum(writer) for _ in range(columns.block)] for _ in rows]
     with source.loops([axis.tiles for axis in product.depth], "word", "nounroll") as words:
         (depth,) = tile_points(source, dict(zip(product.depth, words, strict=True)))
         weights = [_weights(writer, product, tile, words, depth, vector) for vector in range(columns.block)]
+        if product.right.is_constant and streams and tile_count(product.rows) > 1:
+            _prefetch(writer, product, tile, words)
         for row, totals in zip(rows, sums, strict=True):
             left = product.left_word(writer, row | depth)
             for total, right in zip(totals, weights, strict=True):
@@ -86,4 +90,15 @@ def _weights(writer: Writer, product: Product, tile: Point, words: list[Index], 
         return product.right_words(writer, product.right, offset(product.right, point | depth))
     packed = product.packed(columns.block, product.words)
     word = flattened(words, [axis.tiles for axis in product.depth])
-    return product.right_words(writer, packed, flattened([group, tile[columns], word, ZERO + vector], packed.shape))
+    at = flattened([group, tile[columns], word, ZERO + vector], packed.shape)
+    return product.right_words(writer, packed, at)
+
+
+def _prefetch(writer: Writer, product: Product, tile: Point, words: list[Index]) -> None:
+    """The next panel of weights arrives bit by bit during the sweep over the rows, rather than all in its first tile."""
+    packed, sweep = product.packed(product.columns.block, product.words), [*product.rows, *product.depth]
+    step = flattened([tile[axis] for axis in product.rows] + words, [axis.tiles for axis in sweep])
+    pace, line = -(-math.prod(packed.shape[2:]) // tile_count(sweep)), 64 // packed.dtype.itemsize
+    at = flattened([tile[product.group], tile[product.columns] + 1], packed.shape) + step * pace
+    for ahead in range(0, pace, line):
+        writer.source.line(f"__builtin_prefetch(&{writer.memory(packed, at + ahead, packed.dtype)}, 0, 2);")

@@ -23,7 +23,8 @@ def apply(trace: Trace, function: str, operands: list[Any], types: list[np.dtype
 def _typed(trace: Trace, x: Any, dtype: np.dtype[Any], shape: Any) -> Term:
     if type(x) is int and dtype.kind != "f":
         return Literal(dtype, value=x)
-    if not isinstance(x, Value):
+    # A factor stays narrow in memory, so that the compiler sees a widening multiplication.
+    if not isinstance(x, Value) and not (dtype == np.int64 and np.size(x) > 1 and x.dtype == np.int32):
         return trace.term(np.asarray(x).astype(dtype, copy=False), shape)
     term = trace.term(x, shape)
     return term if x.dtype == dtype else Apply(dtype, (term,), function="cast")

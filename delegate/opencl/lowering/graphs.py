@@ -35,7 +35,7 @@ def lower_graph(graph: Graph, target: Target) -> Lowered:
             operands = [tensor and values.get(tensor, tensor.data) for tensor in node.inputs]
             values.update(zip(node.outputs, _lower(node, operands), strict=True))
     trace.nodes = []
-    results = [values.get(tensor, tensor.data) for tensor in graph.outputs]
+    results: list[Any] = [values.get(tensor, tensor.data) for tensor in graph.outputs]
     results += [np.stack(trace.checks)] if trace.checks else []
     outputs = [trace.copy(x, trace.allocate(x.dtype, x.shape)).view.buffer for x in results]
     return Lowered(trace.steps, inputs, outputs, len(trace.checks))

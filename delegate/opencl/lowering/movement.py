@@ -42,6 +42,7 @@ def _answers_like(function: Any) -> None:
     handles(function)(handler)
 
 
+_function: Any
 for _function in (np.reshape, np.ravel, np.squeeze, np.expand_dims, np.atleast_1d, np.atleast_2d):
     _reshapes_like(_function)
 for _function in (np.transpose, np.moveaxis, np.swapaxes):

@@ -10,13 +10,18 @@ from typing import Any
 import numpy as np
 
 from delegate.opencl.instructions import DOT_BYTES, DOT_SHORTS
+from delegate.opencl.lowering import winograd
+from delegate.opencl.lowering.folding import side_by_side
 from delegate.opencl.lowering.movement import padded
 from delegate.opencl.lowering.reductions import reduction
 from delegate.opencl.lowering.values import Trace, Value, handles
 from delegate.opencl.steps import Apply, Contraction, Read, Result, Term
 from delegate.opencl.views import View
 from delegate.ops import primitives
-from delegate.ops.windows import Slide
+from delegate.ops.windows import Slide, output_shape
+
+_MOST_WIDENED = 32 * 1024
+"""Weights that are worth holding at four times their size, to save an instruction for each."""
 
 
 def _windows(trace: Trace, image: Any, slides: Sequence[Slide], fill: Any) -> View:
@@ -37,18 +42,29 @@ def _centred(x: Any, weights: Any, zero_point: int) -> tuple[Any, int]:
     return x, zero_point
 
 
-def _as_factors(trace: Trace, x: Any, weights: Any, zero_point: int, dtype: Any) -> tuple[Any, Any, int]:
+def _as_factors(trace: Trace, x: Any, weights: Any, zero_point: int, dtype: Any, columns: int) -> tuple[Any, Any, int]:
     """The same product in the types of the device's dot-product instruction. Converting `x` fuses into its producer."""
     x, zero_point = _centred(x, weights, zero_point)
     if dtype != np.int32 or isinstance(weights, Value) or not weights.size:
         return x, weights, zero_point
-    if trace.target.has(DOT_BYTES) and x.itemsize == 1 and -128 <= weights.min() <= weights.max() <= 127:
+    excess = _excess(weights)
+    if (
+        trace.target.has(DOT_BYTES)
+        and x.itemsize == 1
+        and (excess == 0 or (excess and columns >= 3 * trace.target.lanes))
+    ):
         if x.dtype == np.int8:
             x, zero_point = x.astype(np.uint8) ^ 128, zero_point + 128
-        return x, weights.astype(np.int8, copy=False), zero_point
+        return x, weights if excess else weights.astype(np.int8, copy=False), zero_point
     if trace.target.has(DOT_SHORTS) and np.can_cast(np.result_type(x.dtype, weights.dtype), np.int16):
         return x.astype(np.int16), weights.astype(np.int16, copy=False), zero_point
     return x, weights, zero_point
+
+
+def _excess(weights: Any) -> int | None:
+    """What must be taken off integer weights for them to fit int8, if anything will do."""
+    low, high = int(weights.min()), int(weights.max())
+    return None if high - low > 255 else max(high - 127, 0) + min(low + 128, 0)
 
 
 def _offset(sums: Any, weights: Any, axes: Any, zero_point: int) -> Any:
@@ -57,7 +73,7 @@ def _offset(sums: Any, weights: Any, axes: Any, zero_point: int) -> Any:
 
 @handles(primitives.matmul, np.matmul)
 def _matmul(trace: Trace, x: Any, weights: Any, zero_point: int = 0, dtype: Any = np.float32) -> Any:
-    x, weights, zero_point = _as_factors(trace, x, weights, zero_point, dtype)
+    x, weights, zero_point = _as_factors(trace, x, weights, zero_point, dtype, weights.shape[-1])
     batch = np.broadcast_shapes(x.shape[:-2], weights.shape[:-2])
     (rows, depth), columns = x.shape[-2:], weights.shape[-1]
     left, right = np.broadcast_to(x, (*batch, rows, depth)), np.broadcast_to(weights, (*batch, depth, columns))
@@ -74,23 +90,33 @@ def _matmul(trace: Trace, x: Any, weights: Any, zero_point: int = 0, dtype: Any 
 def _convolve(
     trace: Trace, image: Any, weights: Any, slides: Sequence[Slide], zero_point: int = 0, dtype: Any = np.float32
 ) -> Any:
-    image, weights, zero_point = _as_factors(trace, image, weights, zero_point, dtype)
+    if tile := winograd.best_tile(trace.target, image.shape, weights, slides):
+        return winograd.convolve(trace, image, weights, slides, tile)
+    shape = output_shape(len(image), slides, len(weights))
+    weights, slides = side_by_side(trace.target, image.shape, weights, slides)
+    image, weights, zero_point = _as_factors(trace, image, weights, zero_point, dtype, len(weights))
     patches = _windows(trace, image, slides, zero_point)
     *outer, (channels, step) = patches.axes()
     pixels, width = patches.shape[: 1 + len(slides)], weights.shape[-1]
     groups = channels // width
     left = patches.restrided([(groups, width * step), *outer, (width, step)])
     right = weights.reshape(groups, len(weights) // groups, math.prod(weights.shape[1:])).swapaxes(1, 2)
-    sums = Value(trace, trace.allocate(dtype, (*pixels, len(weights))))
+    sums: Any = Value(trace, trace.allocate(dtype, (*pixels, len(weights))))
     by_group = sums.reshape(*pixels, groups, len(weights) // groups).transpose(len(pixels), *range(len(pixels)), -1)
-    _contract(trace, by_group.view, left, right)
-    return _offset(sums, weights, tuple(range(1, weights.ndim)), zero_point)
+    sums = np.moveaxis(_contract(trace, by_group.view, left, right), 0, -2).reshape(sums.shape)
+    return _offset(sums, weights, tuple(range(1, weights.ndim)), zero_point).reshape(shape)
 
 
 def _contract(trace: Trace, into: View, left: View, right: Any) -> Value:
     """The axes are those of a Contraction."""
     if _prefers_dot_products(trace, into, left):
         return _dot_products(trace, into, left, right)
+    is_wide = left.dtype == np.uint8 and not isinstance(right, Value) and right.dtype.kind == "i" and right.size
+    if is_wide and trace.target.has(DOT_BYTES) and (excess := _excess(right)):
+        ones = np.full((*right.shape[:2], 1), excess, np.int16)
+        extra = _dot_products(trace, trace.allocate(into.dtype, (*into.shape[:-1], 1)), left, ones)
+        whole: Value = _contract(trace, into, left, (right - excess).astype(np.int8)) + extra
+        return whole
     if isinstance(right, Value) and right.view.strides[-1] not in (0, 1):
         right = trace.copy(right, trace.allocate(right.dtype, right.shape))
     return trace.store(into, Result(into.dtype), Contraction(left, trace.view(right), into.dtype))
@@ -109,13 +135,18 @@ def _dot_products(trace: Trace, into: View, left: View, right: Any) -> Value:
     extent = left.shape[kept:]
     filters = right.swapaxes(1, 2)
     filters = filters if isinstance(filters, Value) else np.ascontiguousarray(filters)
-    factor = trace.view(filters.reshape(groups, *[1] * (kept - 1), columns, *extent))
+    factor = filters.reshape(groups, *[1] * (kept - 1), columns, *extent)
     spread = left.restrided([*left.axes()[:kept], (columns, 0), *left.axes()[kept:]])
-    return reduction(trace, into, np.add, 0, extent, _product(spread, factor, into.dtype))
+    return reduction(trace, into, np.add, 0, extent, _product(trace, spread, factor, into.dtype))
 
 
-def _product(left: View, right: View, dtype: np.dtype[Any]) -> Term:
-    return Apply(dtype, (_read(left, dtype), _read(right.broadcast_to(left.shape), dtype)), function="multiply")
+def _product(trace: Trace, left: View, right: Any, dtype: np.dtype[Any]) -> Term:
+    function = "multiply"
+    are_shorts = dtype == np.int32 and np.can_cast(np.result_type(left.dtype, right.dtype), np.int16)
+    if are_shorts and trace.target.has(DOT_SHORTS) and not isinstance(right, Value) and right.size <= _MOST_WIDENED:
+        function, right = DOT_SHORTS, right.astype(np.uint16).astype(np.int32)
+    factor = trace.view(right).broadcast_to(left.shape)
+    return Apply(dtype, (_read(left, dtype), _read(factor, dtype)), function=function)
 
 
 def _read(view: View, dtype: np.dtype[Any]) -> Term:
@@ -136,7 +167,7 @@ def _convolve_channels(
 ) -> Any:
     image, zero_point = _centred(image, weights, zero_point)
     patches, into = _by_channel(trace, image, slides, zero_point, dtype)
-    products = _product(patches, trace.view(np.moveaxis(weights, -1, 0)), into.dtype)
+    products = _product(trace, patches, np.moveaxis(weights, -1, 0), into.dtype)
     return _offset(reduction(trace, into, np.add, 0, weights.shape[:-1], products), weights, (0, 1), zero_point)
 
 

@@ -1,0 +1,49 @@
+"""Filling the lanes when a convolution has few output channels."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from delegate.graph import Shape
+from delegate.opencl.codegen.nest import widest
+from delegate.opencl.lowering.values import Value
+from delegate.opencl.target import Target
+from delegate.ops.windows import Slide
+
+LEAST_REARRANGED = 2**21
+"""Multiplications from which a convolution may be computed in a way that spreads an infinity or a NaN further."""
+
+
+def side_by_side(target: Target, image: Shape, weights: Any, slides: Sequence[Slide]) -> tuple[Any, Sequence[Slide]]:
+    """A convolution that gives several neighbouring outputs as the channels of one, if that is cheaper.
+
+    Its filters are wider, and hold the original ones at each shift, with zeros around them.
+    """
+    slide, channels = slides[-1], len(weights)
+    work = image[0] * math.prod(each.outputs for each in slides) * weights.size
+    is_plain = not isinstance(weights, Value) and slide.dilation == 1 and weights.shape[-1] == image[-1]
+    if not is_plain or work < LEAST_REARRANGED or channels % target.lanes == 0:
+        return weights, slides
+
+    def cost(count: int) -> float:
+        vectors = -(-count * channels // widest(count * channels, target.lanes))
+        # Each input is loaded once for all vectors, and a lone vector waits for that.
+        return (slide.taps + (count - 1) * slide.stride) * (vectors + 0.2) / count
+
+    count = min((count for count in range(1, 4 * target.lanes + 1) if slide.outputs % count == 0), key=cost)
+    # With very few channels the rival is a dot product along the filter's row.
+    run = slide.taps * image[-1]
+    rival = min(cost(1), 1.5 * channels * -(-run // widest(run, target.lanes)) / image[-1])
+    if cost(count) > 0.9 * rival:
+        return weights, slides
+    taps = slide.taps + (count - 1) * slide.stride
+    wide = np.zeros((count, *weights.shape[:-2], taps, image[-1]), weights.dtype)
+    for place in range(count):
+        wide[place, ..., place * slide.stride : place * slide.stride + slide.taps, :] = weights
+    folded = replace(slide, taps=taps, stride=count * slide.stride, outputs=slide.outputs // count)
+    return wide.reshape(-1, *wide.shape[2:]), [*slides[:-1], folded]

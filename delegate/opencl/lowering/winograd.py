@@ -1,0 +1,128 @@
+"""Winograd's 3x3 convolution, as maps around a batch of matrix products.
+
+A tile of m x m outputs takes (m + 2) ** 2 multiplications for each pair of channels, rather than 9 m ** 2. Both
+transforms are separable, and run as a pass down the columns and a pass along the rows.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from delegate.graph import Array, Shape
+from delegate.opencl.lowering.folding import LEAST_REARRANGED
+from delegate.opencl.lowering.movement import padded
+from delegate.opencl.lowering.reductions import reduction
+from delegate.opencl.lowering.values import Trace, Value
+from delegate.opencl.steps import Apply, Contraction, Literal, Result, Step, Store, Term
+from delegate.opencl.target import Target
+from delegate.ops.windows import Slide
+
+_FLOAT = np.dtype(np.float32)
+_ROOT = math.sqrt(2)
+_POINTS = {2: (0, 1, -1), 4: (0, _ROOT / 2, -_ROOT / 2, _ROOT, -_ROOT)}
+"""Where polynomials are evaluated, besides infinity. Points near 1 in size keep the rounding error small."""
+_WEIGHT_CYCLES = 0.3
+"""To bring one weight from main memory."""
+_TRANSFORM_CYCLES = 9
+"""For both passes over one vector of a tile."""
+_LEAST_PER_UNIT = 2**23
+"""Multiplications for each compute unit of a GPU that repay four more launches."""
+
+
+def best_tile(target: Target, image: Shape, weights: Any, slides: Sequence[Slide]) -> int | None:
+    """The side of the tile, or None if the direct way is better or the only one."""
+    is_plain = [(slide.taps, slide.stride, slide.dilation) for slide in slides] == [(3, 1, 1)] * 2
+    if not is_plain or isinstance(weights, Value) or weights.dtype != _FLOAT or weights.shape[-1] != image[-1]:
+        return None
+    pixels, (outputs, *_, inputs) = image[0] * slides[0].outputs * slides[1].outputs, weights.shape
+    least = LEAST_REARRANGED if target.family == "cpu" else _LEAST_PER_UNIT * target.workers
+    if pixels * weights.size < least or min(inputs, outputs) < target.lanes or not np.isfinite(weights).all():
+        return None
+
+    def cycles(side: int | None) -> float:
+        if side is None:
+            return (pixels / (2 * target.lanes) + _WEIGHT_CYCLES) * weights.size
+        points, tiles = (side + 2) ** 2, image[0] * math.prod(-(-slide.outputs // side) for slide in slides)
+        products = (tiles / (1.8 * target.lanes) + _WEIGHT_CYCLES) * points * inputs * outputs
+        return products + _TRANSFORM_CYCLES * points * tiles * (inputs + outputs) / target.lanes
+
+    return min([None, *_POINTS], key=cycles)
+
+
+def convolve(trace: Trace, image: Any, weights: Array, slides: Sequence[Slide], side: int) -> Any:
+    on_inputs, on_weights, on_sums = _matrices(side)
+    size, (batch, height, width, inputs), outputs = side + 2, image.shape, len(weights)
+    down, across = (-(-slide.outputs // side) for slide in slides)
+    margins = [
+        (s.before, n * side + 2 - s.before - had)
+        for s, n, had in zip(slides, (down, across), (height, width), strict=True)
+    ]
+    whole = padded(trace, image, [(0, 0), *margins, (0, 0)], 0)
+
+    rows = [whole[:, row : row + down * side - side + 1 : side] for row in range(size)]
+    columns = _new(trace, batch, down, size, *whole.shape[2:])
+    _transform(trace, on_inputs, rows, [columns[:, :, row] for row in range(size)])
+    tiles = _new(trace, size, size, batch, down, across, inputs)
+    pieces = [columns[:, :, :, column : column + across * side - side + 1 : side] for column in range(size)]
+    _transform(trace, on_inputs, pieces, [part.transpose(1, 2, 0, 3, 4) for part in tiles.swapaxes(0, 1)])
+
+    filters = (np.kron(on_weights, on_weights) @ weights.transpose(1, 2, 0, 3).reshape(9, -1)).astype(_FLOAT)
+    right = trace.view(filters.reshape(size**2, outputs, inputs).swapaxes(1, 2))
+    sums = _new(trace, size**2, batch * down * across, outputs)
+    trace.store(sums.view, Result(_FLOAT), Contraction(tiles.reshape(size**2, -1, inputs).view, right, _FLOAT))
+
+    halves = _new(trace, batch, down, side, across, size, outputs)
+    by_row = sums.reshape(size, size, batch, down, across, outputs).transpose(0, 2, 3, 4, 1, 5)
+    _transform(trace, on_sums, list(by_row), [halves[:, :, row] for row in range(side)])
+    halves = halves.reshape(batch, down * side, across, size, outputs)[:, : slides[0].outputs]
+    return _along_rows(trace, on_sums, halves)[:, :, : slides[1].outputs]
+
+
+def _along_rows(trace: Trace, matrix: Array, halves: Any) -> Any:
+    """The last pass is a reduction with one result, so that the bias and the activation can fuse into it."""
+    *outer, size, channels = halves.shape
+    shape = (*outer, len(matrix), channels, size)
+    factors = halves.swapaxes(-1, -2)[..., np.newaxis, :, :], matrix.astype(_FLOAT)[:, np.newaxis]
+    product = Apply(_FLOAT, tuple(trace.term(factor, shape) for factor in factors), function="multiply")
+    return reduction(trace, trace.allocate(_FLOAT, shape[:-1]), np.add, 0, (size,), product).reshape(
+        *outer[:2], -1, channels
+    )
+
+
+def _new(trace: Trace, *shape: int) -> Any:
+    return Value(trace, trace.allocate(_FLOAT, shape))
+
+
+def _transform(trace: Trace, matrix: Array, sources: list[Value], results: list[Value]) -> None:
+    """One step that fills each result with a combination of the sources."""
+    reads = [trace.term(source, source.shape) for source in sources]
+    stores = [Store(result.view, _combination(row, reads)) for row, result in zip(matrix, results, strict=True)]
+    trace.steps.append(Step(sources[0].shape, None, stores, trace.nodes))
+
+
+def _combination(factors: Array, terms: list[Term]) -> Term:
+    (first, total), *rest = sorted(
+        (pair for pair in zip(factors, terms, strict=True) if pair[0]), key=lambda pair: pair[0] != 1
+    )
+    total = total if first == 1 else Apply(_FLOAT, (total, Literal(_FLOAT, value=first)), function="multiply")
+    for factor, term in rest:
+        total = Apply(_FLOAT, (term, Literal(_FLOAT, value=factor), total), function="multiply_add")
+    return total
+
+
+@functools.cache
+def _matrices(side: int) -> tuple[Array, Array, Array]:
+    """The transforms of inputs, weights and sums, by the Toom-Cook construction."""
+
+    def evaluation(terms: int) -> Array:
+        return np.vstack([np.vander(_POINTS[side], terms, increasing=True), np.eye(terms)[-1]])
+
+    on_inputs = np.linalg.inv(evaluation(side + 2)).T.round(12)
+    # Each row gets a factor of 1, which costs no multiplication. The weights make up for it.
+    scales = np.array([row[row.nonzero()][-1] for row in on_inputs])[:, np.newaxis]
+    return on_inputs / scales, evaluation(3) * scales, evaluation(side).T
