@@ -39,7 +39,7 @@ class Apply(Term):
     function: str
     """The name of a NumPy ufunc, or "cast", "where", "quotient", "multiply_add" or "dot_shorts".
 
-    The last multiplies a value that fits 16 bits by one that is held in the lower half of an int, with a zero upper half.
+    The last multiplies a value that fits 16 bits by one in the lower half of an int whose upper half is zero.
     """
 
 

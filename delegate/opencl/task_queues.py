@@ -81,7 +81,8 @@ class TaskQueues:
         routines = self._functions.routines
         lines = [
             f"#define MOST_POINTERS {max(len(routine.views) for routine in routines)}",
-            "static void dispatch(int routine, __global void **pointers, __global const long *numbers, int first, int last) {",
+            "static void dispatch(int routine, __global void **pointers, __global const long *numbers,",
+            "    int first, int last) {",
             "  switch (routine) {",
         ]
         for number, routine in enumerate(routines):

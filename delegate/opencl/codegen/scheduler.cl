@@ -57,7 +57,8 @@ void run(__global uchar *arena, __global uchar *constants, int table_line, int l
         __global const Call *call = (__global const Call *)(words + at);
         __global const long *word = call->words;
         __global void *pointers[MOST_POINTERS];
-        #pragma nounroll
+        // Intel's compiler vectorises this loop wrongly when the array has one element.
+        #pragma clang loop vectorize(disable) unroll(disable)
         for (int n = 0; n < call->pointers; n++, word += 2)
           pointers[n] = region_start(word[0], arena, constants, self) + word[1];
         dispatch(call->routine, pointers, word, call->first_part, call->last_part);

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import threading
 import warnings
+from collections.abc import Callable
 
 import numpy as np
 import pyopencl as cl
@@ -29,7 +30,7 @@ class Device:
         self.index, self._device = index, all_devices()[index]
         self.name: str = self._device.name.strip()
         self.is_cpu = self._device.type & (cl.device_type.CPU | cl.device_type.GPU) == cl.device_type.CPU
-        self.build = functools.lru_cache(maxsize=32)(self._build)
+        self.build: Callable[[str], cl.Program] = functools.lru_cache(maxsize=32)(self._build)
         with translating("open the device"):
             self.context = cl.Context([self._device])
             self.queues = Queues(self.context)
@@ -63,14 +64,15 @@ class Device:
         if (largest := max(plan.arena_bytes, plan.constants.nbytes)) > self._device.max_mem_alloc_size:
             raise DeviceError(f"it needs a buffer of {largest} bytes, more than {self.name} allows")
         with translating("load the kernels"):
-            return Program(plan, self.build(plan.source) if plan.sequence else None, self.queues, self._shares_memory)
+            kernels = self.build(plan.source) if plan.sequence else None
+            return Program(plan, kernels, self.queues, self._shares_memory)
 
     def _build(self, source: str) -> cl.Program:
         # Quantizing divides by a scale, and is exact only if that division is.
         rounds = self._device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT
         with _BUILDING, warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            return cl.Program(self.context, source).build(
+            program: cl.Program = cl.Program(self.context, source).build(
                 ["-w"] + ["-cl-fp32-correctly-rounded-divide-sqrt"] * bool(rounds)
             )
 

@@ -95,7 +95,7 @@ def _weights(writer: Writer, product: Product, tile: Point, words: list[Index], 
 
 
 def _prefetch(writer: Writer, product: Product, tile: Point, words: list[Index]) -> None:
-    """The next panel of weights arrives bit by bit during the sweep over the rows, rather than all in its first tile."""
+    """The next panel of weights arrives bit by bit during the sweep over the rows, and not all in its first tile."""
     packed, sweep = product.packed(product.columns.block, product.words), [*product.rows, *product.depth]
     step = flattened([tile[axis] for axis in product.rows] + words, [axis.tiles for axis in sweep])
     pace, line = -(-math.prod(packed.shape[2:]) // tile_count(sweep)), 64 // packed.dtype.itemsize

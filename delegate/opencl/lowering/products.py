@@ -107,7 +107,7 @@ def _convolve(
     return _offset(sums, weights, tuple(range(1, weights.ndim)), zero_point).reshape(shape)
 
 
-def _contract(trace: Trace, into: View, left: View, right: Any) -> Value:
+def _contract(trace: Trace, into: View, left: View, right: Any) -> Any:
     """The axes are those of a Contraction."""
     if _prefers_dot_products(trace, into, left):
         return _dot_products(trace, into, left, right)
@@ -115,8 +115,7 @@ def _contract(trace: Trace, into: View, left: View, right: Any) -> Value:
     if is_wide and trace.target.has(DOT_BYTES) and (excess := _excess(right)):
         ones = np.full((*right.shape[:2], 1), excess, np.int16)
         extra = _dot_products(trace, trace.allocate(into.dtype, (*into.shape[:-1], 1)), left, ones)
-        whole: Value = _contract(trace, into, left, (right - excess).astype(np.int8)) + extra
-        return whole
+        return _contract(trace, into, left, (right - excess).astype(np.int8)) + extra
     if isinstance(right, Value) and right.view.strides[-1] not in (0, 1):
         right = trace.copy(right, trace.allocate(right.dtype, right.shape))
     return trace.store(into, Result(into.dtype), Contraction(left, trace.view(right), into.dtype))

@@ -39,14 +39,14 @@ def best_tile(target: Target, image: Shape, weights: Any, slides: Sequence[Slide
     is_plain = [(slide.taps, slide.stride, slide.dilation) for slide in slides] == [(3, 1, 1)] * 2
     if not is_plain or isinstance(weights, Value) or weights.dtype != _FLOAT or weights.shape[-1] != image[-1]:
         return None
-    pixels, (outputs, *_, inputs) = image[0] * slides[0].outputs * slides[1].outputs, weights.shape
+    pixels, outputs, inputs = image[0] * slides[0].outputs * slides[1].outputs, len(weights), image[-1]
     least = LEAST_REARRANGED if target.family == "cpu" else _LEAST_PER_UNIT * target.workers
     if pixels * weights.size < least or min(inputs, outputs) < target.lanes or not np.isfinite(weights).all():
         return None
 
     def cycles(side: int | None) -> float:
         if side is None:
-            return (pixels / (2 * target.lanes) + _WEIGHT_CYCLES) * weights.size
+            return (pixels / (2 * target.lanes) + _WEIGHT_CYCLES) * int(weights.size)
         points, tiles = (side + 2) ** 2, image[0] * math.prod(-(-slide.outputs // side) for slide in slides)
         products = (tiles / (1.8 * target.lanes) + _WEIGHT_CYCLES) * points * inputs * outputs
         return products + _TRANSFORM_CYCLES * points * tiles * (inputs + outputs) / target.lanes
