@@ -17,7 +17,8 @@ _LOSS_ALLOWED = {"-1": None, "0": "float32", "false": "float32", "1": "float16",
 _PRIORITIES = {"0": None, "1": "float32", "2": "float16", "3": "float16"}
 
 # The keys of TFLite's GPU delegate, with the values that each takes, or None for any text.
-# `max_delegated_partitions` is one of our own, and those that do not choose a precision have no counterpart here.
+# `max_delegated_partitions` is one of our own, and those that choose neither a precision nor a folder have no
+# counterpart here.
 _GPU_KEYS: dict[str, Collection[str] | None] = {
     "is_precision_loss_allowed": _LOSS_ALLOWED,
     "inference_priority1": _PRIORITIES,
@@ -52,6 +53,8 @@ def read_options(texts: Mapping[str, str]) -> Options:
     precision = _LOSS_ALLOWED[theirs.get("is_precision_loss_allowed", "-1")]
     if precision := precision or _PRIORITIES[theirs.get("inference_priority1", "0")]:
         ours.setdefault("precision", precision)
+    if theirs.get("serialization_dir"):
+        ours.setdefault("cache_dir", texts["serialization_dir"])
     return Options.from_strings(ours)
 
 
