@@ -75,6 +75,7 @@ class Device:
             program: cl.Program = cl.Program(self.context, source).build(
                 ["-w"] + ["-cl-fp32-correctly-rounded-divide-sqrt"] * bool(rounds)
             )
+        return program
 
     def _probe(self) -> bool:
         """Whether kernels run in our address space, where they can use the caller's arrays in place."""
