@@ -4,17 +4,20 @@ from __future__ import annotations
 
 import functools
 import logging
+import os
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from delegate.errors import DeviceError, ModelError
 from delegate.graph import Graph, Node, Tensor
+from delegate.opencl.calibration import readings
 from delegate.opencl.compiler import compile_graph
 from delegate.opencl.device import Device, Program, find_device
 from delegate.opencl.options import Options
+from delegate.opencl.pace import Judge, Rival
 from delegate.opencl.report import Ledger, Report, SubgraphRecord
 from delegate.opencl.runner import Build, Runner
-from delegate.opencl.selection import Rival, select
+from delegate.opencl.selection import select
 from delegate.partition import Choice, Partition, partition
 from delegate.passes import optimize
 
@@ -68,10 +71,15 @@ class Application:
         try:
             if self._device is None:
                 return Choice(partition(graph, (), clustering), dict.fromkeys(graph.nodes, "no OpenCL device works"))
-            return select(graph, self._options, self._rival, self._device.is_cpu, clustering)
+            return select(graph, self._options, self._judge(self._device), clustering)
         except ModelError as error:
             whole = Partition(False, graph.nodes, graph.inputs, graph.outputs)
             return Choice([whole], dict.fromkeys(graph.nodes, str(error)))
+
+    def _judge(self, device: Device) -> Judge:
+        options, threads = self._options, max(self._num_threads or 0, 0) or os.cpu_count() or 1
+        measure = functools.partial(readings, device, device.target(options.schedules, 1), options.cache_folder)
+        return Judge(measure, device.target(options.schedules, self._num_threads), device.is_cpu, self._rival, threads)
 
     def _build(self, graph: Graph) -> tuple[Program, int]:
         if self._device is None:

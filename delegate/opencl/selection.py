@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import Literal, TypeAlias
 
 from delegate.errors import UnsupportedError
 from delegate.graph import Graph, Node, Tensor
 from delegate.opencl.compiler import Cost, lowered_cost
 from delegate.opencl.options import Options
+from delegate.opencl.pace import Judge
 from delegate.opencl.report import reason_for
 from delegate.ops import Opaque
 from delegate.ops.shapes import ShapeReader
@@ -17,42 +16,15 @@ from delegate.ops.unpooling import separated
 from delegate.partition import Choice, Partition, Refusals, Rule, at_least, at_most, choose, judging
 from delegate.passes import fold_constants, infer_shapes
 
-Rival: TypeAlias = Literal["numpy", "host"]
-"""What runs the nodes that the delegate leaves."""
 
-
-@dataclass(frozen=True)
-class Pace:
-    """Round figures for an engine. They tell a tiny partition from a worthwhile one, and predict no latency."""
-
-    name: str
-    start_us: float
-    node_us: float
-    multiply_adds_per_us: float
-    bytes_per_us: float
-    copied_bytes_per_us: float = float("inf")
-
-    def microseconds(self, costs: Iterable[Cost], copied_bytes: int) -> float:
-        work = (cost.multiply_adds / self.multiply_adds_per_us + cost.bytes_moved / self.bytes_per_us for cost in costs)
-        return self.start_us + copied_bytes / self.copied_bytes_per_us + sum(self.node_us + time for time in work)
-
-
-_CPU_DRIVER = Pace("the device", start_us=25, node_us=3, multiply_adds_per_us=50e3, bytes_per_us=20e3)
-_GPU = Pace("the device", start_us=50, node_us=5, multiply_adds_per_us=1e6, bytes_per_us=100e3, copied_bytes_per_us=8e3)
-_RIVALS: dict[Rival, Pace] = {
-    "numpy": Pace("NumPy", start_us=0, node_us=10, multiply_adds_per_us=20e3, bytes_per_us=3e3),
-    "host": Pace("the host", start_us=0, node_us=0.2, multiply_adds_per_us=40e3, bytes_per_us=16e3),
-}
-
-
-def select(graph: Graph, options: Options, rival: Rival, is_cpu: bool, clustering: bool) -> Choice:
+def select(graph: Graph, options: Options, judge: Judge, clustering: bool) -> Choice:
     """Fold the graph's constants in place, and choose. Raises ModelError if the graph has a cycle."""
     survey = _Survey(graph, options)
     rules: list[Rule] = [survey.cut_off_from_shapes, at_least(options.min_nodes_per_partition)]
-    if rival == "host":
+    if judge.rival == "host":
         rules.append(lambda parts: separated(graph, {node for part in parts for node in part.nodes}))
     if options.selection == "auto":
-        rules.append(judging(lambda part: survey.loss(part, _CPU_DRIVER if is_cpu else _GPU, _RIVALS[rival])))
+        rules.append(judging(lambda part: survey.loss(part, judge)))
     if options.max_delegated_partitions is not None:
         rules.append(at_most(options.max_delegated_partitions))
     return choose(graph, survey.refusals, rules, clustering)
@@ -100,18 +72,15 @@ class _Survey:
                     foreign.update(filter(self._follows_from_shapes, node.outputs))
         return found
 
-    def loss(self, part: Partition, device: Pace, rival: Pace) -> str | None:
+    def loss(self, part: Partition, judge: Judge) -> str | None:
         """Why the partition would not repay its copies and launches, if it would not."""
-        costs = [self._costs[node] for node in part.nodes if node in self._costs]
-        crossing = [self._shaped[tensor] for tensor in (*part.inputs, *part.outputs) if not tensor.is_constant]
-        copied = sum(tensor.size * tensor.type.dtype.itemsize for tensor in crossing)
-        ours, theirs = device.microseconds(costs, copied), rival.microseconds(costs, copied)
-        if ours < theirs:
-            return None
-        return (
-            f"its partition would not pay: an estimated {ours:.0f} us on {device.name} against {theirs:.0f} us on "
-            f"{rival.name} (selection='all' delegates it anyway)"
-        )
+        costs = {node: self._costs[node] for node in part.nodes if node in self._costs}
+        inner = {tensor for node in costs for tensor in node.outputs}.difference(part.outputs)
+        return judge.loss(costs, self._bytes([*part.inputs, *part.outputs]), self._bytes(inner))
+
+    def _bytes(self, tensors: Iterable[Tensor]) -> int:
+        shaped = [self._shaped[tensor] for tensor in tensors if not tensor.is_constant]
+        return sum(tensor.size * tensor.type.dtype.itemsize for tensor in shaped)
 
     def _follows_from_shapes(self, tensor: Tensor) -> bool:
         return self._shaped[tensor].is_constant and not tensor.is_constant
