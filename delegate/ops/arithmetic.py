@@ -33,14 +33,9 @@ class Arithmetic(Binary):
 
     def plain(self, x: Tensor, y: Tensor, output: Tensor) -> Evaluator:
         activation, dtype = self.fused_activation_function, x.type.dtype
-        low, high = activation.bounds
-        if dtype.kind != "f":
-            require(dtype.kind != "c" or activation is Activation.NONE, "complex values cannot have an activation")
-            return lambda a, b: activation.clamp(self.combine(a, b))
-        # LiteRT's kernels clamp even with no activation, so that no result is infinite.
-        limits = np.finfo(dtype)
-        least, greatest = dtype.type(max(low, limits.min)), dtype.type(min(high, limits.max))
-        return lambda a, b: self.combine(a, b).clip(least, greatest)
+        require(dtype.kind != "c" or activation is Activation.NONE, "complex values cannot have an activation")
+        activate = activation.confiner(dtype) if dtype.kind == "f" else activation.clamp
+        return lambda a, b: activate(self.combine(a, b))
 
     def bounds(self, output: Tensor) -> tuple[int, int]:
         return activation_range(self.fused_activation_function, output)

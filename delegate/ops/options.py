@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import enum
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from delegate.errors import UnsupportedError
 
@@ -38,6 +40,12 @@ class Activation(enum.IntEnum):
         if high < math.inf:
             return np.clip(x, x.dtype.type(low), x.dtype.type(high))
         return x if low == -math.inf else np.maximum(x, low)
+
+    def confiner(self, dtype: DTypeLike = np.float32) -> Callable[[Any], Any]:
+        """As LiteRT's float kernels apply it: even NONE turns an infinity into the nearest finite value."""
+        (low, high), limits = self.bounds, np.finfo(np.dtype(dtype))
+        least, greatest = np.array([max(low, float(limits.min)), min(high, float(limits.max))], dtype)
+        return lambda x: x.clip(least, greatest)
 
 
 _BOUNDS = {

@@ -98,8 +98,7 @@ class Weighted(KnownOp):
         return lambda x, weights, **context: self.dynamic_range_product(x, read(weights), scales, **context)
 
     def _activator(self, bias: Array) -> Formula:
-        clamp = self.activation.clamp
-        return (lambda sums: clamp(sums + bias)) if bias.any() else clamp
+        return lambda sums: plus(sums, bias)
 
     def _integer_product(self, layer: Layer) -> Evaluator:
         zero_point, weights_zero_point, stored = layer.input_zero_point, layer.weights_zero_point, layer.weights
@@ -125,6 +124,10 @@ class Activated(Weighted):
     @property
     def activation(self) -> Activation:
         return self.fused_activation_function
+
+    def _activator(self, bias: Array) -> Formula:
+        activate = self.activation.confiner()
+        return lambda sums: activate(plus(sums, bias))
 
 
 def plus(x: Any, constant: Any) -> Any:

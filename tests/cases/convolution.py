@@ -5,6 +5,7 @@ from delegate.ops.batch_matmul import BatchMatMul
 from delegate.ops.convolution import Conv2D, Conv3D, DepthwiseConv2D, FullyConnected
 from delegate.ops.transposed_convolution import Conv3DTranspose, Convolution2DTransposeBias, TransposeConv
 from tests.support.case import case, fed, stored
+from tests.support.operands import extremes
 
 VALID = {"padding": Padding.VALID}
 HALVING = {"stride_h": 2, "stride_w": 2}
@@ -41,6 +42,9 @@ CASES = [
     case("attention-scores", BatchMatMul(adj_y=True), fed(3, 17, 16), fed(3, 17, 16)),
     case("stored-right", BatchMatMul(adj_x=True, adj_y=True), fed(2, 6, 9), stored(11, 6)),
     case("stored-left", BatchMatMul(), stored(4, 6), fed(3, 6, 1)),
+    case("extremes", Conv2D(), extremes(1, 1, 1), weights(3, 1, 1, 1), stored(3)),
+    case("extremes-relu", FullyConnected(**RELU), extremes(1), weights(5, 1), stored(5)),
+    case("extremes", BatchMatMul(), extremes(1), weights(1, 5)),
     case("doubling", TransposeConv(**HALVING), [1, 8, 10, 9], weights(9, 4, 4, 6), fed(1, 4, 5, 6), stored(9)),
     case("odd-output", TransposeConv(**HALVING, **RELU), [2, 7, 10, 3], weights(3, 3, 3, 5), fed(2, 4, 5, 5)),
     case("gaps", TransposeConv(**VALID, stride_h=3), [1, 9, 6, 2], weights(2, 2, 3, 3), fed(1, 3, 4, 3), stored(2)),

@@ -17,6 +17,14 @@ CASES = [
     case("one-value", Cumsum(exclusive=True), fed(3, 1), 1),
     case("classes", ArgMax(), fed(1, 5, 7, 21), 3, out=POSITIONS),
     case("nan", ArgMax(), GAPS, [1], out=POSITIONS),
+    case(
+        "nan-first",  # LiteRT answers 0.
+        ArgMax(),
+        fed(4, values=[np.nan, 0, np.inf, 1]),
+        0,
+        out=POSITIONS,
+        expected=lambda x: [np.asarray(np.nanargmax(x), int32)],
+    ),
     case("int8-ties", ArgMax(), quantized(int8, 0.1, 0, 1, 131, 17, high=-110), 1, out=POSITIONS),
     case("bool", ArgMax(TensorType.INT64), fed(19, 3, dtype=bool), int64(-1), out=result(int64)),
     case("first-axis", ArgMin(), fed(19, 3, 5), 0, out=POSITIONS),
