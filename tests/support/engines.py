@@ -51,7 +51,8 @@ def assert_same(results, expected):
     for got, want in zip(results, expected, strict=True):
         assert (got.shape, got.dtype) == (want.shape, want.dtype)
         if want.dtype.kind in "fc":
-            scale = np.abs(want[np.isfinite(want)]).max(initial=0)
+            # What stands for an overflow must not widen the tolerance of the other values.
+            scale = np.abs(want[np.abs(want) < np.float32(1e29)]).max(initial=0)
             np.testing.assert_allclose(got, want, rtol=2e-5, atol=5e-6 * scale)
         else:
             np.testing.assert_array_equal(got, want)
