@@ -35,7 +35,7 @@ def compile_graph(graph: Graph, target: Target) -> Plan:
     steps = fuse(lowered.steps, lowered.outputs)
     phases = [[kernels.generate(step, target) for step in phase] for phase in phases_of(steps)]
     crossing = lowered.inputs + lowered.outputs
-    program = TaskQueues(phases, crossing, target) if target.family == "cpu" and phases else Launches(phases)
+    program = TaskQueues(phases, crossing, target) if target.family == "cpu" and phases else Launches(phases, target)
     memory = Memory(
         program.views, lowered.inputs, lowered.outputs, target.shares_memory and bool(phases), program.header_bytes
     )

@@ -2,10 +2,15 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import Literal
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Literal, TypeAlias
 
 from delegate.opencl.instructions import Instruction
+
+Choice: TypeAlias = tuple[int, ...]
+"""A schedule, in numbers whose meaning is up to its kernel family."""
+_LEAST_GROUP = 8
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,7 +32,24 @@ class Target:
     group_size: int = 256
     """The most work-items in a group."""
     local_bytes: int = 32 * 1024
+    stages: bool = True
+    """Whether local memory is faster than global memory, and so worth staging operands in."""
     instructions: tuple[Instruction, ...] = ()
+    choices: Mapping[str, Choice] = field(default_factory=dict, hash=False)
+    """Tuned schedules, by the digest of their step."""
+    precision: Literal["float32", "float16"] = "float32"
+    """How weights and the tensors between nodes may be stored."""
 
     def has(self, function: str) -> bool:
         return any(instruction.function == function for instruction in self.instructions)
+
+    def smaller(self) -> Target | None:
+        """The one to try if a driver refuses a kernel made for this one."""
+        if self.family == "cpu" or self.group_size <= _LEAST_GROUP:
+            return None
+        return replace(
+            self,
+            group_size=max(min(self.group_size, 256 if self.stages else 64) // 2, _LEAST_GROUP),
+            registers=max(self.registers // 2, 2),
+            local_bytes=max(self.local_bytes // 2, min(self.local_bytes, 4096)),
+        )

@@ -3,19 +3,34 @@
 from __future__ import annotations
 
 from delegate.opencl.assembly import Job
-from delegate.opencl.kernels import group_tiles, pointwise, register_tiles, rows
-from delegate.opencl.kernels.pointwise_schedules import choose
+from delegate.opencl.kernels import group_tiles, pointwise, pointwise_schedules, register_tiles, rows
+from delegate.opencl.kernels.choices import chosen, picked
 from delegate.opencl.kernels.widening import widened
 from delegate.opencl.steps import Contraction, Step
-from delegate.opencl.target import Target
+from delegate.opencl.target import Choice, Target
 
 
 def generate(step: Step, target: Target) -> Job:
+    choice = chosen(step, target)
     if isinstance(step.core, Contraction):
         tiling = group_tiles.generate if target.family == "gpu" else register_tiles.generate
-        return Job(step, tiling(step, step.core, target))
+        return Job(step, tiling(step, step.core, target, choice))
     if target.family == "cpu" and (routine := rows.generate(step, target)):
         return Job(step, routine)
-    options = [(each, choose(each, target)) for each in (step, widened(step, target.lanes)) if each]
-    step, schedule = min(options, key=lambda option: option[1].cycles)
+    step, schedule = _pointwise(step, target)
+    if choice:
+        schedule.adopt(picked(pointwise_schedules.ranked(step, schedule, target), choice))
     return Job(step, pointwise.generate(step, schedule, target))
+
+
+def candidates(step: Step, target: Target) -> list[Choice]:
+    """The schedules that a target may carry for a step, the most promising first. That one is the default."""
+    if isinstance(step.core, Contraction):
+        ranking = group_tiles.candidates if target.family == "gpu" else register_tiles.candidates
+        return ranking(step, step.core, target)
+    return pointwise_schedules.ranked(*_pointwise(step, target), target) if step.core else []
+
+
+def _pointwise(step: Step, target: Target) -> tuple[Step, pointwise_schedules.Schedule]:
+    forms = [each for each in (step, widened(step, target.lanes)) if each]
+    return min(((each, pointwise_schedules.choose(each, target)) for each in forms), key=lambda form: form[1].cycles)

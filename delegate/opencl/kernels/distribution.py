@@ -15,6 +15,7 @@ _PARTS_PER_WORKER = 24
 
 ITEM = Index.named("(int)get_local_id(0)")
 GROUP = Index.named("group")
+BARRIER = "barrier(CLK_LOCAL_MEM_FENCE);"
 
 
 def shared_axes(axes: Sequence[Axis], workers: int) -> Sequence[Axis]:
@@ -51,7 +52,7 @@ def joined(
         with source.block(f"if ({member} >= {distance} && {member} < {2 * distance})"):
             for number, total in enumerate(sums):
                 source.line(f"{slot(number)} = {total.text};")
-        source.line("barrier(CLK_LOCAL_MEM_FENCE);")
+        source.line(BARRIER)
         with source.block(f"if ({member} < {distance})"):
             for number, total in enumerate(sums):
                 other = writer.formulas.named(slot(number, distance), total.dtype, total.lanes, "other")

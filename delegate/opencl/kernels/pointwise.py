@@ -9,7 +9,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from delegate.opencl.codegen.formulas import Vector, held_type, literal
-from delegate.opencl.codegen.nest import Point, tile_count, tile_points
+from delegate.opencl.codegen.nest import Axis, Point, tile_count, tile_points
 from delegate.opencl.codegen.routine import Routine, Writer
 from delegate.opencl.codegen.source import ZERO, Index
 from delegate.opencl.instructions import DOT_SHORTS, FEWEST_LANES
@@ -28,30 +28,51 @@ def generate(step: Step, schedule: Schedule, target: Target) -> Routine:
         groups = _for_work_item(writer, schedule)
         return writer.for_groups(family, str(schedule), groups, group_size(target))
     with worker_tiles(writer, schedule.kept) as tile:
-        _finish(writer, tile, _Sums(writer, schedule, step.core).over(tile) if isinstance(step.core, Reduction) else [])
+        _whole_tile(writer, schedule, tile)
     return writer.for_workers(family, str(schedule), shared_axes(schedule.kept, target.workers), schedule.cycles)
 
 
 def _for_work_item(writer: Writer, schedule: Schedule) -> int:
     """One tile for each team. Neighbouring work-items take neighbouring memory. Returns the number of groups."""
-    source, core, tiles = writer.source, writer.step.core, tile_count(schedule.kept)
+    source, tiles, slabs = writer.source, tile_count(schedule.kept), schedule.slabs
     teams = group_size(writer.target) // schedule.team
     if any(axis.lanes > 1 for axis in schedule.reduced):
         (team, member), stride = source.digits(ITEM, [teams, schedule.team], "item"), 1
     else:
         (member, team), stride = source.digits(ITEM, [schedule.team, teams], "item"), teams
+    if slabs is None:
+        _team_tile(writer, schedule, {}, GROUP * teams + team, member, stride)
+        return -(-tiles // teams)
+    slab = _numbered(writer, slabs, GROUP)
+    if tiles <= teams:
+        _team_tile(writer, schedule, slab, team, member, stride)
+    else:
+        with source.loop(tiles, "number", team, teams) as number:
+            _whole_tile(writer, schedule, slab | _numbered(writer, schedule.kept, number))
+    return tile_count(slabs)
+
+
+def _team_tile(writer: Writer, schedule: Schedule, slab: Point, number: Index, member: Index, stride: int) -> None:
+    source, core, tiles = writer.source, writer.step.core, tile_count(schedule.kept)
+    if schedule.team == 1:
+        with source.block(f"if ({number} < {tiles})"):
+            _whole_tile(writer, schedule, slab | _numbered(writer, schedule.kept, number))
+        return
+    assert isinstance(core, Reduction)
     # Spare work-items repeat the last tile, since they must reach every barrier.
-    number = source.at_most(GROUP * teams + team, tiles - 1, "number")
-    tile = dict(zip(schedule.kept, source.digits(number, [axis.tiles for axis in schedule.kept], "tile"), strict=True))
-    results = _Sums(writer, schedule, core).over(tile, member, stride) if isinstance(core, Reduction) else []
-    with source.block(f"if ({GROUP * teams + team} < {tiles}" + f" && {member} == 0" * bool(member.terms) + ")"):
-        _finish(writer, tile, results)
-    return -(-tiles // teams)
-
-
-def _finish(writer: Writer, tile: Point, results: list[Vector]) -> None:
-    if results:
+    tile = slab | _numbered(writer, schedule.kept, source.at_most(number, tiles - 1, "number"))
+    results = _Sums(writer, schedule, core).over(tile, member, stride)
+    with source.block(f"if ({number} < {tiles} && {member} == 0)"):
         writer.finish_tile(tile, results)
+
+
+def _numbered(writer: Writer, axes: list[Axis], number: Index) -> Point:
+    return dict(zip(axes, writer.source.digits(number, [axis.tiles for axis in axes], "tile"), strict=True))
+
+
+def _whole_tile(writer: Writer, schedule: Schedule, tile: Point) -> None:
+    if isinstance(writer.step.core, Reduction):
+        writer.finish_tile(tile, _Sums(writer, schedule, writer.step.core).over(tile))
     else:
         writer.finish(tile_points(writer.source, tile)[0])
 

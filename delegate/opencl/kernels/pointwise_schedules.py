@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from dataclasses import dataclass
 
 from delegate.opencl.codegen.nest import Axis, merged_axes, tile_count, widest
 from delegate.opencl.steps import Apply, Reduction, Step, views_of, walk
-from delegate.opencl.target import Target
-from delegate.opencl.views import View
+from delegate.opencl.target import Choice, Target
+from delegate.opencl.views import Axes, View
 
 _COSTLY = {"exp": 12, "tanh": 24, "divide": 4, "sqrt": 6, "log": 40, "power": 80, "sin": 40, "cos": 40}
 _MOST_UNROLLED = 7
-_ITEMS_PER_UNIT = 512
+ITEMS_PER_UNIT = 512
 """Work-items that a compute unit needs to hide the wait for memory."""
 
 
@@ -24,12 +25,24 @@ class Schedule:
     team: int = 1
     """Work-items that share each sum."""
     cycles: float = 0
+    slabs: list[Axis] | None = None
+    """Outer axes, if a work-group is to take all that lies at one index of them."""
+
+    @property
+    def choice(self) -> Choice:
+        return (self.team, *(axis.block for axis in self.kept))
+
+    def adopt(self, choice: Choice) -> None:
+        self.team = choice[0]
+        for axis, block in zip(self.kept, choice[1:], strict=True):
+            axis.block = block
 
     def __str__(self) -> str:
         def listed(axes: list[Axis]) -> str:
             return " x ".join(f"{axis.size} by {axis.block * axis.lanes}" for axis in axes) or "1"
 
-        return listed(self.kept) + f", over {listed(self.reduced)}, team of {self.team}" * bool(self.reduced)
+        text = listed(self.kept) + f", over {listed(self.reduced)}, team of {self.team}" * bool(self.reduced)
+        return text if self.slabs is None else f"{text}, in each of {tile_count(self.slabs)} slabs"
 
 
 class _Costs:
@@ -69,24 +82,47 @@ def _distinct(view: View, axes: list[Axis]) -> int:
     return len(offsets)
 
 
-def choose(step: Step, target: Target) -> Schedule:
+def choose(step: Step, target: Target, outer: Axes | None = None) -> Schedule:
+    """`outer` holds the axes along which the step is cut into slabs, if it is."""
     costs, rank = _Costs(step), len(step.shape)
     extent = step.core.extent if isinstance(step.core, Reduction) else ()
-    kept = merged_axes(costs.outer_views + costs.inner_views, step.stores[0].view.order)
+    views = costs.outer_views + costs.inner_views
+    kept = merged_axes(views, step.stores[0].view.order[len(outer or ()) :])
     if costs.inner_views:
         reduced = merged_axes(costs.inner_views, range(rank, rank + len(extent)))
     else:
         reduced = [Axis(size, {}) for size in extent]
-    schedule = Schedule(kept, reduced)
+    schedule = Schedule(kept, reduced, slabs=None if outer is None else merged_axes(views, outer))
     _choose_lanes(schedule, costs, target)
     if reduced and reduced[-1].tiles <= _MOST_UNROLLED and reduced[-1].lanes == 1:
         reduced[-1].block = reduced[-1].size
-    if costs.inner_views:
+    if costs.inner_views and outer is None:
         _choose_block(schedule, costs, target)
     if target.family == "gpu":
         _choose_team(schedule, target)
     schedule.cycles = costs.of(schedule)
     return schedule
+
+
+def ranked(step: Step, schedule: Schedule, target: Target) -> list[Choice]:
+    """The schedule's own choice, and then other teams and other blocks by turns."""
+    costs, own, kept = _Costs(step), schedule.choice, schedule.kept
+    most_team = min(group_size(target), tile_count(schedule.reduced)) if target.family == "gpu" else 1
+    sizes = (schedule.team * 2, schedule.team // 2, schedule.team * 4, schedule.team // 4, 1)
+    teams = [(team, *own[1:]) for team in sizes if 1 <= team <= most_team]
+    blocks = [
+        (schedule.team, *(size if other is axis else 1 for other in kept))
+        for axis in kept[::-1]
+        for size in range(1, min(axis.size // axis.lanes, target.registers // 2 if target.family == "cpu" else 4) + 1)
+    ]
+
+    def cost(choice: Choice) -> float:
+        schedule.adopt(choice)
+        return costs.of(schedule)
+
+    turns = itertools.zip_longest(teams, sorted(blocks, key=cost), fillvalue=own)
+    schedule.adopt(own)
+    return list(dict.fromkeys([own, *itertools.chain(*turns)]))
 
 
 def _choose_lanes(schedule: Schedule, costs: _Costs, target: Target) -> None:
@@ -104,7 +140,7 @@ def _choose_lanes(schedule: Schedule, costs: _Costs, target: Target) -> None:
 
 def _choose_block(schedule: Schedule, costs: _Costs, target: Target) -> None:
     """Neighbouring results share their loads, as in a sliding window."""
-    spare = tile_count(schedule.kept) // (target.workers * (1 if target.family == "cpu" else _ITEMS_PER_UNIT))
+    spare = tile_count(schedule.kept) // (target.workers * (1 if target.family == "cpu" else ITEMS_PER_UNIT))
     most = min(
         target.registers // 2 - 2 if target.family == "cpu" else 4, max(spare, 1), max(1, int(64 // (1 + costs.inner)))
     )
@@ -124,8 +160,10 @@ def _choose_block(schedule: Schedule, costs: _Costs, target: Target) -> None:
 
 def _choose_team(schedule: Schedule, target: Target) -> None:
     """Split sums until the device is full. Lanes along a sum are neighbours in memory, so those want a team anyway."""
-    wanted = target.workers * _ITEMS_PER_UNIT // tile_count(schedule.kept)
+    wanted = target.workers * ITEMS_PER_UNIT // tile_count(schedule.kept)
     wanted = max(wanted, 16 if any(axis.lanes > 1 for axis in schedule.reduced) else 1)
+    if schedule.slabs is not None:
+        wanted = group_size(target) // tile_count(schedule.kept)
     schedule.team = widest(max(1, min(wanted, tile_count(schedule.reduced) // 2)), group_size(target))
 
 

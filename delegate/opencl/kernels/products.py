@@ -37,11 +37,9 @@ class Product:
             axis.strides = {**axis.strides, core.right: stride}
         self.function = next((name for name in FACTORS if target.has(name) and self._suits(name)), None)
         self.depth[-1].lanes = 4 // core.left.dtype.itemsize if self.function else 1
-
-    @property
-    def words(self) -> int:
+        self.words = math.prod(axis.tiles for axis in self.depth)
         """Along the depth."""
-        return math.prod(axis.tiles for axis in self.depth)
+        self.height = math.prod(axis.size for axis in self.rows)
 
     def left_word(self, writer: Writer, point: Point, count: int = 1) -> Vector:
         """`count` neighbouring words, if the depth runs on in memory."""

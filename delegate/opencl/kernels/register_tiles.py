@@ -2,27 +2,36 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
+from collections.abc import Sequence
 
 from delegate.opencl.codegen.formulas import Vector
-from delegate.opencl.codegen.nest import Axis, Point, offset, tile_count, tile_points, widest
+from delegate.opencl.codegen.nest import Point, offset, tile_count, tile_points, widest
 from delegate.opencl.codegen.routine import Routine, Writer
 from delegate.opencl.codegen.source import ZERO, Index, flattened
+from delegate.opencl.kernels.choices import picked
 from delegate.opencl.kernels.distribution import shared_axes, worker_tiles
 from delegate.opencl.kernels.products import Product
 from delegate.opencl.steps import Contraction, Step
-from delegate.opencl.target import Target
+from delegate.opencl.target import Choice, Target
 
 _MOST_ROWS = 9
 """More rows than this are more streams than the first-level cache can hold apart."""
 _MOST_VECTORS = 8
 
 
-def generate(step: Step, core: Contraction, target: Target) -> Routine:
-    product, writer = Product(step, core, target), Writer(step, target)
-    cycles = _choose_tile(product, target, len(step.epilogue()))
-    order = _loop_order(product, target)
+def candidates(step: Step, core: Contraction, target: Target) -> list[Choice]:
+    return _ranked(Product(step, core, target), target, len(step.epilogue()))
+
+
+def generate(step: Step, core: Contraction, target: Target, choice: Choice | None) -> Routine:
+    product, writer, epilogue = Product(step, core, target), Writer(step, target), len(step.epilogue())
+    columns_first, *blocks = picked(_ranked(product, target, epilogue), choice)
+    cycles = _set_tile(product, target, epilogue, blocks)
+    order = [product.group, *product.rows]
+    order.insert(1 if columns_first else len(order), product.columns)
     with worker_tiles(writer, order) as tiles:
         tile = {axis: tiles[axis] for axis in (product.group, *product.rows, product.columns)}
         writer.finish_tile(tile, _sums(writer, product, tile, order[1] is product.columns and target.shares_memory))
@@ -34,37 +43,40 @@ def generate(step: Step, core: Contraction, target: Target) -> Routine:
     return writer.for_workers("contraction", schedule, shared_axes(order, target.workers), cycles)
 
 
-def _choose_tile(product: Product, target: Target, epilogue: int) -> float:
-    """Set the blocks of the columns and of the two innermost axes of rows. Returns the cycles that they take."""
-    columns, axes = product.columns, [*product.rows[-2:], product.columns]
+def _ranked(product: Product, target: Target, epilogue: int) -> list[Choice]:
+    """Each says whether the columns are outermost, then gives blocks for the last two row axes and the columns."""
+    columns = product.columns
     columns.lanes = widest(columns.size, target.lanes)
-    limits = [min(axis.size, _MOST_ROWS) for axis in axes[:-1]] + [min(columns.tiles, _MOST_VECTORS)]
-
-    def cost(blocks: tuple[int, ...]) -> float:
-        for axis, block in zip(axes, blocks, strict=True):
-            axis.block = block
-        rows, vectors = math.prod(blocks[:-1]), blocks[-1]
-        # Two multiplications start in each cycle and take four. Weights come from further away than inputs.
-        step = max(rows * vectors / 2, 4, (rows + 3 * vectors) / 2) + (rows + 2 * vectors) / 16 + 0.25
-        tiles = tile_count([product.group, *product.rows, columns])
-        rounds = -(-tiles // target.workers) * target.workers
-        return rounds * (product.words * step + rows * vectors * (1 + epilogue / 4) + 10)
+    limits = [min(axis.size, _MOST_ROWS) for axis in product.rows[-2:]] + [min(columns.tiles, _MOST_VECTORS)]
 
     def fits(blocks: tuple[int, ...]) -> bool:
         rows, vectors = math.prod(blocks[:-1]), blocks[-1]
         return rows <= _MOST_ROWS and rows * vectors + vectors + 1 <= target.registers
 
-    return cost(min(filter(fits, itertools.product(*(range(1, limit + 1) for limit in limits))), key=cost))
+    every = filter(fits, itertools.product(*(range(1, limit + 1) for limit in limits)))
+    best, *others = sorted(every, key=functools.partial(_set_tile, product, target, epilogue))
+    order = int(_prefers_columns_first(product, target))
+    return [(order, *best), (1 - order, *best), *((order, *blocks) for blocks in others)]
 
 
-def _loop_order(product: Product, target: Target) -> list[Axis]:
+def _set_tile(product: Product, target: Target, epilogue: int, blocks: Sequence[int]) -> float:
+    """Returns the cycles that the product takes with these blocks."""
+    for axis, block in zip([*product.rows[-2:], product.columns], blocks, strict=True):
+        axis.block = block
+    rows, vectors = math.prod(blocks[:-1]), blocks[-1]
+    # Two multiplications start in each cycle and take four. Weights come from further away than inputs.
+    step = max(rows * vectors / 2, 4, (rows + 3 * vectors) / 2) + (rows + 2 * vectors) / 16 + 0.25
+    tiles = tile_count([product.group, *product.rows, product.columns])
+    rounds = -(-tiles // target.workers) * target.workers
+    return rounds * (product.words * step + rows * vectors * (1 + epilogue / 4) + 10)
+
+
+def _prefers_columns_first(product: Product, target: Target) -> bool:
     """The inner loops sweep their factor again and again, so it had better be the one that stays in the cache."""
     weights = product.right.size // product.group.size * product.right.dtype.itemsize
     inputs = min(product.left.size * product.left.dtype.itemsize, product.left.buffer.nbytes) // product.group.size
     outputs = math.prod(axis.size for axis in (*product.rows, product.columns)) * product.left.dtype.itemsize
-    if weights > min(inputs + outputs, target.cache_bytes // 2):
-        return [product.group, product.columns, *product.rows]
-    return [product.group, *product.rows, product.columns]
+    return weights > min(inputs + outputs, target.cache_bytes // 2)
 
 
 def _sums(writer: Writer, product: Product, tile: Point, streams: bool) -> list[Vector]:

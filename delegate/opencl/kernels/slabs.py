@@ -1,0 +1,107 @@
+"""Light steps that follow one another in one GPU launch, such as the reductions and the map of a softmax or a norm.
+
+The steps' outer axes are cut into slabs. If no slab reads what another writes, a work-group can take one slab through
+all the steps, with a barrier where there would have been a launch.
+"""
+
+from __future__ import annotations
+
+import itertools
+import math
+import operator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from delegate.opencl.assembly import Job
+from delegate.opencl.codegen.nest import widest
+from delegate.opencl.kernels import pointwise, pointwise_schedules
+from delegate.opencl.memory import phases_of
+from delegate.opencl.steps import Contraction, Step, views_of
+from delegate.opencl.target import Target
+from delegate.opencl.views import Buffer, View
+
+MOST_VIEWS = 96
+"""Of one launch. Each takes two kernel arguments of 4 bytes, and OpenCL promises room for 1024 bytes."""
+_MOST_STEPS = 12
+_LAUNCH = 8
+"""The cost of a launch, in rounds: the time that a work-item takes to load a vector and use it."""
+_LEAST_ITEMS = 32
+
+
+def chains(jobs: Sequence[Job], target: Target) -> Iterator[list[Job]]:
+    """The same work in the same order. The jobs of a chain have equal groups, and each group runs them in turn."""
+    start = 0
+    while start < len(jobs):
+        steps, slabs = _longest_chain(jobs[start : start + _MOST_STEPS], target)
+        yield _generate(steps, slabs, target) if steps else [jobs[start]]
+        start += len(steps) or 1
+
+
+def _longest_chain(jobs: Sequence[Job], target: Target) -> tuple[list[Step], int]:
+    """No steps, unless they save a launch."""
+    steps, counts = list[Step](), set(_cuts(jobs[0].step))
+    best: tuple[list[Step], int] = [], 1
+    for step, _ in jobs:
+        steps.append(step)
+        if isinstance(step.core, Contraction) or sum(len(x.reads()) + len(x.stores) for x in steps) > MOST_VIEWS:
+            break
+        if not (counts := {count for count in counts & set(_cuts(step)) if _are_apart(steps, count)}):
+            break
+        rounds, slabs = min((_rounds(steps, count, target), -count) for count in counts)
+        alone = sum(-(-_vectors(each) // (target.workers * pointwise_schedules.ITEMS_PER_UNIT)) for each in steps)
+        if len(phases := phases_of(steps)) > 1 and rounds <= alone + _LAUNCH * (len(phases) - 1):
+            best = steps.copy(), -slabs
+    return best
+
+
+def _generate(steps: list[Step], slabs: int, target: Target) -> list[Job]:
+    target, jobs = replace(target, group_size=_items(steps, slabs, target)), []
+    for step in steps:
+        schedule = pointwise_schedules.choose(step, target, _cuts(step)[slabs])
+        jobs.append(Job(step, pointwise.generate(step, schedule, target)))
+    return jobs
+
+
+def _cuts(step: Step) -> dict[int, tuple[int, ...]]:
+    """The outer axes that give each possible number of slabs."""
+    order = step.stores[0].view.order
+    counts = itertools.accumulate((step.shape[axis] for axis in order), operator.mul, initial=1)
+    return {count: order[:length] for length, count in enumerate(counts)}
+
+
+def _are_apart(steps: list[Step], slabs: int) -> bool:
+    """Whether each slab keeps to its own stretch of every buffer that the steps both write and read."""
+    shared = {view.buffer for step in steps for view, _ in step.stores} & {x.buffer for s in steps for x in s.reads()}
+    stretches: defaultdict[Buffer, list[tuple[int, int, int]]] = defaultdict(list)
+    for step in steps if slabs > 1 else []:
+        gathered, outer = views_of(term for term in step.terms() if term.operands), _cuts(step)[slabs]
+        for view in (*step.reads(), *(store.view for store in step.stores)):
+            if view.buffer in shared:
+                if view in gathered or len(view.runs(outer)) > 1:
+                    return False
+                stretches[view.buffer].append(_stretch(view, outer))
+    each = (zip(*found, strict=True) for found in stretches.values())
+    return all(len(set(strides)) == 1 and max(lasts) - min(firsts) < strides[0] for strides, firsts, lasts in each)
+
+
+def _stretch(view: View, outer: tuple[int, ...]) -> tuple[int, int, int]:
+    """The distance between slabs, and the first and last element of the first slab."""
+    reaches = [(size - 1) * stride for axis, (size, stride) in enumerate(view.axes()) if axis not in outer]
+    low, high = sum(min(reach, 0) for reach in reaches), sum(max(reach, 0) for reach in reaches)
+    return view.runs(outer)[0][1], view.offset + low, view.offset + high
+
+
+def _vectors(step: Step) -> int:
+    return -(-math.prod(step.shape) * max(step.depth, 1) // 4)
+
+
+def _items(steps: list[Step], slabs: int, target: Target) -> int:
+    most = max(-(-_vectors(step) // slabs) for step in steps)
+    return widest(max(2 * most - 1, _LEAST_ITEMS), pointwise_schedules.group_size(target))
+
+
+def _rounds(steps: list[Step], slabs: int, target: Target) -> int:
+    items = _items(steps, slabs, target)
+    waves = -(-slabs * items // (target.workers * pointwise_schedules.ITEMS_PER_UNIT))
+    return waves * sum(-(-_vectors(step) // (slabs * items)) for step in steps)
