@@ -1,5 +1,26 @@
+import os
+import tempfile
+
+import pytest
 from hypothesis import HealthCheck, settings
+
+from delegate.opencl import fingerprints
 
 # Seeded, so that a failure repeats. Kernel builds make the time of an example meaningless.
 settings.register_profile("seeded", derandomize=True, deadline=None, suppress_health_check=[HealthCheck.too_slow])
 settings.load_profile("seeded")
+
+
+def pytest_configure(config):
+    """All caches, ours and the drivers', go to one folder for the run. Name one in TEST_CACHE_HOME to keep them."""
+    if "TEST_CACHE_HOME" not in os.environ:
+        folder = tempfile.TemporaryDirectory(prefix="delegate-tests-")
+        config.add_cleanup(folder.cleanup)
+        os.environ["TEST_CACHE_HOME"] = folder.name
+    os.environ["XDG_CACHE_HOME"] = os.environ["TEST_CACHE_HOME"]
+
+
+@pytest.fixture(autouse=True)
+def _own_plans(monkeypatch):
+    """Tests patch the compiler, so they share the driver's binaries but no plans."""
+    monkeypatch.setattr(fingerprints, "GENERATOR", os.urandom(32))

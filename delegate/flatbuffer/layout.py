@@ -17,9 +17,9 @@ import numpy as np
 import tflite
 from flatbuffers import number_types
 
-from delegate.flatbuffer.generated import tflite_additions_generated, tflite_metadata_generated
+from delegate.flatbuffer.generated import compiled_generated, tflite_additions_generated, tflite_metadata_generated
 
-_BINDINGS: list[ModuleType] = [tflite, tflite_additions_generated, tflite_metadata_generated]
+_BINDINGS: list[ModuleType] = [tflite, tflite_additions_generated, tflite_metadata_generated, compiled_generated]
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ import functools
 import logging
 import os
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
 from delegate.errors import DeviceError, ModelError
@@ -15,9 +16,13 @@ from delegate.opencl.compiler import compile_graph
 from delegate.opencl.device import Device, Program, find_device
 from delegate.opencl.options import Options
 from delegate.opencl.pace import Judge, Rival
+from delegate.opencl.plan import Plan
+from delegate.opencl.recall import Recall
 from delegate.opencl.report import Ledger, Report, SubgraphRecord
 from delegate.opencl.runner import Build, Runner
 from delegate.opencl.selection import select
+from delegate.opencl.tuning import tuned_target
+from delegate.opencl.surroundings import Surroundings
 from delegate.partition import Choice, Partition, partition
 from delegate.passes import optimize
 
@@ -32,7 +37,7 @@ class Delegate:
 
     def __init__(self, **options: Any) -> None:
         self.options = Options.from_keywords(options)
-        self._device = _open(self.options.device)
+        self._device = _open(self.options)
         self._latest: Ledger | None = None
 
     def apply(self, num_threads: int | None, rival: Rival) -> Application:
@@ -56,22 +61,35 @@ class Application:
         self._options, self._device, self._num_threads = options, device, num_threads
         self._rival: Rival = rival
         self._ledger = ledger
+        self._recall = device and Recall(device.cache, device.identity)
 
-    def claim(self, graph: Graph, subgraph: int, clustering: bool = True) -> Claim:
+    def claim(self, graph: Graph, subgraph: int, clustering: bool = True, lent: Surroundings | None = None) -> Claim:
         """Pick nodes, and put the choice on record. It may fold the graph's constants in place."""
-        choice = self._choose(graph, clustering)
+        choice = self._choose(graph, clustering, lent)
         self._ledger.subgraphs[subgraph] = record = SubgraphRecord(graph, subgraph, choice)
         announce = functools.partial(self._ledger.subgraphs.__setitem__, subgraph, record)
-        return Claim(graph, choice, self._build, record, announce)
+        return Claim(graph, choice, self.build, record, announce, lent)
+
+    def build(self, graph: Graph) -> tuple[Program, Plan]:
+        """For a partition with inferred shapes, which it rewrites in place."""
+        options, device = self._options, self._device
+        if device is None or self._recall is None:
+            raise DeviceError("no OpenCL device works")
+        optimize(graph)
+        target = replace(device.target(options.schedules, self._num_threads), precision=options.precision)
+        target = tuned_target(graph, device, target, options.cache_folder, options.tune)
+        plan = self._recall.plan(graph, target, compile_graph)
+        return device.load(plan), plan
 
     def report(self) -> Report:
         return self._ledger.report()
 
-    def _choose(self, graph: Graph, clustering: bool) -> Choice:
+    def _choose(self, graph: Graph, clustering: bool, lent: Surroundings | None) -> Choice:
         try:
-            if self._device is None:
+            if self._device is None or self._recall is None:
                 return Choice(partition(graph, (), clustering), dict.fromkeys(graph.nodes, "no OpenCL device works"))
-            return select(graph, self._options, self._judge(self._device), clustering)
+            with self._recall.survey(graph) as cost_of:
+                return select(graph, self._options, self._judge(self._device), cost_of, clustering)
         except ModelError as error:
             whole = Partition(False, graph.nodes, graph.inputs, graph.outputs)
             return Choice([whole], dict.fromkeys(graph.nodes, str(error)))
@@ -81,37 +99,30 @@ class Application:
         measure = functools.partial(readings, device, device.target(options.schedules, 1), options.cache_folder)
         return Judge(measure, device.target(options.schedules, self._num_threads), device.is_cpu, self._rival, threads)
 
-    def _build(self, graph: Graph) -> tuple[Program, int]:
-        if self._device is None:
-            raise DeviceError("no OpenCL device works")
-        optimize(graph)
-        plan = compile_graph(graph, self._device.target(self._options.schedules, self._num_threads))
-        return self._device.load(plan), plan.launches
-
 
 class Claim:
     """The nodes of one subgraph that the delegate takes, and the partitions of both kinds in execution order."""
 
     def __init__(
-        self, graph: Graph, choice: Choice, build: Build, record: SubgraphRecord, announce: Callable[[], None]
+        self, graph: Graph, choice: Choice, build: Build, record: SubgraphRecord, announce: Callable[[], None], lent: Surroundings | None
     ) -> None:
         self.announce = announce
         """Puts the claim back on record, for an interpreter that returns to earlier shapes."""
         self.nodes = {node for part in choice.delegated for node in part.nodes}
-        self.partitions = choice.partitions
+        self.partitions, self._lent = choice.partitions, lent
         self._indices, self._build, self._record = graph.node_indices(), build, record
 
     def runner(self, nodes: Sequence[Node], outputs: Iterable[Tensor]) -> Runner:
         """For claimed nodes that run in one go, in order, and the results that are wanted of them."""
         indices = tuple(self._indices[node] for node in nodes)
-        return Runner(nodes, outputs, self._build, functools.partial(self._record.outcomes.__setitem__, indices))
+        return Runner(nodes, outputs, self._build, functools.partial(self._record.outcomes.__setitem__, indices), self._lent)
 
 
-def _open(wanted: str | int) -> Device | None:
+def _open(options: Options) -> Device | None:
     try:
-        return find_device(wanted)
+        return find_device(options.device, options.cache_folder)
     except DeviceError as error:
-        if wanted != "auto":
+        if options.device != "auto":
             raise
         _warn_once(f"Nothing is delegated: {error}")
         return None

@@ -10,9 +10,9 @@ from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, Literal
 
-import platformdirs
 import tflite
 
+from delegate.opencl.cache import default_folder
 from delegate.ops import REGISTRY
 
 
@@ -38,8 +38,8 @@ class Options:
     exclude_ops: tuple[str, ...] = _option((), "Names of ops that stay off the device, such as ADD.")
     schedules: Literal["auto", "gpu", "cpu"] = _option("auto", "Force one family of schedules on any device.")
     tune: bool = _option(False, "Time candidate schedules before compiling. Results on record are used regardless.")
-    cache_dir: str | os.PathLike | None = _option(  # type: ignore[type-arg]  # isinstance takes no parameters.
-        None, "Where compiled plans and tuning results live. By default, the user's cache folder."
+    cache_dir: str | os.PathLike | None = field(  # type: ignore[type-arg]  # isinstance takes no parameters.
+        default=None, metadata={"help": "Where compiled plans and tuning results live. By default, the user's cache."}
     )
 
     def __post_init__(self) -> None:
@@ -58,7 +58,7 @@ class Options:
     @property
     def cache_folder(self) -> Path:
         if self.cache_dir is None:
-            return platformdirs.user_cache_path("delegate")
+            return default_folder()
         return Path(os.path.expanduser(os.fsdecode(self.cache_dir))).absolute()  # noqa: PTH111  # Path's may raise.
 
     @classmethod

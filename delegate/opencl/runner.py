@@ -5,24 +5,26 @@ from __future__ import annotations
 import logging
 import time
 from collections import OrderedDict
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import TypeAlias
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from delegate.errors import DeviceError, PreparationError
+from delegate.errors import DeviceError
 from delegate.graph import Array, Graph, Node, Shape, Tensor
 from delegate.opencl.device import Program
-from delegate.opencl.plan import KernelTime
+from delegate.opencl.plan import KernelTime, Plan
 from delegate.opencl.report import Outcome, reason_for
+from delegate.opencl.surroundings import Surroundings
+from delegate.opencl.variables import Variables
 from delegate.ops.applying import blaming, evaluator
-from delegate.passes import infer_shapes
+from delegate.passes.inlining import flattened
 
 PLANS_KEPT = 8
 """How many sets of input shapes a runner stays compiled for."""
 
-Build: TypeAlias = Callable[[Graph], tuple[Program, int]]
-"""From a graph with inferred shapes to its program and the number of its launches."""
+Build: TypeAlias = Callable[[Graph], tuple[Program, Plan]]
+"""From a graph with inferred shapes to its program, and the plan behind that."""
 
 _logger = logging.getLogger(__name__)
 
@@ -31,8 +33,10 @@ class Runner:
     """Sees through folded nodes: their results are constants, so they are neither among its inputs nor its outputs."""
 
     def __init__(
-        self, nodes: Iterable[Node], outputs: Iterable[Tensor], build: Build, record: Callable[[Outcome], None]
+        self, nodes: Iterable[Node], outputs: Iterable[Tensor], build: Build, record: Callable[[Outcome], None], lent: Surroundings | None = None
     ) -> None:
+        lent = lent or Surroundings()
+        self._subgraphs, self._resources = lent.subgraphs, lent.resources
         working = [node for node in nodes if not node.is_folded]
         computed = {tensor for node in working for tensor in node.outputs}
         read = dict.fromkeys(tensor for node in working for tensor in node.operands)
@@ -46,7 +50,7 @@ class Runner:
         """Raises PreparationError if the nodes cannot take these shapes."""
         shapes = tuple(tuple(map(int, shape)) for shape in input_shapes)
         if shapes not in self._executables:
-            self._executables[shapes] = Executable(self._shaped(shapes), self._build, self._announce)
+            self._executables[shapes] = Executable(self._shaped(shapes), self._build, self._announce, self._resources)
             if len(self._executables) > PLANS_KEPT:
                 self._executables.popitem(last=False)
         self._executables.move_to_end(shapes)
@@ -58,10 +62,7 @@ class Runner:
         graph = self._graph.copy()
         for tensor, shape in zip(graph.inputs, shapes, strict=True):
             tensor.shape = shape
-        if unknown := infer_shapes(graph):
-            name = min(tensor.name for tensor in unknown)
-            raise PreparationError(f"the shape of {name!r} depends on values from outside its partition")
-        return graph
+        return flattened(graph, self._subgraphs)
 
 
 class _Announcer:
@@ -80,8 +81,9 @@ class _Announcer:
 class Executable:
     """A partition for one set of input shapes. Arrays are C-contiguous, and the caller keeps them alive."""
 
-    def __init__(self, graph: Graph, build: Build, announce: Callable[[Outcome], None]) -> None:
+    def __init__(self, graph: Graph, build: Build, announce: Callable[[Outcome], None], resources: dict[Hashable, Any]) -> None:
         self.output_shapes = [tensor.shape for tensor in graph.outputs]
+        self._variables = Variables(graph, resources)
         self.outcome = Outcome()
         self._graph, self._announce = graph, announce
         self._states = [position for position, tensor in enumerate(graph.inputs) if tensor.is_variable]
@@ -91,13 +93,17 @@ class Executable:
             self._graph = Graph.around([], graph.inputs, graph.outputs)
             return
         try:
-            self._program, launches = build(Graph.around(graph.nodes, graph.inputs, results))
-            self.outcome = Outcome(launches)
+            self._program, plan = build(Graph.around(graph.nodes, graph.inputs, results))
+            self.outcome = Outcome(plan.launches)
         except Exception as error:  # A fault of the compiler must not cost the user the answer.
             self._fall_back(error)
 
     def bind(self, inputs: Sequence[Array], outputs: Sequence[Array]) -> Callable[[], None]:
         """A call that reads `inputs`, updates the variable ones in place and fills `outputs`."""
+        held = self._variables
+        return held.around(self._bind([*inputs, *held.inputs], [*outputs, *held.outputs]))
+
+    def _bind(self, inputs: Sequence[Array], outputs: Sequence[Array]) -> Callable[[], None]:
         if self._program is not None:
             try:
                 return self._bind_program(self._program, inputs, outputs)
@@ -108,6 +114,8 @@ class Executable:
 
     def profile(self, inputs: Sequence[Array], outputs: Sequence[Array]) -> list[KernelTime]:
         """Fill `outputs` and time each kernel. Variable inputs keep their values."""
+        self._variables.load()
+        inputs, outputs = [*inputs, *self._variables.inputs], [*outputs, *self._variables.outputs]
         if self._program is None:
             return _OnNumPy(self._graph).profile([array.copy() for array in inputs], outputs)
         try:

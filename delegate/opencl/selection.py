@@ -2,24 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from delegate.errors import UnsupportedError
 from delegate.graph import Graph, Node, Tensor
-from delegate.opencl.compiler import Cost, lowered_cost
+from delegate.opencl.compiler import Cost
 from delegate.opencl.options import Options
 from delegate.opencl.pace import Judge
 from delegate.opencl.report import reason_for
+from delegate.opencl.surroundings import Surroundings
 from delegate.ops import Opaque
 from delegate.ops.shapes import ShapeReader
 from delegate.ops.unpooling import separated
 from delegate.partition import Choice, Partition, Refusals, Rule, at_least, at_most, choose, judging
 from delegate.passes import fold_constants, infer_shapes
+from delegate.passes.inlining import expansion, has_expansion
 
 
-def select(graph: Graph, options: Options, judge: Judge, clustering: bool) -> Choice:
+def select(graph: Graph, options: Options, judge: Judge, cost_of: Callable[[Node], Cost], clustering: bool, lent: Surroundings | None) -> Choice:
     """Fold the graph's constants in place, and choose. Raises ModelError if the graph has a cycle."""
-    survey = _Survey(graph, options)
+    survey = _Survey(graph, options, cost_of)
     rules: list[Rule] = [survey.cut_off_from_shapes, at_least(options.min_nodes_per_partition)]
     if judge.rival == "host":
         rules.append(lambda parts: separated(graph, {node for part in parts for node in part.nodes}))
@@ -33,7 +35,8 @@ def select(graph: Graph, options: Options, judge: Judge, clustering: bool) -> Ch
 class _Survey:
     """Each node examined alone, on a copy of the graph that takes on the present shapes and what follows from them."""
 
-    def __init__(self, graph: Graph, options: Options) -> None:
+    def __init__(self, graph: Graph, options: Options, cost_of: Callable[[Node], Cost]) -> None:
+        self._cost_of = cost_of
         self.refusals: Refusals = {}
         self._costs: dict[Node, Cost] = {}
         for node in graph.nodes:
@@ -43,22 +46,30 @@ class _Survey:
                 self.refusals[node] = reason_for(error)
         copy = graph.copy()
         self._shaped = dict(zip(graph.tensors, copy.tensors, strict=True))
+        self._guessed = {self._shaped[tensor] for tensor in lent.guessed} if lent else set()
+        self._expanded: set[Node] = set()
         for index, (node, twin) in enumerate(zip(graph.nodes, copy.nodes, strict=True)):
             exclusion = _exclusion(node, index, options)
             try:
-                _settle_shapes(twin)
-                if not exclusion:
-                    self._examine(node, twin)
+                self._examine(node, twin, is_wanted=not exclusion)
             except Exception as error:  # Whatever a model holds, the rival must get its turn.
                 self.refusals[node] = reason_for(error)
             if exclusion:
                 self.refusals[node] = exclusion
 
-    def _examine(self, node: Node, twin: Node) -> None:
-        if not twin.is_folded:
-            self._costs[node] = lowered_cost(twin)
-        elif not all(tensor.is_constant or tensor.type.is_native for tensor in (*node.operands, *node.outputs)):
-            raise UnsupportedError("only tensors of plain numbers can enter or leave a partition")
+    def _examine(self, node: Node, twin: Node, is_wanted: bool) -> None:
+        is_settled = all(tensor.is_constant or tensor not in self._guessed for tensor in twin.operands)
+        if is_wanted and self._lent and self._lent.subgraphs and has_expansion(twin):
+            self._expanded.add(node)
+            self._costs[node] = costs_of(expansion(twin, self._lent.subgraphs, is_settled), self._options.exclude_ops)
+        else:
+            _settle_shapes(twin)
+            if is_wanted and not twin.is_folded:
+                self._costs[node] = {node: cost_of(twin)}
+            elif not all(tensor.is_constant or tensor.type.is_native for tensor in (*node.operands, *node.outputs)):
+                raise UnsupportedError("only tensors of plain numbers can enter or leave a partition")
+        if is_settled:
+            self._guessed.difference_update(twin.outputs)
 
     def cut_off_from_shapes(self, parts: list[Partition]) -> Refusals:
         """Shape arithmetic is folded for one partition at a time, so what needs its result must be in that one."""
@@ -67,15 +78,15 @@ class _Survey:
             foreign = set(filter(self._follows_from_shapes, part.inputs))
             for node in part.working_nodes:
                 is_arithmetic = node not in self._costs and not isinstance(node.op, ShapeReader)
-                if not foreign.isdisjoint(node.operands if is_arithmetic else node.static_operands):
+                if not foreign.isdisjoint(node.operands if is_arithmetic or node in self._expanded else node.static_operands):
                     found[node] = "it needs a shape that is computed outside its partition"
                     foreign.update(filter(self._follows_from_shapes, node.outputs))
         return found
 
     def loss(self, part: Partition, judge: Judge) -> str | None:
         """Why the partition would not repay its copies and launches, if it would not."""
-        costs = {node: self._costs[node] for node in part.nodes if node in self._costs}
-        inner = {tensor for node in costs for tensor in node.outputs}.difference(part.outputs)
+        costs = {doer: cost for node in part.nodes for doer, cost in self._costs.get(node, {}).items()}
+        inner = {tensor for node in part.nodes if node in self._costs for tensor in node.outputs}.difference(part.outputs)
         return judge.loss(costs, self._bytes([*part.inputs, *part.outputs]), self._bytes(inner))
 
     def _bytes(self, tensors: Iterable[Tensor]) -> int:

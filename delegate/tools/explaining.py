@@ -10,13 +10,15 @@ from dataclasses import dataclass
 
 from delegate.errors import PreparationError
 from delegate.graph import Graph, Tensor
-from delegate.opencl.compiler import compile_graph
-from delegate.opencl.device import Program, find_device
+from delegate.opencl.delegate import Application, Delegate
+from delegate.opencl.device import Program
 from delegate.opencl.options import Options
 from delegate.opencl.plan import KernelTime, Plan
 from delegate.opencl.report import PartitionReport, Refusal, Report
 from delegate.opencl.runner import Runner
-from delegate.passes import fold_constants, infer_shapes, optimize
+from delegate.opencl.surroundings import Surroundings
+from delegate.ops.resources import fold_handles
+from delegate.passes import fold_constants, infer_shapes
 from delegate.tools.benchmarking import profile_kernels
 from delegate.tools.engines import Engine
 from delegate.tools.samples import sample_feed
@@ -76,11 +78,11 @@ def explain(
         _logger.warning("The model fails on seeded noise, so shapes that depend on values are not known: %s", error)
     report = engine.report()
     graphs = {index: _as_run(subject, engine, index) for index in sorted({x.subgraph for x in report.partitions})}
-    parts = []
+    application, parts = Delegate(**vars(options)).apply(num_threads, "numpy"), []
     for number, partition in enumerate(report.partitions):
         graph, sides = graphs[partition.subgraph], (partition.inputs, partition.outputs)
         bytes_in, bytes_out = (_bytes(graph.tensors[index] for index in side) for side in sides)
-        plan = _plan(graph, partition, options, num_threads) if partition.delegated else None
+        plan = _plan(graph, partition, application) if partition.delegated else None
         parts.append(Part(number, partition, bytes_in, bytes_out, plan))
     return Explanation(subject.title, report, graphs, parts, profile_kernels(subject, engine) if profile else [])
 
@@ -93,20 +95,21 @@ def _as_run(subject: Subject, engine: Engine, subgraph: int) -> Graph:
         fold_constants(graph)
     for tensor, details in zip(graph.tensors, engine.interpreter.get_tensor_details(subgraph), strict=True):
         tensor.shape = tuple(details["shape"].tolist())
+    fold_handles(graph)
     return graph
 
 
-def _plan(graph: Graph, partition: PartitionReport, options: Options, num_threads: int | None) -> Plan | None:
-    """Made anew, since an interpreter drops a plan and its packed weights once the device has them."""
-    device, plans = find_device(options.device), []
+def _plan(graph: Graph, partition: PartitionReport, application: Application) -> Plan | None:
+    """An interpreter does not hand out its plans, so this asks again and gets them from the cache."""
+    plans = []
 
-    def build(shaped: Graph) -> tuple[Program, int]:
-        optimize(shaped)
-        plans.append(plan := compile_graph(shaped, device.target(options.schedules, num_threads)))
-        return device.load(plan), plan.launches
+    def build(shaped: Graph) -> tuple[Program, Plan]:
+        program, plan = application.build(shaped)
+        plans.append(plan)
+        return program, plan
 
     nodes, outputs = [graph.nodes[x] for x in partition.nodes], [graph.tensors[x] for x in partition.outputs]
-    runner = Runner(nodes, outputs, build, lambda outcome: None)
+    runner = Runner(nodes, outputs, build, lambda outcome: None, lent)
     # A branch that never ran still has its stored shapes, which may be wrong.
     with contextlib.suppress(PreparationError):
         runner.prepare(tensor.shape for tensor in runner.inputs)

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import functools
-import threading
-import warnings
 from collections.abc import Callable
 
 import numpy as np
 import pyopencl as cl
 
 from delegate.errors import DeviceError
+from delegate.opencl.cache import Cache
+from delegate.opencl.device.binaries import built, identity
 from delegate.opencl.device.driver import all_devices, translating
 from delegate.opencl.device.probes import working_instructions
 from delegate.opencl.device.program import Program, Queues
@@ -19,15 +19,14 @@ from delegate.opencl.plan import Plan
 from delegate.opencl.target import Target
 
 _PROBE = "__kernel void probe(__global ulong *words) { words[0] = (ulong)words; words[1] = 6 * words[1]; }"
-_BUILDING = threading.Lock()
-"""Python's warning filters are global."""
 
 
 class Device:
     """Raises DeviceError unless the device can build and run a kernel. Some drivers list devices that cannot."""
 
-    def __init__(self, index: int) -> None:
-        self.index, self._device = index, all_devices()[index]
+    def __init__(self, index: int, cache: Cache) -> None:
+        self.index, self._device, self.cache = index, all_devices()[index], cache
+        self.identity = identity(self._device)
         self.name: str = self._device.name.strip()
         self.is_cpu = self._device.type & (cl.device_type.CPU | cl.device_type.GPU) == cl.device_type.CPU
         self.build: Callable[[str], cl.Program] = functools.lru_cache(maxsize=32)(self._build)
@@ -47,7 +46,7 @@ class Device:
                 registers=16 if self.is_cpu or device.local_mem_type == cl.device_local_mem_type.LOCAL else 8,
                 group_size=min(device.max_work_group_size, device.max_work_item_sizes[0]),
                 local_bytes=device.local_mem_size,
-                instructions=working_instructions(self.index, "gpu", 4),
+                instructions=working_instructions(self.index, "gpu", 4, self.cache),
             )
         lanes = min(max(device.native_vector_width_float, 4), 16)
         return Target(
@@ -57,7 +56,7 @@ class Device:
             # AVX-512 and NEON have 32 vector registers, and AVX2 has 16.
             registers=16 if lanes == 8 else 32,
             cache_bytes=_private_cache(device),
-            instructions=working_instructions(self.index, "cpu", lanes) if self.is_cpu else (),
+            instructions=working_instructions(self.index, "cpu", lanes, self.cache) if self.is_cpu else (),
         )
 
     def load(self, plan: Plan) -> Program:
@@ -70,12 +69,9 @@ class Device:
     def _build(self, source: str) -> cl.Program:
         # Quantizing divides by a scale, and is exact only if that division is.
         rounds = self._device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT
-        with _BUILDING, warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            program: cl.Program = cl.Program(self.context, source).build(
-                ["-w"] + ["-cl-fp32-correctly-rounded-divide-sqrt"] * bool(rounds)
-            )
-        return program
+        return built(
+            self.context, source, ["-w"] + ["-cl-fp32-correctly-rounded-divide-sqrt"] * bool(rounds), self.cache
+        )
 
     def _probe(self) -> bool:
         """Whether kernels run in our address space, where they can use the caller's arrays in place."""

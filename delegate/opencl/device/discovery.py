@@ -5,10 +5,12 @@ from __future__ import annotations
 import functools
 import threading
 from dataclasses import dataclass
+from pathlib import Path
 
 import pyopencl as cl
 
 from delegate.errors import DeviceError
+from delegate.opencl.cache import Cache, default_folder
 from delegate.opencl.device.device import Device
 from delegate.opencl.device.driver import all_devices, refuse_fork
 
@@ -42,14 +44,14 @@ def list_devices() -> list[DeviceInfo]:
     return [_describe(index, found) for index, found in enumerate(all_devices())]
 
 
-def find_device(wanted: str | int = "auto") -> Device:
+def find_device(wanted: str | int = "auto", cache_folder: Path | None = None) -> Device:
     """The best working device that fits a value of the `device` option."""
     refuse_fork()
     with _LOCK:
         fitting = [(index, found) for index, found in enumerate(all_devices()) if _fits(wanted, index, found)]
         problems = []
         for index, found in sorted(fitting, key=lambda pair: _rank(pair[1])):
-            if isinstance(opened := _open(index), Device):
+            if isinstance(opened := _open(index, cache_folder or default_folder()), Device):
                 return opened
             problems.append(f"{found.name.strip()} failed its probe ({opened.splitlines()[0]})")
     wish = "no OpenCL device works" if wanted == "auto" else f"no working OpenCL device matches {wanted!r}"
@@ -58,9 +60,9 @@ def find_device(wanted: str | int = "auto") -> Device:
 
 
 @functools.cache
-def _open(index: int) -> Device | str:
+def _open(index: int, cache_folder: Path) -> Device | str:
     try:
-        return Device(index)
+        return Device(index, Cache(cache_folder))
     except DeviceError as error:
         return str(error)
 
@@ -88,7 +90,7 @@ def _rank(found: cl.Device) -> tuple[int, bool, bool, int]:
 
 
 def _describe(index: int, found: cl.Device) -> DeviceInfo:
-    opened = _open(index)
+    opened = _open(index, default_folder())
     problem = None if isinstance(opened, Device) else opened
     names = found.name.strip(), found.platform.name, found.driver_version
     return DeviceInfo(index, *names, _kind(found), found.max_compute_units, found.global_mem_size, problem)

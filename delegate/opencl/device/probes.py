@@ -1,24 +1,23 @@
 """Finding out which special instructions a device has.
 
 A compiler may abort on an instruction that it does not know, and a processor may trap on one. So each is tried in a
-child process, and the outcome is kept in the user's cache folder.
+child process, and the outcome is kept in the cache.
 """
 
 from __future__ import annotations
 
-import contextlib
 import functools
-import hashlib
 import platform
 import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
-import platformdirs
 import pyopencl as cl
 
+from delegate.opencl.cache import Cache, key_of
 from delegate.opencl.codegen.prelude import with_prelude
+from delegate.opencl.device.binaries import UNCACHED, identity
 from delegate.opencl.device.driver import all_devices
 from delegate.opencl.instructions import CANDIDATES, FACTORS, FEWEST_LANES, Instruction
 
@@ -27,22 +26,18 @@ _CHILD = "import sys; sys.path[:] = sys.argv[4:]; from delegate.opencl.device.pr
 
 
 @functools.cache
-def working_instructions(index: int, family: str, lanes: int) -> tuple[Instruction, ...]:
+def working_instructions(index: int, family: str, lanes: int, cache: Cache) -> tuple[Instruction, ...]:
     found: dict[str, Instruction] = {}
     for number, candidate in enumerate(CANDIDATES):
-        if candidate.family == family and candidate.function not in found and _works(index, number, lanes):
+        if candidate.family == family and candidate.function not in found and _works(index, number, lanes, cache):
             found[candidate.function] = candidate
     return tuple(found.values())
 
 
-def _works(index: int, number: int, lanes: int) -> bool:
-    device = all_devices()[index]
-    processor = platform.node(), np.show_config(mode="dicts")["SIMD Extensions"]
-    key = repr((processor, device.platform.version, device.name, device.driver_version, CANDIDATES[number], lanes))
-    record = platformdirs.user_cache_path("delegate") / "probes" / hashlib.sha256(key.encode()).hexdigest()
-    with contextlib.suppress(OSError):
-        if (outcome := record.read_text(errors="replace")) in (_WORKS, _FAILS):
-            return outcome == _WORKS
+def _works(index: int, number: int, lanes: int, cache: Cache) -> bool:
+    key = key_of("probe", platform.node(), identity(all_devices()[index]), CANDIDATES[number], lanes)
+    if (outcome := cache.get(key)) is not None:
+        return outcome == _WORKS.encode()
     # A frozen program has no Python to start.
     if getattr(sys, "frozen", False):
         return False
@@ -52,9 +47,7 @@ def _works(index: int, number: int, lanes: int) -> bool:
     except (OSError, subprocess.TimeoutExpired):
         return False
     if _BEGUN in said:
-        with contextlib.suppress(OSError):
-            record.parent.mkdir(parents=True, exist_ok=True)
-            record.write_text(_WORKS if _WORKS in said else _FAILS)
+        cache.put(key, (_WORKS if _WORKS in said else _FAILS).encode())
     return _WORKS in said
 
 
@@ -79,6 +72,7 @@ def _is_exact(queue: cl.CommandQueue, candidate: Instruction, lanes: int) -> boo
         words[at] = {candidate.function}{lanes}(words[at], words[at + 1], words[at + 2]);
     }}"""
     buffer = cl.Buffer(queue.context, cl.mem_flags.COPY_HOST_PTR, hostbuf=words)
-    cl.Program(queue.context, with_prelude(source, [candidate])).build().probe(queue, (1,), (1,), buffer)
+    program = cl.Program(queue.context, with_prelude(source, [candidate])).build(cache_dir=UNCACHED)
+    program.probe(queue, (1,), (1,), buffer)
     cl.enqueue_copy(queue, words, buffer)
     return np.array_equal(words[:, 0], expected)
