@@ -10,9 +10,9 @@ import typer
 from delegate import tools
 from delegate.cli import flags
 from delegate.cli.terminal import complain, say, show, show_json
+from delegate.files import write_atomically
 from delegate.opencl.options import Options
 from delegate.tools import Explanation, tables
-from delegate.tools.files import write_atomically
 
 
 @flags.with_options()

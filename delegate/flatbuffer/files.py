@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import os
-import tempfile
 from pathlib import Path
 
 from delegate.errors import ModelError
+from delegate.files import write_atomically
 from delegate.flatbuffer.reader import read_model as load
 from delegate.flatbuffer.writer import write_model
 from delegate.graph import Graph, Model, Node
@@ -21,18 +21,13 @@ __all__ = ["load", "save"]
 def save(model: Model | Graph, path: str | os.PathLike[str]) -> None:
     """Write a .tflite file, which may be the one that the model came from. A reader sees all of it or none.
 
-    Raises ValueError, and leaves `path` as it was, if the model is not one that a file can hold.
+    Raises ValueError, and leaves `path` as it was, if it cannot be written or no file can hold the model.
     """
     model = Model([model]) if isinstance(model, Graph) else model
     for graph in model.subgraphs:
         for node in graph.nodes:
             _require_writable(node)
-    content, target = write_model(model), Path(path)
-    # Unlike a temporary file, a file in a temporary folder gets the usual permissions.
-    with tempfile.TemporaryDirectory(dir=target.parent) as folder:
-        draft = Path(folder, target.name)
-        draft.write_bytes(content)
-        draft.replace(target)
+    write_atomically(Path(path), write_model(model))
 
 
 def _require_writable(node: Node) -> None:

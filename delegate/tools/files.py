@@ -1,34 +1,17 @@
-"""Writing results so that a failure never leaves half a file."""
+"""Saving the outputs of a run."""
 
 from __future__ import annotations
 
-import contextlib
 import io
 import re
-import uuid
 import zipfile
 from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
 
+from delegate.files import write_atomically
 from delegate.graph import Array
-
-
-def write_atomically(path: Path, content: bytes) -> None:
-    """The path keeps what it had unless all of `content` is written."""
-    target = path.resolve()
-    if target.exists() and not target.is_file():
-        raise ValueError(f"could not write {path}: it is not a regular file")
-    draft = target.with_name(f".{uuid.uuid4().hex}.part")
-    try:
-        draft.write_bytes(content)
-        draft.replace(target)
-    except OSError as error:
-        raise ValueError(f"could not write {path}: {error.strerror}") from error
-    finally:
-        with contextlib.suppress(OSError):
-            draft.unlink()
 
 
 def save_arrays(path: Path, arrays: Mapping[str, Array]) -> None:
