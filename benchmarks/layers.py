@@ -54,7 +54,7 @@ LAYERS: dict[str, Callable[[Layer], Tensor]] = {
     "average pool": lambda a: a("AVERAGE_POOL_2D", a.fed(51, 47, 88), stride_w=1, stride_h=1, **_WINDOW),
     "mean of pixels": lambda a: a("MEAN", a.fed(53, 59, 120), [1, 2]),
     "sum of rows": lambda a: a("SUM", a.fed(700, 531), [2]),
-    "arg max": lambda a: a("ARG_MAX", a.fed(129, 129, 19), 3, type=TensorType.INT64),
+    "arg max": lambda a: a("ARG_MAX", a.fed(129, 129, 19), 3, type=TensorType.INT32),
     "softmax": lambda a: a("SOFTMAX", a.fed(300, 777)),
     "L2 norm": lambda a: a("L2_NORMALIZATION", a.fed(900, 300)),
     "broadcast add": lambda a: a("ADD", a.fed(90, 70, 52), a.fed(1, 1, 52)),
