@@ -21,8 +21,8 @@ from delegate.opencl.recall import Recall
 from delegate.opencl.report import Ledger, Report, SubgraphRecord
 from delegate.opencl.runner import Build, Runner
 from delegate.opencl.selection import select
-from delegate.opencl.tuning import tuned_target
 from delegate.opencl.surroundings import Surroundings
+from delegate.opencl.tuning import tuned_target
 from delegate.partition import Choice, Partition, partition
 from delegate.passes import optimize
 
@@ -89,7 +89,7 @@ class Application:
             if self._device is None or self._recall is None:
                 return Choice(partition(graph, (), clustering), dict.fromkeys(graph.nodes, "no OpenCL device works"))
             with self._recall.survey(graph) as cost_of:
-                return select(graph, self._options, self._judge(self._device), cost_of, clustering)
+                return select(graph, self._options, self._judge(self._device), cost_of, clustering, lent)
         except ModelError as error:
             whole = Partition(False, graph.nodes, graph.inputs, graph.outputs)
             return Choice([whole], dict.fromkeys(graph.nodes, str(error)))
@@ -104,7 +104,13 @@ class Claim:
     """The nodes of one subgraph that the delegate takes, and the partitions of both kinds in execution order."""
 
     def __init__(
-        self, graph: Graph, choice: Choice, build: Build, record: SubgraphRecord, announce: Callable[[], None], lent: Surroundings | None
+        self,
+        graph: Graph,
+        choice: Choice,
+        build: Build,
+        record: SubgraphRecord,
+        announce: Callable[[], None],
+        lent: Surroundings | None,
     ) -> None:
         self.announce = announce
         """Puts the claim back on record, for an interpreter that returns to earlier shapes."""
@@ -115,7 +121,9 @@ class Claim:
     def runner(self, nodes: Sequence[Node], outputs: Iterable[Tensor]) -> Runner:
         """For claimed nodes that run in one go, in order, and the results that are wanted of them."""
         indices = tuple(self._indices[node] for node in nodes)
-        return Runner(nodes, outputs, self._build, functools.partial(self._record.outcomes.__setitem__, indices), self._lent)
+        return Runner(
+            nodes, outputs, self._build, functools.partial(self._record.outcomes.__setitem__, indices), self._lent
+        )
 
 
 def _open(options: Options) -> Device | None:

@@ -33,7 +33,12 @@ class Runner:
     """Sees through folded nodes: their results are constants, so they are neither among its inputs nor its outputs."""
 
     def __init__(
-        self, nodes: Iterable[Node], outputs: Iterable[Tensor], build: Build, record: Callable[[Outcome], None], lent: Surroundings | None = None
+        self,
+        nodes: Iterable[Node],
+        outputs: Iterable[Tensor],
+        build: Build,
+        record: Callable[[Outcome], None],
+        lent: Surroundings | None = None,
     ) -> None:
         lent = lent or Surroundings()
         self._subgraphs, self._resources = lent.subgraphs, lent.resources
@@ -81,7 +86,9 @@ class _Announcer:
 class Executable:
     """A partition for one set of input shapes. Arrays are C-contiguous, and the caller keeps them alive."""
 
-    def __init__(self, graph: Graph, build: Build, announce: Callable[[Outcome], None], resources: dict[Hashable, Any]) -> None:
+    def __init__(
+        self, graph: Graph, build: Build, announce: Callable[[Outcome], None], resources: dict[Hashable, Any]
+    ) -> None:
         self.output_shapes = [tensor.shape for tensor in graph.outputs]
         self._variables = Variables(graph, resources)
         self.outcome = Outcome()

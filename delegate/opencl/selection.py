@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 
 from delegate.errors import UnsupportedError
 from delegate.graph import Graph, Node, Tensor
 from delegate.opencl.compiler import Cost
+from delegate.opencl.costs import CostOf, expansion_costs, node_cost
 from delegate.opencl.options import Options
 from delegate.opencl.pace import Judge
 from delegate.opencl.report import reason_for
@@ -19,9 +20,11 @@ from delegate.passes import fold_constants, infer_shapes
 from delegate.passes.inlining import expansion, has_expansion
 
 
-def select(graph: Graph, options: Options, judge: Judge, cost_of: Callable[[Node], Cost], clustering: bool, lent: Surroundings | None) -> Choice:
+def select(
+    graph: Graph, options: Options, judge: Judge, cost_of: CostOf, clustering: bool, lent: Surroundings | None
+) -> Choice:
     """Fold the graph's constants in place, and choose. Raises ModelError if the graph has a cycle."""
-    survey = _Survey(graph, options, cost_of)
+    survey = _Survey(graph, options, cost_of, lent)
     rules: list[Rule] = [survey.cut_off_from_shapes, at_least(options.min_nodes_per_partition)]
     if judge.rival == "host":
         rules.append(lambda parts: separated(graph, {node for part in parts for node in part.nodes}))
@@ -35,10 +38,11 @@ def select(graph: Graph, options: Options, judge: Judge, cost_of: Callable[[Node
 class _Survey:
     """Each node examined alone, on a copy of the graph that takes on the present shapes and what follows from them."""
 
-    def __init__(self, graph: Graph, options: Options, cost_of: Callable[[Node], Cost]) -> None:
-        self._cost_of = cost_of
+    def __init__(self, graph: Graph, options: Options, cost_of: CostOf, lent: Surroundings | None) -> None:
+        self._cost_of, self._excluded, self._subgraphs = cost_of, options.exclude_ops, lent.subgraphs if lent else ()
         self.refusals: Refusals = {}
-        self._costs: dict[Node, Cost] = {}
+        self._costs: dict[Node, dict[Node, Cost]] = {}
+        """For each node with work to do, that of the nodes which do it: itself, or those of its expansion."""
         for node in graph.nodes:
             try:
                 fold_constants(Graph(nodes=[node]))
@@ -59,13 +63,15 @@ class _Survey:
 
     def _examine(self, node: Node, twin: Node, is_wanted: bool) -> None:
         is_settled = all(tensor.is_constant or tensor not in self._guessed for tensor in twin.operands)
-        if is_wanted and self._lent and self._lent.subgraphs and has_expansion(twin):
+        if is_wanted and self._subgraphs and has_expansion(twin):
             self._expanded.add(node)
-            self._costs[node] = costs_of(expansion(twin, self._lent.subgraphs, is_settled), self._options.exclude_ops)
+            self._costs[node] = expansion_costs(
+                expansion(twin, self._subgraphs, is_settled), self._cost_of, self._excluded
+            )
         else:
             _settle_shapes(twin)
             if is_wanted and not twin.is_folded:
-                self._costs[node] = {node: cost_of(twin)}
+                self._costs[node] = {node: node_cost(twin, self._cost_of)}
             elif not all(tensor.is_constant or tensor.type.is_native for tensor in (*node.operands, *node.outputs)):
                 raise UnsupportedError("only tensors of plain numbers can enter or leave a partition")
         if is_settled:
@@ -78,7 +84,9 @@ class _Survey:
             foreign = set(filter(self._follows_from_shapes, part.inputs))
             for node in part.working_nodes:
                 is_arithmetic = node not in self._costs and not isinstance(node.op, ShapeReader)
-                if not foreign.isdisjoint(node.operands if is_arithmetic or node in self._expanded else node.static_operands):
+                if not foreign.isdisjoint(
+                    node.operands if is_arithmetic or node in self._expanded else node.static_operands
+                ):
                     found[node] = "it needs a shape that is computed outside its partition"
                     foreign.update(filter(self._follows_from_shapes, node.outputs))
         return found
@@ -86,7 +94,9 @@ class _Survey:
     def loss(self, part: Partition, judge: Judge) -> str | None:
         """Why the partition would not repay its copies and launches, if it would not."""
         costs = {doer: cost for node in part.nodes for doer, cost in self._costs.get(node, {}).items()}
-        inner = {tensor for node in part.nodes if node in self._costs for tensor in node.outputs}.difference(part.outputs)
+        inner = {tensor for node in part.nodes if node in self._costs for tensor in node.outputs}.difference(
+            part.outputs
+        )
         return judge.loss(costs, self._bytes([*part.inputs, *part.outputs]), self._bytes(inner))
 
     def _bytes(self, tensors: Iterable[Tensor]) -> int:

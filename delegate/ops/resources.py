@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from delegate.graph import Array, Evaluator, Node, Shape, Tensor, TensorType
+from delegate.graph import Array, Evaluator, Graph, Node, Shape, Tensor, TensorType
 from delegate.ops.base import NATIVE, Context, Contextual, DataDependentShape, SubgraphShapes, require, require_types
 
 HANDLE = frozenset({TensorType.RESOURCE})
@@ -19,13 +22,16 @@ class VarHandle(Contextual):
     container: str = ""
     shared_name: str = ""
 
+    @property
+    def handle(self) -> Array:
+        return np.array(f"variable {self.shared_name!r} in container {self.container!r}", object)
+
     def shape(self) -> Shape:
         return ()
 
     def prepare_in(self, node: Node, context: Context) -> Evaluator:
         require_types(node.outputs, HANDLE)
-        handle = np.array(f"variable {self.shared_name!r} in container {self.container!r}", object)
-        return lambda: handle
+        return lambda: self.handle
 
 
 class AssignVariable(Contextual):
@@ -65,14 +71,27 @@ class ReadVariable(Contextual):
         dtype, stated = output.type.computed_dtype, output.shape
 
         def read(handle: Array) -> Array:
-            value = resources.get(handle.item())
-            if not isinstance(value, np.ndarray):
-                raise ValueError(f"{handle.item()} is read before it is assigned")
-            if value.dtype != dtype or (stated and value.size != output.size):
-                raise ValueError(f"{handle.item()} holds {value.dtype} {list(value.shape)}, not {dtype} {list(stated)}")
+            # A copy, since a partition updates the variables that it holds in place.
+            value = held_value(resources, handle.item(), dtype, stated).copy()
             return value.reshape(stated) if stated else value
 
         return read
+
+
+def held_value(resources: Mapping[Hashable, Any], key: Hashable, dtype: np.dtype[Any], stated: Shape) -> Array:
+    value = resources.get(key)
+    if not isinstance(value, np.ndarray):
+        raise ValueError(f"{key} is read before it is assigned")
+    if value.dtype != dtype or (stated and value.size != math.prod(stated)):
+        raise ValueError(f"{key} holds {value.dtype} {list(value.shape)}, not {dtype} {list(stated)}")
+    return value
+
+
+def fold_handles(graph: Graph) -> None:
+    """Make the handles of variables constants, which they are. No file can store the result."""
+    for node in graph.nodes:
+        if isinstance(node.op, VarHandle) and not node.inputs and [x.type for x in node.outputs] == [*HANDLE]:
+            node.outputs[0].shape, node.outputs[0].data = (), node.op.handle
 
 
 def require_handle(handle: Tensor) -> None:

@@ -10,8 +10,10 @@ from typing import TYPE_CHECKING, Any
 from delegate.errors import PreparationError
 from delegate.graph import Evaluator, Graph, Node, Shape, Tensor, TensorType
 from delegate.graph.validation import require_room, require_within_limits
+from delegate.opencl.surroundings import Surroundings
 from delegate.ops.applying import NodeEvaluator
 from delegate.ops.base import require
+from delegate.ops.resources import fold_handles
 from delegate.ops.strings import decode_strings
 from delegate.passes.propagation import fold_constants, guess_shapes, infer_shapes
 from delegate.runtime.evaluation import CustomFunction, node_evaluator
@@ -69,7 +71,10 @@ class Allocation:
     def _add(self, index: int, graph: Graph, unknown: set[Tensor], entry: bool) -> Executor:
         require_room(graph, unknown)
         setup = self._setup
-        claim = setup.application.claim(graph, index, setup.clustering) if setup.application else None
+        # A partition keeps none of the tensors of the subgraphs that it takes in.
+        callees = () if setup.preserve else setup.subgraphs
+        lent = Surroundings(callees, setup.resources, unknown if entry else set(graph.tensors))
+        claim = setup.application.claim(graph, index, setup.clustering, lent) if setup.application else None
         self._announcements += [claim.announce] if claim else []
         self.executors[index] = Executor(graph, unknown, claim, self._prepare, entry=entry, preserve=setup.preserve)
         return self.executors[index]
@@ -88,6 +93,7 @@ def _working_copy(stored: Graph, shapes: Mapping[int, Shape]) -> Graph:
     for tensor in graph.tensors:
         if tensor not in computed:
             _load(tensor)
+    fold_handles(graph)
     return graph
 
 

@@ -82,7 +82,7 @@ def explain(
     for number, partition in enumerate(report.partitions):
         graph, sides = graphs[partition.subgraph], (partition.inputs, partition.outputs)
         bytes_in, bytes_out = (_bytes(graph.tensors[index] for index in side) for side in sides)
-        plan = _plan(graph, partition, application) if partition.delegated else None
+        plan = _plan(graph, partition, application, subject.model.subgraphs) if partition.delegated else None
         parts.append(Part(number, partition, bytes_in, bytes_out, plan))
     return Explanation(subject.title, report, graphs, parts, profile_kernels(subject, engine) if profile else [])
 
@@ -99,7 +99,7 @@ def _as_run(subject: Subject, engine: Engine, subgraph: int) -> Graph:
     return graph
 
 
-def _plan(graph: Graph, partition: PartitionReport, application: Application) -> Plan | None:
+def _plan(graph: Graph, partition: PartitionReport, application: Application, subgraphs: list[Graph]) -> Plan | None:
     """An interpreter does not hand out its plans, so this asks again and gets them from the cache."""
     plans = []
 
@@ -109,7 +109,7 @@ def _plan(graph: Graph, partition: PartitionReport, application: Application) ->
         return program, plan
 
     nodes, outputs = [graph.nodes[x] for x in partition.nodes], [graph.tensors[x] for x in partition.outputs]
-    runner = Runner(nodes, outputs, build, lambda outcome: None, lent)
+    runner = Runner(nodes, outputs, build, lambda outcome: None, Surroundings(subgraphs))
     # A branch that never ran still has its stored shapes, which may be wrong.
     with contextlib.suppress(PreparationError):
         runner.prepare(tensor.shape for tensor in runner.inputs)

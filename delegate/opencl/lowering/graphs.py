@@ -31,13 +31,13 @@ def lower_graph(graph: Graph, target: Target) -> Lowered:
     inputs = [values[tensor].view.buffer for tensor in graph.inputs]
     for node in graph.nodes:
         if not node.is_folded:
-            trace.nodes = [node]
             operands = [tensor and values.get(tensor, tensor.data) for tensor in node.inputs]
-            values.update(zip(node.outputs, _lower(node, operands), strict=True))
-    trace.nodes = []
+            with trace.working_for([node]):
+                values.update(zip(node.outputs, _lower(node, operands), strict=True))
     results: list[Any] = [values.get(tensor, tensor.data) for tensor in graph.outputs]
-    results += [np.stack(trace.checks)] if trace.checks else []
-    outputs = [trace.copy(x, trace.allocate(x.dtype, x.shape)).view.buffer for x in results]
+    with trace.working_for([]):
+        results += [np.stack(trace.checks)] if trace.checks else []
+        outputs = [trace.copy(x, trace.allocate(x.dtype, x.shape)).view.buffer for x in results]
     return Lowered(trace.steps, inputs, outputs, len(trace.checks))
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -14,6 +13,7 @@ from delegate.opencl.steps import Read
 from delegate.opencl.views import Axes, View
 from delegate.ops import primitives
 from delegate.ops.base import normalize_axis, placeholder
+from delegate.ops.moving import with_axis
 from delegate.ops.primitives import Margins
 
 
@@ -96,25 +96,6 @@ def _tile(trace: Trace, x: Value, reps: Any) -> Value:
     return tiled.reshape(tuple(count * size for count, (size, _) in pairs))
 
 
-@handles(np.concatenate)
-def _concatenate(trace: Trace, parts: Sequence[Any], axis: int = 0) -> Value:
-    shape = np.concatenate([placeholder(part.shape) for part in parts], axis).shape
-    axis = normalize_axis(axis, len(shape))
-    # An axis of one has no place in memory, so only a part that has all the axes can tell their order.
-    complete = (x for x in parts if all(size > 1 or whole == 1 for size, whole in zip(x.shape, shape, strict=True)))
-    order = next(filter(None, (memory_order(x.shape, [x]) for x in complete)), None)
-    whole, start = trace.allocate(np.result_type(*(part.dtype for part in parts)), shape, order), 0
-    for part in parts:
-        trace.copy(part, _along(whole, axis, slice(start, start + part.shape[axis])))
-        start += part.shape[axis]
-    return Value(trace, whole)
-
-
-@handles(np.stack)
-def _stack(trace: Trace, parts: Sequence[Any], axis: int = 0) -> Value:
-    return _concatenate(trace, [np.expand_dims(part, axis) for part in parts], axis)
-
-
 @handles(primitives.pad)
 def _pad(trace: Trace, x: Any, margins: Margins, fill: Any) -> Value:
     keeps_axes = all(size > 1 or not any(margin) for size, margin in zip(x.shape, margins, strict=True))
@@ -135,8 +116,12 @@ def padded(trace: Trace, x: Any, margins: Margins, fill: Any, order: Axes | None
 
 @handles(np.take, primitives.take)
 def _take(trace: Trace, x: Any, indices: Any, axis: int | None = 0) -> Value:
-    source = trace.value(x)
+    source = x if isinstance(x, Value) else trace.value(x)
     source, axis = (source.reshape(-1), 0) if axis is None else (source, normalize_axis(axis, source.ndim))
+    if not isinstance(indices, Value) and np.size(indices) == 1:
+        position = range(source.shape[axis])[np.asarray(indices).item()]
+        picked = source[(*[slice(None)] * axis, slice(position, position + 1))]
+        return picked.reshape(with_axis(source.shape, axis, *np.shape(indices)))
     size, stride = source.view.axes()[axis]
     positions = _positions(indices, size)
     before, after = source.view.axes()[:axis], source.view.axes()[axis + 1 :]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NoReturn, TypeVar
@@ -18,6 +19,9 @@ from delegate.ops.base import placeholder
 from delegate.ops.primitives import Symbolic
 
 MOST_ELEMENTS = 2**31 - 1
+MOST_STEPS = 20_000
+"""For one node. An op that runs along a sequence is unrolled, and this bounds the time that it takes to compile."""
+_SAMPLED = 64
 _METHODS = frozenset({"all", "any", "argmax", "argmin", "clip", "cumsum", "max", "min", "prod", "ravel", "repeat"})
 _METHODS |= {"squeeze", "sum", "swapaxes", "take"}
 _Handler = TypeVar("_Handler", bound=Callable[..., Any])
@@ -55,7 +59,16 @@ class Trace:
         """Flags that are set if an index was out of range."""
         self.nodes: list[Node] = []
         """The node being lowered."""
+        self._first_step = 0
         self._constants: dict[Any, tuple[Array, Buffer]] = {}
+        self._derived: dict[Any, Buffer] = {}
+
+    @contextlib.contextmanager
+    def working_for(self, nodes: list[Node]) -> Iterator[None]:
+        outer = self.nodes, self._first_step
+        self.nodes, self._first_step = nodes, len(self.steps)
+        yield
+        self.nodes, self._first_step = outer
 
     def allocate(self, dtype: Any, shape: Shape, order: Axes | None = None) -> View:
         if math.prod(shape) > MOST_ELEMENTS:
@@ -68,8 +81,19 @@ class Trace:
         device_type(x.dtype)
         # An unrolled loop uses its weights again and again. The entry keeps the array alive, and so its address.
         key, view = (x.__array_interface__["data"][0], x.shape, x.strides, x.dtype), View.of(x)
-        _, buffer = self._constants.setdefault(key, (x, view.buffer))
+        buffer = self._constants[key][1] if key in self._constants else self._first_equal(view.buffer)
+        if buffer is view.buffer:
+            self._constants[key] = x, buffer
         return View(buffer, view.shape, view.strides)
+
+    def _first_equal(self, buffer: Buffer) -> Buffer:
+        """Each turn of a loop derives the same constants from its weights anew, and they must be held only once."""
+        assert buffer.data is not None
+        sources = tuple(x for node in self.nodes for x in node.operands if x.is_constant)
+        sample = buffer.data[:: buffer.size // _SAMPLED + 1].tobytes()
+        first = self._derived.setdefault((sources, buffer.dtype, buffer.size, sample), buffer)
+        assert first.data is not None
+        return first if first is buffer or first.data.tobytes() == buffer.data.tobytes() else buffer
 
     def value(self, x: Value | Array) -> Value:
         return Value(self, self.view(x))
@@ -82,6 +106,7 @@ class Trace:
         return Read(view.dtype, view=view.broadcast_to(shape))
 
     def store(self, view: View, term: Term, core: Reduction | Contraction | None = None) -> Value:
+        _require_few(len(self.steps) - self._first_step)
         if view.size:
             self.steps.append(Step(view.shape, core, [Store(view, term)], self.nodes))
         return Value(self, view)
@@ -89,6 +114,11 @@ class Trace:
     def copy(self, x: Any, into: View) -> Value:
         converted = x.astype(into.dtype) if isinstance(x, Value) else np.asarray(x, into.dtype)
         return self.store(into, self.term(converted, into.shape))
+
+
+def _require_few(steps: int) -> None:
+    if steps > MOST_STEPS:
+        raise UnsupportedError(f"its sequence is too long: unrolled, it would come to more than {MOST_STEPS} steps")
 
 
 def memory_order(shape: Shape, operands: Sequence[Any]) -> Axes | None:
@@ -113,7 +143,7 @@ class Value(Symbolic, NDArrayOperatorsMixin):
 
     @property
     def size(self) -> int:
-        return self.view.size
+        return math.prod(self.shape)
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -155,6 +185,7 @@ class Value(Symbolic, NDArrayOperatorsMixin):
         return self.shape[0]
 
     def __iter__(self) -> Iterator[Value]:
+        _require_few(len(self))
         return (self[position] for position in range(len(self)))
 
     def __getattr__(self, name: str) -> Any:
