@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from typing import NamedTuple
 
 from delegate.graph import Graph, Node
@@ -10,9 +11,10 @@ from delegate.opencl import kernels
 from delegate.opencl.codegen.prelude import with_prelude
 from delegate.opencl.fusion import fuse
 from delegate.opencl.launches import Launches
-from delegate.opencl.lowering import lower_graph
+from delegate.opencl.lowering import Lowered, lower_graph
 from delegate.opencl.memory import Memory, phases_of
 from delegate.opencl.plan import Plan
+from delegate.opencl.precision import roundable, store_halves
 from delegate.opencl.target import Target
 from delegate.opencl.task_queues import TaskQueues
 
@@ -30,10 +32,21 @@ def lowered_cost(node: Node) -> Cost:
     return Cost(sum(math.prod(step.shape) * step.depth for step in steps), moved)
 
 
-def compile_graph(graph: Graph, target: Target) -> Plan:
+def fused_steps(graph: Graph, target: Target) -> Lowered:
     lowered = lower_graph(graph, target)
+    halves = roundable(lowered.steps, lowered.inputs, set(lowered.outputs)) if target.precision == "float16" else None
     steps = fuse(lowered.steps, lowered.outputs)
-    phases = [[kernels.generate(step, target) for step in phase] for phase in phases_of(steps)]
+    if halves:
+        store_halves(steps, halves)
+    return replace(lowered, steps=steps)
+
+
+def compile_graph(graph: Graph, target: Target) -> Plan:
+    return compile_steps(fused_steps(graph, target), target)
+
+
+def compile_steps(lowered: Lowered, target: Target) -> Plan:
+    phases = [[kernels.generate(step, target) for step in phase] for phase in phases_of(lowered.steps)]
     crossing = lowered.inputs + lowered.outputs
     program = TaskQueues(phases, crossing, target) if target.family == "cpu" and phases else Launches(phases, target)
     memory = Memory(

@@ -14,9 +14,11 @@ import numpy as np
 from delegate.opencl.codegen.source import Source
 from delegate.opencl.instructions import DOT_SHORTS
 
-BOOL = np.dtype(bool)
+BOOL, FLOAT = np.dtype(bool), np.dtype(np.float32)
+HALF = np.dtype(np.float16)
+"""Only buffers have this type. Without an extension a half is only loaded and stored, as a float."""
 _STORED = {"b1": "uchar", "i1": "char", "u1": "uchar", "i2": "short", "u2": "ushort", "i4": "int", "u4": "uint"}
-_STORED |= {"i8": "long", "u8": "ulong", "f4": "float"}
+_STORED |= {"i8": "long", "u8": "ulong", "f4": "float", "f2": "ushort"}
 _COMPARISONS = {"equal": "==", "not_equal": "!=", "less": "<", "less_equal": "<=", "greater": ">"}
 _COMPARISONS |= {"greater_equal": ">="}
 _WRAPPING = {"add": "{0} + {1}", "subtract": "{0} - {1}", "multiply": "{0} * {1}", "negative": "-{0}"}
