@@ -17,11 +17,13 @@ from delegate.opencl.device import Device, Program, find_device
 from delegate.opencl.options import Options
 from delegate.opencl.pace import Judge, Rival
 from delegate.opencl.plan import Plan
+from delegate.opencl.progress import observer
 from delegate.opencl.recall import Recall
 from delegate.opencl.report import Ledger, Report, SubgraphRecord
 from delegate.opencl.runner import Build, Runner
 from delegate.opencl.selection import select
 from delegate.opencl.surroundings import Surroundings
+from delegate.opencl.target import Target
 from delegate.opencl.tuning import tuned_target
 from delegate.partition import Choice, Partition, partition
 from delegate.passes import optimize
@@ -71,15 +73,17 @@ class Application:
         return Claim(graph, choice, self.build, record, announce, lent)
 
     def build(self, graph: Graph) -> tuple[Program, Plan]:
-        """For a partition with inferred shapes, which it rewrites in place."""
+        """For a partition with inferred shapes, which it may rewrite in place."""
         options, device = self._options, self._device
         if device is None or self._recall is None:
             raise DeviceError("no OpenCL device works")
-        optimize(graph)
+        searched = graph.copy() if options.tune else graph
+        if options.tune:
+            optimize(searched)
         target = replace(device.target(options.schedules, self._num_threads), precision=options.precision)
-        target = tuned_target(graph, device, target, options.cache_folder, options.tune)
-        plan = self._recall.plan(graph, target, compile_graph)
-        return device.load(plan), plan
+        with observer().compiling():
+            target = tuned_target(searched, device, target, options.cache_folder, options.tune)
+            return device.load_fitting(target, functools.partial(self._recall.plan, graph, compile_graph=_compile))
 
     def report(self) -> Report:
         return self._ledger.report()
@@ -124,6 +128,11 @@ class Claim:
         return Runner(
             nodes, outputs, self._build, functools.partial(self._record.outcomes.__setitem__, indices), self._lent
         )
+
+
+def _compile(graph: Graph, target: Target) -> Plan:
+    optimize(graph)
+    return compile_graph(graph, target)
 
 
 def _open(options: Options) -> Device | None:

@@ -7,7 +7,7 @@ from collections.abc import Hashable, Sequence
 
 from delegate.errors import PreparationError, UnsupportedError
 from delegate.graph import Graph, Node, Tensor, TensorType
-from delegate.ops.applying import blaming, require_arity
+from delegate.ops.applying import blaming, describe, require_arity
 from delegate.ops.base import require
 from delegate.ops.control import Branching, Composite, While
 from delegate.ops.rearranging import Reshape, Slice
@@ -46,9 +46,7 @@ def flattened(graph: Graph, subgraphs: Sequence[Graph]) -> Graph:
         if has_expansion(node):
             nodes += expansion(node, subgraphs)
         elif infer_shapes(Graph(nodes=[node])):
-            raise PreparationError(
-                f"the shape of {node.outputs[0].name!r} depends on values from outside its partition"
-            )
+            raise PreparationError(f"the shape of {describe(node)} depends on values from outside its partition")
         else:
             nodes.append(node)
     return Graph.around(nodes, graph.inputs, graph.outputs)

@@ -9,6 +9,7 @@ import numpy as np
 
 from delegate.errors import UnsupportedError
 from delegate.graph import Graph, Node, Tensor
+from delegate.opencl.lowering.repeats import Repeats
 from delegate.opencl.lowering.values import Trace, Value, refuse
 from delegate.opencl.steps import Step
 from delegate.opencl.target import Target
@@ -29,11 +30,12 @@ def lower_graph(graph: Graph, target: Target) -> Lowered:
     trace = Trace(target)
     values: dict[Tensor, Any] = {tensor: _input(trace, tensor) for tensor in graph.inputs}
     inputs = [values[tensor].view.buffer for tensor in graph.inputs]
+    repeats = Repeats(trace, _lower)
     for node in graph.nodes:
         if not node.is_folded:
             operands = [tensor and values.get(tensor, tensor.data) for tensor in node.inputs]
             with trace.working_for([node]):
-                values.update(zip(node.outputs, _lower(node, operands), strict=True))
+                values.update(zip(node.outputs, repeats.lower(node, operands), strict=True))
     results: list[Any] = [values.get(tensor, tensor.data) for tensor in graph.outputs]
     with trace.working_for([]):
         results += [np.stack(trace.checks)] if trace.checks else []

@@ -16,6 +16,7 @@ from delegate.opencl.lowering.values import Trace, Value, handles, memory_order
 from delegate.opencl.views import View
 from delegate.ops.base import normalize_axis, placeholder
 from delegate.ops.moving import along, with_axis
+from delegate.ops.storage import as_type
 
 
 class Joined(Value):
@@ -81,7 +82,7 @@ class Joined(Value):
 def _concatenate(trace: Trace, parts: Sequence[Any], axis: int = 0) -> Value:
     shape = np.concatenate([placeholder(part.shape) for part in parts], axis).shape
     axis, dtype = normalize_axis(axis, len(shape)), np.result_type(*(part.dtype for part in parts))
-    pieces = [piece for part in parts for piece in _pieces(part, axis, dtype)]
+    pieces = [piece for part in parts for piece in _pieces(as_type(part, dtype), axis)]
     like = _like(dtype, shape)
     return Joined(trace, pieces, axis, like, functools.partial(_place, trace, trace.nodes, pieces, axis, like))
 
@@ -95,17 +96,13 @@ def _like(dtype: np.dtype[Any], shape: Shape) -> Any:
     return np.broadcast_to(dtype.type(0), shape)
 
 
-def _pieces(part: Any, axis: int, dtype: np.dtype[Any]) -> list[Any]:
-    if isinstance(part, Joined) and part.axis == axis and not part.is_placed and part.dtype == dtype:
+def _pieces(part: Any, axis: int) -> list[Any]:
+    if isinstance(part, Joined) and part.axis == axis and not part.is_placed:
         return part.pieces
     if not part.shape[axis]:
         return []
-    # A variable may be assigned before the pieces are placed, so they hold its present view.
-    return (
-        [Value(part.trace, part.view) if isinstance(part, Value) else part]
-        if part.dtype == dtype
-        else [part.astype(dtype)]
-    )
+    # A variable may be assigned before the pieces are placed, so a piece holds its present view.
+    return [Value(part.trace, part.view) if isinstance(part, Value) else part]
 
 
 def _place(trace: Trace, nodes: list[Any], pieces: list[Any], axis: int, like: Any) -> View:
