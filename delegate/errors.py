@@ -19,3 +19,7 @@ class UnsupportedError(RuntimeError):
 
 class DeviceError(RuntimeError):
     """An OpenCL device is missing, or failed to build or run a kernel."""
+
+
+class KernelRefusedError(DeviceError):
+    """The driver would not build a kernel, or not run it in groups of its size."""

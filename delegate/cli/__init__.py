@@ -7,9 +7,11 @@ from collections.abc import Sequence
 
 import typer
 
-from delegate.cli import benchmark, devices, explain, run, verify
+from delegate.cli import benchmark, devices, explain, run, tune, verify
+from delegate.cli.activity import Activity
 from delegate.cli.flags import Command
 from delegate.cli.terminal import WarningHandler, complain
+from delegate.opencl.progress import observing
 
 # benchmark_model spells its flags with underscores.
 _SETTINGS = {"token_normalize_func": lambda flag: flag.replace("_", "-"), "max_content_width": 120}
@@ -20,7 +22,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for _command in (run.run, benchmark.benchmark, verify.verify, explain.explain, devices.devices):
+for _command in (run.run, benchmark.benchmark, verify.verify, explain.explain, tune.tune, devices.devices):
     app.command(cls=Command, context_settings=_SETTINGS)(_command)
 
 
@@ -29,7 +31,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     logger, handler = logging.getLogger("delegate"), WarningHandler()
     logger.addHandler(handler)
     try:
-        return app(arguments, prog_name="delegate", standalone_mode=False) or 0
+        with observing(Activity()):
+            return app(arguments, prog_name="delegate", standalone_mode=False) or 0
     except typer.TyperException as error:
         complain("error", f"{error.format_message()} (see --help)")
         return 2

@@ -54,7 +54,7 @@ def with_options(**defaults: str) -> Callable[[Callable[..., None]], Callable[..
     def decorate(command: Callable[..., None]) -> Callable[..., None]:
         @functools.wraps(command)
         def wrapper(**arguments: Any) -> None:
-            texts = {flag.name: text for flag in flags if (text := arguments.pop(flag.name)) is not None}
+            texts = {flag.name: str(text) for flag in flags if (text := arguments.pop(flag.name)) is not None}
             command(options=Options.from_strings(texts), **arguments)
 
         own = inspect.signature(command, eval_str=True).parameters.values()
@@ -76,6 +76,9 @@ def numbers(text: str | None, flag: str) -> list[float]:
 def _flag(option: dataclasses.Field[Any], defaults: dict[str, str]) -> inspect.Parameter:
     hint = typing.get_type_hints(Options)[option.name]
     is_choice = typing.get_origin(hint) is typing.Literal
+    if hint is bool:
+        switch = Annotated[bool, typer.Option(help=option.metadata["help"])]
+        return inspect.Parameter(option.name, inspect.Parameter.KEYWORD_ONLY, default=option.default, annotation=switch)
     metavar = "|".join(typing.get_args(hint)) if is_choice else "N" if hint in (int, int | None) else "TEXT"
     annotation = Annotated[str | None, typer.Option(help=option.metadata["help"], metavar=metavar)]
     default = defaults.get(option.name, option.default if isinstance(option.default, str) else None)

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import functools
+import logging
 from collections.abc import Callable
 
 import numpy as np
 import pyopencl as cl
 
-from delegate.errors import DeviceError
+from delegate.errors import DeviceError, KernelRefusedError
 from delegate.opencl.cache import Cache
 from delegate.opencl.device.binaries import built, identity
 from delegate.opencl.device.driver import all_devices, translating
@@ -20,6 +21,8 @@ from delegate.opencl.target import Target
 
 _PROBE = "__kernel void probe(__global ulong *words) { words[0] = (ulong)words; words[1] = 6 * words[1]; }"
 
+_logger = logging.getLogger(__name__)
+
 
 class Device:
     """Raises DeviceError unless the device can build and run a kernel. Some drivers list devices that cannot."""
@@ -29,6 +32,7 @@ class Device:
         self.identity = identity(self._device)
         self.name: str = self._device.name.strip()
         self.is_cpu = self._device.type & (cl.device_type.CPU | cl.device_type.GPU) == cl.device_type.CPU
+        self.has_host_memory = bool(self._device.host_unified_memory)
         self.build: Callable[[str], cl.Program] = functools.lru_cache(maxsize=32)(self._build)
         with translating("open the device"):
             self.context = cl.Context([self._device])
@@ -38,12 +42,14 @@ class Device:
     def target(self, schedules: str = "auto", threads: int | None = None) -> Target:
         device, units = self._device, self._device.max_compute_units
         if schedules == "gpu" or (schedules == "auto" and not self.is_cpu):
+            # A device whose local memory is ordinary memory is a mobile one, with few registers.
+            is_mobile = not self.is_cpu and device.local_mem_type != cl.device_local_mem_type.LOCAL
             return Target(
                 family="gpu",
                 workers=units,
                 lanes=4,
-                # A device whose local memory is ordinary memory is a mobile one, with few registers.
-                registers=16 if self.is_cpu or device.local_mem_type == cl.device_local_mem_type.LOCAL else 8,
+                registers=8 if is_mobile else 16,
+                stages=not is_mobile,
                 group_size=min(device.max_work_group_size, device.max_work_item_sizes[0]),
                 local_bytes=device.local_mem_size,
                 instructions=working_instructions(self.index, "gpu", 4, self.cache),
@@ -63,8 +69,23 @@ class Device:
         if (largest := max(plan.arena_bytes, plan.constants.nbytes)) > self._device.max_mem_alloc_size:
             raise DeviceError(f"it needs a buffer of {largest} bytes, more than {self.name} allows")
         with translating("load the kernels"):
-            kernels = self.build(plan.source) if plan.sequence else None
-            return Program(plan, kernels, self.queues, self._shares_memory)
+            try:
+                kernels = self.build(plan.source) if plan.sequence else None
+            except cl.Error as error:
+                raise KernelRefusedError(f"OpenCL could not build the kernels: {error}") from error
+            return Program(plan, kernels, self.queues, self._shares_memory, self.has_host_memory)
+
+    def load_fitting(self, target: Target, plan_for: Callable[[Target], Plan]) -> tuple[Program, Plan]:
+        """Only a built kernel tells how large a group it can have, so a refused plan is made again, smaller."""
+        while True:
+            plan = plan_for(target)
+            try:
+                return self.load(plan), plan
+            except KernelRefusedError as error:
+                if (smaller := target.smaller()) is None:
+                    raise
+                _logger.info("Trying groups of at most %d work-items: %s", smaller.group_size, error)
+                target = smaller
 
     def _build(self, source: str) -> cl.Program:
         # Quantizing divides by a scale, and is exact only if that division is.

@@ -8,9 +8,10 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import pyopencl as cl
 
-from delegate.errors import DeviceError
+from delegate.errors import DeviceError, KernelRefusedError
 from delegate.graph import Array
 from delegate.opencl.device.driver import refuse_fork, translating
+from delegate.opencl.device.transfers import Enqueue, Mapped, Pinned, Span, Transfers
 from delegate.opencl.memory import aligned_zeros
 from delegate.opencl.plan import ARENA, FIRST_SHARED, KernelTime, Launch, Place, Plan
 
@@ -27,14 +28,20 @@ class Queues(threading.local):
 class Program:
     """Has one arena, so its calls take turns."""
 
-    def __init__(self, plan: Plan, kernels: cl.Program | None, queues: Queues, in_place: bool) -> None:
+    def __init__(
+        self, plan: Plan, kernels: cl.Program | None, queues: Queues, in_place: bool, has_host_memory: bool
+    ) -> None:
+        """`in_place` says that kernels run in our address space."""
         self._plan, self._kernels, self._queues, self._lock = plan, kernels, queues, threading.Lock()
+        self._has_host_memory = has_host_memory
+        self._transfers: Transfers | None = None
         queue, flags = queues.queue, cl.mem_flags
         self._header = aligned_zeros(plan.arena_bytes if in_place else plan.header_bytes)
         if in_place:
             self._arena = cl.Buffer(queue.context, flags.USE_HOST_PTR, hostbuf=self._header)
         else:
-            self._arena = cl.Buffer(queue.context, flags.READ_WRITE, max(plan.arena_bytes, self._header.nbytes))
+            access = flags.READ_WRITE | flags.ALLOC_HOST_PTR * has_host_memory
+            self._arena = cl.Buffer(queue.context, access, max(plan.arena_bytes, self._header.nbytes))
             cl.enqueue_copy(queue, self._arena, self._header)
         source = flags.USE_HOST_PTR if in_place else flags.COPY_HOST_PTR
         self._constants = cl.Buffer(queue.context, flags.READ_ONLY | source, hostbuf=plan.constants)
@@ -64,12 +71,12 @@ class Program:
         for kernel, items, group in self._sequence:
             cl.enqueue_nd_range_kernel(queue, kernel, items, group)
 
-    def _bound(
-        self, inputs: Sequence[Array], outputs: Sequence[Array], enqueue: Callable[[cl.CommandQueue], None]
-    ) -> Callable[[], None]:
-        plan, arena, queues, lock = self._plan, self._arena, self._queues, self._lock
+    def _bound(self, inputs: Sequence[Array], outputs: Sequence[Array], enqueue: Enqueue) -> Callable[[], None]:
+        plan, queues, lock = self._plan, self._queues, self._lock
         flags = [np.zeros(plan.checks, bool)] if plan.checks else []
-        uploads, downloads = _copied(inputs, plan.inputs), _copied([*outputs, *flags], plan.outputs)
+        uploads, input_spans = _copied(inputs, plan.inputs)
+        downloads, output_spans = _copied([*outputs, *flags], plan.outputs)
+        transfer = self._transfers_of(input_spans, output_spans).run
         pairs = zip([*inputs, *outputs, *flags], plan.inputs + plan.outputs, strict=True)
         shared = [array for array, place in pairs if place.region >= FIRST_SHARED]
         addresses = np.array([array.ctypes.data for array in shared], np.uint64).tobytes()
@@ -77,33 +84,46 @@ class Program:
 
         def call(keeping_alive: object = shared) -> None:
             refuse_fork()
-            queue = queues.queue
             with lock:
                 try:
                     regions[:] = addresses
-                    # Dropping the event of a copy waits for it, so they are kept until the one wait.
-                    events = [cl.enqueue_copy(queue, arena, x, dst_offset=at, is_blocking=False) for x, at in uploads]
-                    enqueue(queue)
-                    for x, at in downloads:
-                        events.append(cl.enqueue_copy(queue, x, arena, src_offset=at, is_blocking=False))
+                    transfer(queues.queue, uploads, downloads, enqueue)
                 except cl.Error as error:
                     raise DeviceError(f"OpenCL could not run a partition: {error}") from error
-                finally:
-                    queue.finish()
             if flags and flags[0].any():
                 raise IndexError("an index is out of range, or an operand is invalid, such as a divisor of zero")
 
         return call
 
+    def _transfers_of(self, inputs: list[Span], outputs: list[Span]) -> Transfers:
+        """Made at the first binding, since the arrays tell the sizes."""
+        with self._lock:
+            if self._transfers is None:
+                kind = Mapped if self._has_host_memory else Pinned
+                with translating("map memory"):
+                    is_copied = inputs or outputs
+                    self._transfers = (
+                        kind(self._queues.queue, self._arena, inputs, outputs) if is_copied else Transfers()
+                    )
+            return self._transfers
+
     def _ready(self, launch: Launch) -> _Ready:
         """Arguments are set once. Each launch has its own kernel object, since setting them is not thread-safe."""
         assert self._kernels is not None
         kernel = cl.Kernel(self._kernels, launch.kernel)
+        if launch.group_size > (most := _group_limit(kernel)):
+            raise KernelRefusedError(f"{launch.name} needs groups of {launch.group_size}, and the driver allows {most}")
         values: list[cl.Buffer | np.int32] = [self._arena, self._constants, *map(np.int32, launch.numbers)]
         for position, value in enumerate(values):
             kernel.set_arg(position, value)
         return kernel, (launch.groups * launch.group_size,), (launch.group_size,)
 
 
-def _copied(arrays: Sequence[Array], places: Sequence[Place]) -> list[tuple[Array, int]]:
-    return [(x, place.offset) for x, place in zip(arrays, places, strict=True) if place.region == ARENA and x.size]
+def _group_limit(kernel: cl.Kernel) -> int:
+    return int(kernel.get_work_group_info(cl.kernel_work_group_info.WORK_GROUP_SIZE, kernel.context.devices[0]))
+
+
+def _copied(arrays: Sequence[Array], places: Sequence[Place]) -> tuple[list[Array], list[Span]]:
+    """The bytes of the arrays that kernels do not use in place, and where those go."""
+    pairs = [(x, place) for x, place in zip(arrays, places, strict=True) if place.region == ARENA and x.size]
+    return [np.frombuffer(x, np.uint8) for x, _ in pairs], [Span(place.offset, x.nbytes) for x, place in pairs]

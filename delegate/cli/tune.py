@@ -1,0 +1,51 @@
+"""`delegate tune`."""
+
+from __future__ import annotations
+
+import dataclasses
+from typing import Annotated
+
+import typer
+
+from delegate import tools
+from delegate.cli import flags
+from delegate.cli.activity import Activity
+from delegate.cli.terminal import say, show
+from delegate.opencl import tuning
+from delegate.opencl.options import Options
+from delegate.opencl.progress import Finding, observing
+from delegate.tools.engines import Engine
+from delegate.tools.tables import Table, counted, summary
+
+
+@flags.with_options()
+def tune(
+    options: Options,
+    model: flags.ModelArgument,
+    seconds: Annotated[float, typer.Option(min=0, help="Begin no kernel after this long.")] = tuning.USUAL_SECONDS,
+    signature: flags.Signature = None,
+    batch: flags.Batch = None,
+    num_threads: flags.Threads = None,
+) -> None:
+    """Time several schedules for each kernel, and use the fastest on this device from then on."""
+    subject, activity = tools.load(model, signature, batch), Activity()
+    with observing(activity), tuning.budget(seconds):
+        engine = Engine(subject, dataclasses.replace(options, tune=True), num_threads)
+        engine.bind(tools.sample_feed(subject))()
+    say(f"{subject.title}: {summary(engine.report())}")
+    if not engine.report().delegated_nodes:
+        raise RuntimeError("nothing is delegated, so there is nothing to tune; `delegate explain` says why")
+    faster = [finding for finding in activity.findings if finding.seconds < finding.usual_seconds]
+    show(Table("Faster schedules", ["ops", "uses", "tried", "before us", "after us"], "<>>>>", list(map(_row, faster))))
+    say()
+    if not activity.kernels:
+        say("No kernel is left to tune.")
+    else:
+        say(f"Timed {len(activity.findings)} of {counted(activity.kernels, 'kernel')}; {len(faster)} became faster.")
+    if len(activity.findings) < activity.kernels:
+        say("Run the command again to go on with the rest.")
+
+
+def _row(finding: Finding) -> list[object]:
+    times = (f"{1e6 * seconds:.1f}" for seconds in (finding.usual_seconds, finding.seconds))
+    return [" ".join(finding.ops), finding.uses, finding.candidates, *times]
