@@ -19,7 +19,7 @@ from delegate.opencl.pace import Judge, Rival
 from delegate.opencl.plan import Plan
 from delegate.opencl.progress import observer
 from delegate.opencl.recall import Recall
-from delegate.opencl.report import Ledger, Report, SubgraphRecord
+from delegate.opencl.report import Ledger, Outcome, Report, SubgraphRecord
 from delegate.opencl.runner import Build, Runner
 from delegate.opencl.selection import select
 from delegate.opencl.surroundings import Surroundings
@@ -70,7 +70,7 @@ class Application:
         choice = self._choose(graph, clustering, lent)
         self._ledger.subgraphs[subgraph] = record = SubgraphRecord(graph, subgraph, choice)
         announce = functools.partial(self._ledger.subgraphs.__setitem__, subgraph, record)
-        return Claim(graph, choice, self.build, record, announce, lent)
+        return Claim(graph, choice, self.build, functools.partial(self._ledger.note, record), announce, lent)
 
     def build(self, graph: Graph) -> tuple[Program, Plan]:
         """For a partition with inferred shapes, which it may rewrite in place."""
@@ -112,7 +112,7 @@ class Claim:
         graph: Graph,
         choice: Choice,
         build: Build,
-        record: SubgraphRecord,
+        record: Callable[[tuple[int, ...], Outcome], None],
         announce: Callable[[], None],
         lent: Surroundings | None,
     ) -> None:
@@ -125,9 +125,7 @@ class Claim:
     def runner(self, nodes: Sequence[Node], outputs: Iterable[Tensor]) -> Runner:
         """For claimed nodes that run in one go, in order, and the results that are wanted of them."""
         indices = tuple(self._indices[node] for node in nodes)
-        return Runner(
-            nodes, outputs, self._build, functools.partial(self._record.outcomes.__setitem__, indices), self._lent
-        )
+        return Runner(nodes, outputs, self._build, functools.partial(self._record, indices), self._lent)
 
 
 def _compile(graph: Graph, target: Target) -> Plan:

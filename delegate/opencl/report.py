@@ -109,6 +109,14 @@ class Ledger:
     def __init__(self, device: str | None) -> None:
         self._device = device
         self.subgraphs: dict[int, SubgraphRecord] = {}
+        self._has_warned = False
+
+    def note(self, record: SubgraphRecord, nodes: tuple[int, ...], outcome: Outcome) -> None:
+        """Put a partition's outcome on record, and warn of the interpreter's first failure."""
+        record.outcomes[nodes] = outcome
+        if outcome.failure is not None and not self._has_warned:
+            self._has_warned = True
+            _logger.warning("A partition runs on NumPy because the device could not take it: %s", outcome.failure)
 
     def report(self) -> Report:
         records = [self.subgraphs[index] for index in sorted(self.subgraphs)]

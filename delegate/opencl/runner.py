@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 import time
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
@@ -26,8 +25,6 @@ PLANS_KEPT = 8
 Build: TypeAlias = Callable[[Graph], tuple[Program, Plan]]
 """From a graph with inferred shapes to its program, and the plan behind that."""
 
-_logger = logging.getLogger(__name__)
-
 
 class Runner:
     """Sees through folded nodes: their results are constants, so they are neither among its inputs nor its outputs."""
@@ -48,7 +45,7 @@ class Runner:
         self.inputs = [tensor for tensor in read if tensor not in computed and not tensor.is_constant]
         self.outputs = [tensor for tensor in outputs if not tensor.is_constant]
         self._graph = Graph.around(working, self.inputs, self.outputs)
-        self._build, self._announce = build, _Announcer(record)
+        self._build, self._announce = build, record
         self._executables: OrderedDict[tuple[Shape, ...], Executable] = OrderedDict()
 
     def prepare(self, input_shapes: Iterable[Sequence[int]]) -> Executable:
@@ -68,19 +65,6 @@ class Runner:
         for tensor, shape in zip(graph.inputs, shapes, strict=True):
             tensor.shape = shape
         return flattened(graph, self._subgraphs)
-
-
-class _Announcer:
-    """Puts each outcome on record, and warns of the first failure."""
-
-    def __init__(self, record: Callable[[Outcome], None]) -> None:
-        self._record, self._has_warned = record, False
-
-    def __call__(self, outcome: Outcome) -> None:
-        self._record(outcome)
-        if outcome.failure is not None and not self._has_warned:
-            self._has_warned = True
-            _logger.warning("A partition runs on NumPy because the device could not take it: %s", outcome.failure)
 
 
 class Executable:
