@@ -10,6 +10,7 @@ import functools
 import platform
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import numpy as np
@@ -23,17 +24,21 @@ from delegate.opencl.instructions import CANDIDATES, FACTORS, FEWEST_LANES, Inst
 
 _BEGUN, _WORKS, _FAILS = "begun", "works", "fails"
 _CHILD = "import sys; sys.path[:] = sys.argv[4:]; from delegate.opencl.device.probes import main; main()"
+_PROBING = threading.Lock()
+"""Threads that start together would each start the same children."""
 
 
 @functools.cache
 def working_instructions(index: int, family: str, lanes: int, cache: Cache) -> tuple[Instruction, ...]:
     found: dict[str, Instruction] = {}
     for number, candidate in enumerate(CANDIDATES):
-        if candidate.family == family and candidate.function not in found and _works(index, number, lanes, cache):
-            found[candidate.function] = candidate
+        with _PROBING:
+            if candidate.family == family and candidate.function not in found and _works(index, number, lanes, cache):
+                found[candidate.function] = candidate
     return tuple(found.values())
 
 
+@functools.cache
 def _works(index: int, number: int, lanes: int, cache: Cache) -> bool:
     key = key_of("probe", platform.node(), identity(all_devices()[index]), CANDIDATES[number], lanes)
     if (outcome := cache.get(key)) is not None:
