@@ -6,6 +6,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from delegate.errors import DeviceError, EditError, ModelError, PreparationError, UnsupportedError
+from delegate.importing import without_collections
 from delegate.version import VERSION as __version__  # noqa: N811
 
 if TYPE_CHECKING:
@@ -47,7 +48,8 @@ def __getattr__(name: str) -> Any:
     """Load each part on first use, so that a program pays for neither the host bridge nor the device unasked."""
     if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(_MODULES[name]), name)
+    with without_collections():
+        return getattr(importlib.import_module(_MODULES[name]), name)
 
 
 def __dir__() -> list[str]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import enum
 import hashlib
 import os
@@ -69,9 +70,10 @@ class Fingerprints:
         if isinstance(thing, dict):
             return "dict", self._plain(list(thing.items()), seen)
         kind = type(thing)
-        if not hasattr(kind, "__dataclass_fields__") or not kind.__module__.startswith("delegate."):
+        if not dataclasses.is_dataclass(kind) or not kind.__module__.startswith("delegate."):
             raise _ForeignError
-        return kind.__module__, kind.__name__, self._plain([getattr(thing, x) for x in kind.__dataclass_fields__], seen)
+        values = [getattr(thing, field.name) for field in dataclasses.fields(kind)]
+        return kind.__module__, kind.__name__, self._plain(values, seen)
 
     def _digest(self, array: Array) -> bytes:
         if array.dtype.hasobject:

@@ -12,6 +12,7 @@ import numpy as np
 
 from delegate.flatbuffer import read_model
 from delegate.graph import Model
+from delegate.importing import without_collections
 from delegate.ops import REGISTRY
 from delegate.runtime.evaluation import CustomFunction
 
@@ -46,7 +47,8 @@ def choose_delegate(given: Sequence[Delegate], resolver: OpResolverType) -> Dele
         raise ValueError(f"Unrecognized passed in op resolver type: {resolver!r}")
     if not given and resolver.name not in ("AUTO", "BUILTIN"):
         return None
-    from delegate.opencl.delegate import Delegate  # NumPy alone does not load the compiler or a driver.
+    with without_collections():
+        from delegate.opencl.delegate import Delegate  # NumPy alone does not load the compiler or a driver.
 
     if not given:
         return Delegate()
