@@ -18,7 +18,6 @@ from typing import NamedTuple
 import numpy as np
 
 from delegate.opencl.assembly import Job
-from delegate.opencl.steps import Read
 from delegate.opencl.target import Target
 from delegate.opencl.views import Buffer, View
 
@@ -64,7 +63,7 @@ class Link:
             after = np.maximum(axis.size - before - width, 0)
             below, above = (before, after) if stride > 0 else (after, before)
             low, high = np.add.outer(low, below * abs(stride)), np.add.outer(high, -above * abs(stride))
-        if any(isinstance(term, Read) and term.operands and term.view == view for term in self.job.step.terms()):
+        if view in self.job.step.tables():
             low, high = np.zeros_like(low), np.full_like(high, view.buffer.size)
         lowest = np.minimum.accumulate(low.ravel()[::-1])[::-1] * view.dtype.itemsize
         highest = np.maximum.accumulate(high.ravel()) * view.dtype.itemsize

@@ -11,7 +11,7 @@ from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import replace
 
-from delegate.opencl.steps import Contraction, Read, Step, Store, Term, rewrite, views_of
+from delegate.opencl.steps import Contraction, Read, Step, Store, Term, rewrite
 from delegate.opencl.views import Buffer, View
 
 # These bound the size of a kernel, and with it the time to build it and the depth of recursion over its terms.
@@ -71,7 +71,7 @@ class _Flow:
         read, *others = [view for view in self._reads[consumer] if view.buffer is stored.buffer]
         if others or not _reads_directly(consumer, stored.buffer):
             return
-        if (moved := _follow(self._reads[producer], stored, read)) is None or not _suits(consumer, moved.values()):
+        if (moved := _follow(producer, stored, read)) is None or not _suits(consumer, moved.values()):
             return
         (formula,) = rewrite([term], lambda inner: replace(inner, view=moved[inner.view]))
         self._absorb(consumer, producer)
@@ -125,9 +125,8 @@ def _as_epilogue(consumer: Step, producer: Step, reads: dict[Step, list[View]]) 
     if not all(_reads_directly(consumer, view.buffer) for view in shared):
         return None
     known = dict(producer.stores)
-    views = reads[consumer] + [store.view for store in consumer.stores]
     for stored in known:
-        moved = _follow(views, shared[0], stored)
+        moved = _follow(consumer, shared[0], stored)
         if moved and all(moved[view] in known for view in shared) and _suits(producer, moved.values()):
             break
     else:
@@ -140,14 +139,16 @@ def _as_epilogue(consumer: Step, producer: Step, reads: dict[Step, list[View]]) 
     return [Store(moved[store.view], term) for store, term in zip(consumer.stores, terms, strict=True)]
 
 
-def _follow(views: list[View], source: View, target: View) -> dict[View, View] | None:
-    moved = {view: found for view in (source, *views) if (found := view.follow(source, target))}
-    return moved if source in moved and all(view in moved for view in views) else None
+def _follow(step: Step, source: View, target: View) -> dict[View, View] | None:
+    """The step's views, indexed like `target` rather than like `source`, which is one of them."""
+    views = [*step.reads(), *(store.view for store in step.stores)]
+    moved = {view: found for view in views if (found := view.follow(source, target))}
+    return moved if step.can_move(moved) else None
 
 
 def _reads_directly(step: Step, buffer: Buffer) -> bool:
     """Whether every read of `buffer` is a term at a known position."""
-    views = views_of(term for term in step.terms() if term.operands)
+    views = step.tables()
     if isinstance(step.core, Contraction):
         views += [step.core.left, step.core.right]
     return all(view.buffer is not buffer for view in views)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -93,6 +93,15 @@ class Step:
     def reads(self) -> list[View]:
         factors = [self.core.left, self.core.right] if isinstance(self.core, Contraction) else []
         return factors + views_of(self.terms())
+
+    def tables(self) -> list[View]:
+        """The views that it gathers from. It reads more of their buffers than they list."""
+        return views_of(term for term in self.terms() if term.operands)
+
+    def can_move(self, moved: Mapping[View, View]) -> bool:
+        """Whether each of its views has a twin to take its place. A table's twin must not be a copy."""
+        views = [*self.reads(), *(store.view for store in self.stores)]
+        return all(view in moved for view in views) and all(moved[x].buffer is x.buffer for x in self.tables())
 
     def substitute(self, replacement: Callable[[Read], Term]) -> None:
         """Replace the reads in its formulas."""

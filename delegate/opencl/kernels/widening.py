@@ -27,7 +27,7 @@ def widened(step: Step, lanes: int) -> Step | None:
 
     views = [*(store.view for store in step.stores), *step.reads()]
     moved = {view: found for view in views if (found := regrouped(view))}
-    if len(moved) < len(set(views)):
+    if not step.can_move(moved):
         return None
     twin = Step(shape, step.core, [Store(moved[view], term) for view, term in step.stores], step.nodes)
     twin.substitute(lambda read: replace(read, view=moved[read.view]))
