@@ -8,7 +8,7 @@ import numpy as np
 
 from delegate.graph import Array, Shape, Tensor, TensorType
 from delegate.ops.base import NATIVE, require
-from delegate.ops.moving import Moving
+from delegate.ops.moving import Moving, along
 from delegate.ops.primitives import Symbolic, take
 
 
@@ -28,11 +28,23 @@ class DynamicUpdateSlice(Moving):
         if update.size == 0:
             return x
         starts = np.minimum(np.maximum(starts, 0), np.subtract(x.shape, update.shape).astype(np.int32))
-        if any(isinstance(operand, Symbolic) for operand in (x, update, starts)):
+        if isinstance(starts, Symbolic):
             return _selected(x, update, starts.astype(np.int32))
+        if isinstance(x, Symbolic) or isinstance(update, Symbolic):
+            return _spliced(x, update, starts.tolist())
         result = x.copy()
         result[tuple(map(slice, starts, starts + update.shape))] = update
         return result
+
+
+def _spliced(x: Array, update: Array, starts: list[int]) -> Any:
+    """As a concatenation, which the device makes only when it is read, and not at each turn of a loop."""
+    axis = next((axis for axis in range(x.ndim) if update.shape[axis] < x.shape[axis]), None)
+    if axis is None:
+        return update
+    start, stop = starts[axis], starts[axis] + update.shape[axis]
+    middle = _spliced(along(x, axis, slice(start, stop)), update, starts)
+    return np.concatenate([along(x, axis, slice(start)), middle, along(x, axis, slice(stop, None))], axis)
 
 
 def _selected(x: Array, update: Array, starts: Array) -> Any:

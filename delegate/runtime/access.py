@@ -37,7 +37,8 @@ def view(session: Session, subgraph: int, index: int) -> Array:
 
 def read(session: Session, subgraph: int, index: int) -> Any:
     """A copy of the tensor. As in LiteRT, a number of rank 0 comes as a NumPy scalar."""
-    value = view(session, subgraph, index)
+    if (value := session.home(subgraph, index)) is None:
+        value = view(session, subgraph, index)
     return value.copy() if value.ndim or value.dtype.hasobject else value[()]
 
 

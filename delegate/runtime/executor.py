@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, TypeAlias
 
@@ -50,15 +51,15 @@ class Executor:
         for tensor in shown:
             if tensor not in unknown:
                 self.memory.reserve(slots[tensor], tensor.shape)
-        self.uses_numpy = any(isinstance(step, NodeStep) for step in self._steps)
+        self._use(self._steps)
         self.reset_variables()
 
     def run(self) -> None:
         """Call it under `np.errstate(all="ignore")` if it `uses_numpy`."""
-        for step in self._steps:
-            step.run()
-        for slot in self._unsettled:
-            self.memory.settle(slot)
+        for run in self._runs:
+            run()
+        if self._has_initializers:
+            self._use([step for step in self._steps if not step.runs_once])
 
     def profile(self) -> list[KernelTime]:
         times = [time for step in self._steps for time in step.profile()]
@@ -78,6 +79,12 @@ class Executor:
     def reset_variables(self) -> None:
         for slot, value in self._variables.items():
             self.memory.homes[slot][...] = value
+
+    def _use(self, steps: list[NodeStep | DeviceStep]) -> None:
+        self._steps, self._has_initializers = steps, any(step.runs_once for step in steps)
+        self.uses_numpy = any(isinstance(step, NodeStep) for step in steps)
+        self._runs: list[Callable[[], object]] = [step.shortest_call() for step in steps]
+        self._runs += [functools.partial(self.memory.settle, slot) for slot in self._unsettled]
 
     def _result(self, slot: int) -> Array:
         value = self.memory.values[slot]

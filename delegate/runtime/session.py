@@ -103,7 +103,11 @@ class Session:
         self._latest[subgraph], self._ready[subgraph] = allocation, allocation.entry
 
     def invoke(self, subgraph: int) -> None:
-        self._run(subgraph, Executor.run)
+        executor = self._ready.get(subgraph)
+        if executor is None or executor.uses_numpy:
+            self._run(subgraph, Executor.run)
+        else:
+            executor.run()
 
     def profile(self, subgraph: int) -> list[KernelTime]:
         return self._run(subgraph, Executor.profile)
@@ -125,8 +129,6 @@ class Session:
         executor = self._ready.get(subgraph)
         if executor is None:
             raise RuntimeError("Invoke called on model that is not ready. Call allocate_tensors() first")
-        if not executor.uses_numpy:
-            return how(executor)
         bound = self._blas.limit(limits=self._num_threads) if self._blas else contextlib.nullcontext()
         with bound, np.errstate(all="ignore"):
             return how(executor)

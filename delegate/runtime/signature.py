@@ -35,7 +35,8 @@ class SignatureRunner:
         arrays = {self._inputs[name]: np.asarray(value) for name, value in inputs.items()}
         with session.lock:
             for index, array in arrays.items():
-                session.resize(subgraph, index, array.shape)
+                if (home := session.home(subgraph, index)) is None or home.shape != array.shape:
+                    session.resize(subgraph, index, array.shape)
             session.allocate(subgraph)
             for index, array in arrays.items():
                 access.write(session, subgraph, index, array)

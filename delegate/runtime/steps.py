@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from delegate.graph import Array, Node, Shape
 from delegate.opencl.plan import KernelTime
 from delegate.ops.applying import NodeEvaluator, blaming, describe
+from delegate.ops.control import CallOnce
 from delegate.runtime.memory import Memory
 
 if TYPE_CHECKING:
@@ -20,6 +22,10 @@ class NodeStep:
         self.dead: list[int] = []
         """The slots that no later step reads."""
         self._node, self._evaluate, self._values = node, evaluate, memory.values
+        self.runs_once = isinstance(node.op, CallOnce)
+
+    def shortest_call(self) -> Callable[[], None]:
+        return self.run
 
     def run(self) -> None:
         values = self._values
@@ -41,6 +47,8 @@ class NodeStep:
 
 class DeviceStep:
     """Bound to the homes of its tensors, and bound anew when one of them moves."""
+
+    runs_once = False
 
     def __init__(self, runner: Runner, memory: Memory, inputs: list[int], outputs: list[int]):
         self.inputs, self.outputs = inputs, outputs
@@ -67,6 +75,10 @@ class DeviceStep:
         """Promise that the shapes never change, and that the `resident` slots are written only in their homes."""
         self._watched = [slot for slot in self.inputs if slot not in resident]
         self._runner = None  # It holds the weights in the form that they had before packing.
+
+    def shortest_call(self) -> Callable[[], None]:
+        """`run`, without its checks if they can never find anything."""
+        return self._call if self._runner is None and not self._watched else self.run
 
     def run(self) -> None:
         if self._watched or not self._is_bound:

@@ -36,11 +36,16 @@ def lower_graph(graph: Graph, target: Target) -> Lowered:
             operands = [tensor and values.get(tensor, tensor.data) for tensor in node.inputs]
             with trace.working_for([node]):
                 values.update(zip(node.outputs, repeats.lower(node, operands), strict=True))
-    results: list[Any] = [values.get(tensor, tensor.data) for tensor in graph.outputs]
-    with trace.working_for([]):
-        results += [np.stack(trace.checks)] if trace.checks else []
-        outputs = [trace.copy(x, trace.allocate(x.dtype, x.shape)).view.buffer for x in results]
+    producers = graph.producers()
+    outputs = [_output(trace, values.get(tensor, tensor.data), producers.get(tensor)) for tensor in graph.outputs]
+    outputs += [_output(trace, np.stack(trace.checks), None)] if trace.checks else []
     return Lowered(trace.steps, inputs, outputs, len(trace.checks))
+
+
+def _output(trace: Trace, x: Any, producer: Node | None) -> Buffer:
+    """For a node that only makes a view, this copy is all the work."""
+    with trace.working_for([producer] if producer else []):
+        return trace.copy(x, trace.allocate(x.dtype, x.shape)).view.buffer
 
 
 def _input(trace: Trace, tensor: Tensor) -> Value:

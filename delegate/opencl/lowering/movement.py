@@ -10,7 +10,7 @@ import numpy as np
 from delegate.graph import Shape
 from delegate.opencl.lowering.values import Trace, Value, handles, memory_order, refuse
 from delegate.opencl.steps import Read
-from delegate.opencl.views import Axes, View
+from delegate.opencl.views import Axes
 from delegate.ops import primitives
 from delegate.ops.base import normalize_axis, placeholder
 from delegate.ops.moving import with_axis
@@ -64,10 +64,6 @@ def _index(trace: Trace, x: Value, index: Any) -> Value:
     return Value(trace, x.view.select(basic))
 
 
-def _along(view: View, axis: int, part: slice) -> View:
-    return view.select([part if other == axis else slice(None) for other in range(len(view.shape))])
-
-
 @handles(np.flip)
 def _flip(trace: Trace, x: Value, axis: Any = None) -> Value:
     axes = range(x.ndim) if axis is None else [normalize_axis(each, x.ndim) for each in np.atleast_1d(axis)]
@@ -107,9 +103,9 @@ def padded(trace: Trace, x: Any, margins: Margins, fill: Any, order: Axes | None
     whole = remaining = trace.allocate(x.dtype, primitives.padded_shape(x.shape, margins), order)
     for axis in whole.order:
         before, after = margins[axis][0], margins[axis][0] + x.shape[axis]
-        trace.copy(fill, _along(remaining, axis, slice(before)))
-        trace.copy(fill, _along(remaining, axis, slice(after, None)))
-        remaining = _along(remaining, axis, slice(before, after))
+        trace.copy(fill, remaining.along(axis, slice(before)))
+        trace.copy(fill, remaining.along(axis, slice(after, None)))
+        remaining = remaining.along(axis, slice(before, after))
     trace.copy(x, remaining)
     return Value(trace, whole)
 
