@@ -7,6 +7,7 @@ import dataclasses
 from delegate.cli import flags
 from delegate.cli.terminal import say, show, show_json
 from delegate.opencl.device import ADVICE, DeviceInfo, list_devices
+from delegate.opencl.device.discovery import gist
 from delegate.tools.tables import Table, size
 
 
@@ -26,10 +27,7 @@ def _show(found: list[DeviceInfo]) -> None:
     show(Table("OpenCL devices", headings, "><<<<>><", [_row(device) for device in found]))
     for device in found:
         if device.problem:
-            say()
-            say(f"Device {device.index} failed its probe:")
-            for line in filter(None, device.problem.splitlines()):
-                say(f"  {line}")
+            say(f"Device {device.index} failed its probe: {gist(device.problem)} (--json has the log)")
     working = {device.kind for device in found if not device.problem}
     if "gpu" not in working:
         advice = [[kind, text] for kind, text in ADVICE.items() if kind.lower() not in working]

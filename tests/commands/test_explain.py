@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import delegate
 from delegate import tools
-from delegate.opencl.device import Device
+from delegate.opencl.device import Device, DeviceInfo
 from delegate.tools.layout import lay_out
 from tests.commands.models import chain, saved
 
@@ -74,6 +74,14 @@ def test_the_library_call_explains_a_model_with_nothing_delegated(command):
 def test_devices_lists_one_that_works(command):
     assert any(row[-1:] == ["works"] for row in command("devices").rows)
     assert any(not device["problem"] for device in json.loads(command("devices", "--json").out)["devices"])
+
+
+def test_devices_shows_a_failed_probe_in_one_line(command, monkeypatch):
+    log = "clBuildProgram failed\n\nerror: unknown target CPU 'generic'\n(options: -w)"
+    monkeypatch.setattr("delegate.cli.devices.list_devices", lambda: [DeviceInfo(0, "a", "b", "c", "cpu", 1, 1, log)])
+    shown = command("devices", status=1).out
+    assert "Device 0 failed its probe: error: unknown target CPU 'generic'" in shown
+    assert "clBuildProgram" not in shown
 
 
 def test_devices_says_what_to_install_where_there_is_none(command, monkeypatch):

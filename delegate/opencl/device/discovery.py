@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import textwrap
 import threading
 from dataclasses import dataclass
 from pathlib import Path
@@ -53,10 +54,16 @@ def find_device(wanted: str | int = "auto", cache_folder: Path | None = None) ->
         for index, found in sorted(fitting, key=lambda pair: _rank(pair[1])):
             if isinstance(opened := _open(index, cache_folder or default_folder()), Device):
                 return opened
-            problems.append(f"{found.name.strip()} failed its probe ({opened.splitlines()[0]})")
+            problems.append(f"{found.name.strip()} failed its probe ({gist(opened)})")
     wish = "no OpenCL device works" if wanted == "auto" else f"no working OpenCL device matches {wanted!r}"
     advice = f"`delegate devices` says what to install for a GPU. For a CPU: {ADVICE['CPU']}"
     raise DeviceError(". ".join([wish, *problems, advice]))
+
+
+def gist(problem: str) -> str:
+    """One short line of a failed probe's log: the compiler's first error, if it gave one."""
+    lines = problem.strip().splitlines()
+    return textwrap.shorten(next((line for line in lines if "error:" in line), lines[0]), 90, placeholder="...")
 
 
 @functools.cache
