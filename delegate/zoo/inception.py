@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TypeAlias
 
 from delegate.graph import Graph, Tensor
-from delegate.ops import Activation, Padding
+from delegate.ops import Padding
 from delegate.ops.joining import Concatenation
 from delegate.ops.pooling import AveragePool2D, MaxPool2D
 from delegate.zoo.network import CLASSES, Network
@@ -32,10 +32,10 @@ def inception_v3(network: Network) -> Graph:
 
 
 def _stem(network: Network, x: Tensor) -> Tensor:
-    x = network.convolve(_shrink(network, x, 32), 32, 3, 1, Padding.VALID, Activation.RELU)
+    x = network.rectify(_shrink(network, x, 32), 32, 3, 1, Padding.VALID)
     x = _peaks(network, _chain(network, x, [(64, 3, 3)]))
-    x = network.convolve(x, 80, 1, 1, Padding.VALID, Activation.RELU)
-    return _peaks(network, network.convolve(x, 192, 3, 1, Padding.VALID, Activation.RELU))
+    x = network.rectify(x, 80, 1, 1, Padding.VALID)
+    return _peaks(network, network.rectify(x, 192, 3, 1, Padding.VALID))
 
 
 def _mix(network: Network, x: Tensor, pooled: int, *branches: list[_Layer]) -> Tensor:
@@ -49,12 +49,12 @@ def _fork(network: Network, x: Tensor, trunk: list[_Layer]) -> Tensor:
 
 def _chain(network: Network, x: Tensor, layers: list[_Layer]) -> Tensor:
     for channels, height, width in layers:
-        x = network.convolve(x, channels, (height, width), activation=Activation.RELU)
+        x = network.rectify(x, channels, (height, width))
     return x
 
 
 def _shrink(network: Network, x: Tensor, channels: int) -> Tensor:
-    return network.convolve(x, channels, 3, 2, Padding.VALID, Activation.RELU)
+    return network.rectify(x, channels, 3, 2, Padding.VALID)
 
 
 def _peaks(network: Network, x: Tensor) -> Tensor:

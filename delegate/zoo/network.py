@@ -75,6 +75,16 @@ class Network:
         op = Conv2D(activation, padding, stride, stride)
         return self._weigh(op, x, (channels, *size, x.shape[3]), spread, shift)
 
+    def rectify(
+        self, x: Tensor, channels: int, kernel: int | tuple[int, int], stride: int = 1, padding: Padding = Padding.SAME
+    ) -> Tensor:
+        """A convolution and a ReLU, for deep networks.
+
+        With random filters, a ReLU that cuts half of its values makes small errors grow by a fifth at each layer.
+        The bias makes it cut fewer, so that the answer measures an engine's rounding and not that growth.
+        """
+        return self.convolve(x, channels, kernel, stride, padding, Activation.RELU, shift=0.5)
+
     def depthwise(
         self, x: Tensor, kernel: int, stride: int, activation: Activation = Activation.NONE, spread: float = 1.0
     ) -> Tensor:

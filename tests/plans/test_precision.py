@@ -52,8 +52,9 @@ def test_each_kind_of_layer_and_movement(path):
     assert_within_a_percent(*both(graph, path))
 
 
-def test_a_zoo_model_stays_within_a_percent():
-    (graph,) = zoo.build("mobilenet_v1").subgraphs
+@pytest.mark.parametrize("name", ["mobilenet_v1", "resnet50"])
+def test_a_zoo_model_stays_within_a_percent(name):
+    (graph,) = zoo.build(name).subgraphs
     assert_within_a_percent(*both(graph, "cpu-schedules"))
 
 
