@@ -40,6 +40,8 @@ CASES = [
         out=result(int16, 2.6e-4),
     ),
     case("float", HardSwish(), fed(1, 4, 3, 17)),
+    # LiteRT overflows.
+    case("huge", HardSwish(), fed(1, values=[3e38]), expected=lambda x: [x]),
     case("int8", HardSwish(), every(int8, 0.09, 13), out=result(int8, 0.043, -119)),
     case("uint8-narrow", HardSwish(), every(uint8, 0.004, 140), out=result(uint8, 0.002, 110)),
 ]

@@ -1,5 +1,6 @@
 """The ways in which GPU delegates are known to give wrong answers, each ruled out on every path to the device."""
 
+import gc
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -123,4 +124,29 @@ def test_made_on_one_thread_and_invoked_on_another(path):
     interpreter.allocate_tensors()
     with ThreadPoolExecutor(1) as pool:
         assert_same(pool.submit(run, interpreter, feed).result(), run(oracle(content), feed))
+    assert_fully_delegated(opencl)
+
+
+@pytest.mark.parametrize("first", ["delegate", "interpreter"])
+def test_either_may_be_dropped_first(path, first):
+    add = Sketch()
+    content, feed = to_bytes(graph := add.finish(*broadcasting(add))), seeded_feed(graph)
+    interpreter, opencl = engine(content, path)
+    expected = run(interpreter, feed)
+    if first == "interpreter":
+        del interpreter
+        gc.collect()
+        assert_fully_delegated(opencl)
+    else:
+        del opencl
+        gc.collect()
+        assert_same(run(interpreter, feed), expected)
+
+
+def test_inputs_are_never_overwritten(path):
+    add = Sketch()
+    graph = add.finish(add("RELU", add("ADD", add("NEG", add.input(1, 4, 4, 8)), 1.5)))
+    interpreter, opencl = engine(to_bytes(graph), path)
+    run(interpreter, feed := seeded_feed(graph))
+    np.testing.assert_array_equal(interpreter.get_tensor(0), feed[0])
     assert_fully_delegated(opencl)

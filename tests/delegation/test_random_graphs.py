@@ -27,3 +27,9 @@ def test_random_subsets(path):
 
     # Each path meets other graphs, which triples what a run covers.
     seed(DEVICE_PATHS.index(path))(check)()
+
+
+@settings(max_examples=10 * EXAMPLES)
+@given(graphs())
+def test_on_numpy(example):
+    compare(example.graph, "numpy", example.feeds)
