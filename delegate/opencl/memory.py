@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -14,6 +15,8 @@ from delegate.opencl.views import Buffer, View
 
 ALIGNMENT = 128
 _PAGE = 4096
+_GOOD_ENOUGH = 1.1
+_MOST_TRIES = 8
 
 
 class Lifetime(NamedTuple):
@@ -46,17 +49,35 @@ def aligned_zeros(count: int) -> Array:
 
 
 def pack(lifetimes: dict[Buffer, Lifetime], start: int) -> tuple[dict[Buffer, int], int]:
-    """Offsets at which no two live buffers overlap, and the end of the last. The largest are placed first."""
-    buffers = sorted(lifetimes, key=lambda buffer: -buffer.nbytes)
+    """Offsets at which no two live buffers overlap, and the end of the last.
+
+    Placing the largest first is usually perfect. Where it leaves gaps, the buffer that ends up on top goes earlier.
+    """
+    order, least = sorted(lifetimes, key=lambda buffer: -buffer.nbytes), start + most_live(lifetimes) * _GOOD_ENOUGH
+    tries = [_first_fit(order, lifetimes, start)]
+    while len(tries) < _MOST_TRIES and tries[-1][1] > least:
+        offsets = tries[-1][0]
+        order.insert(0, order.pop(int(np.argmax([offsets[buffer] + buffer.nbytes for buffer in order]))))
+        tries.append(_first_fit(order, lifetimes, start))
+    return min(tries, key=lambda packing: packing[1])
+
+
+def most_live(lifetimes: dict[Buffer, Lifetime]) -> int:
+    """The bytes below which no packing can go."""
+    changes = [(first, aligned(buffer.nbytes)) for buffer, (first, _) in lifetimes.items()]
+    changes += [(last + 1, -aligned(buffer.nbytes)) for buffer, (_, last) in lifetimes.items()]
+    return max(itertools.accumulate((change for _, change in sorted(changes)), initial=0))
+
+
+def _first_fit(buffers: list[Buffer], lifetimes: dict[Buffer, Lifetime], start: int) -> tuple[dict[Buffer, int], int]:
     first, last = np.array([lifetimes[buffer] for buffer in buffers], np.int64).reshape(-1, 2).T
     starts, ends = np.zeros((2, len(buffers)), np.int64)
     for count, buffer in enumerate(buffers):
-        offset, size = start, aligned(buffer.nbytes)
+        size = aligned(buffer.nbytes)
         live = np.flatnonzero((first[:count] <= last[count]) & (last[:count] >= first[count]))
-        for begins, stops in sorted(zip(starts[live].tolist(), ends[live].tolist(), strict=True)):
-            if offset + size <= begins:
-                break
-            offset = max(offset, stops)
+        # With both sorted, a gap that is positive lies between the end of one buffer and the start of the next.
+        lows, highs = np.sort(np.append(ends[live], start)), np.sort(starts[live])
+        offset = lows[np.append(highs - lows[:-1] >= max(size, 1), True).argmax()]
         starts[count], ends[count] = offset, offset + size
     return dict(zip(buffers, starts.tolist(), strict=True)), int(ends.max(initial=start))
 

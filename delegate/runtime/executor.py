@@ -34,7 +34,8 @@ class Executor:
         self.shapes = {slot: tensor.shape for tensor, slot in slots.items() if tensor not in unknown}
         self._inputs = [slots[tensor] for tensor in graph.inputs]
         self._outputs = [slots[tensor] for tensor in graph.outputs]
-        self._sources = [graph.inputs.index(tensor) if tensor in graph.inputs else None for tensor in graph.outputs]
+        positions = {tensor: position for position, tensor in enumerate(graph.inputs)}
+        self._sources = [positions.get(tensor) for tensor in graph.outputs]
         """For each output that is an input as well, its position among the inputs."""
         self._variables = {slot: _initial_value(tensor) for tensor, slot in slots.items() if tensor.is_variable}
 

@@ -214,13 +214,12 @@ def test_report_is_that_of_its_own_model():
 
 
 def test_report_follows_a_return_to_earlier_shapes():
-    interpreter = delegate.Interpreter(model_content=CONTENT)
-    delegated = []
-    for batch in (2**20, 1, 2**20):
+    interpreter, kernels = engine(CONTENT, "cpu-schedules")[0], []
+    for batch in (2, 0, 2):
         interpreter.resize_tensor_input(X, [batch, 3])
         interpreter.allocate_tensors()
-        delegated.append(interpreter.report().delegated_nodes)
-    assert delegated == [2, 0, 2]
+        kernels.append(interpreter.report().kernels)
+    assert kernels == [1, 0, 1]
 
 
 @pytest.mark.parametrize("path", OWN_PATHS)

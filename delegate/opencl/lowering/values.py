@@ -11,7 +11,7 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from delegate.errors import UnsupportedError
-from delegate.graph import Array, Node, Shape
+from delegate.graph import Array, Node, Shape, Tensor
 from delegate.opencl.steps import Contraction, Literal, Read, Reduction, Step, Store, Term
 from delegate.opencl.target import Target
 from delegate.opencl.views import Axes, Buffer, View
@@ -60,15 +60,18 @@ class Trace:
         self.nodes: list[Node] = []
         """The node being lowered."""
         self._first_step = 0
+        self._sources: frozenset[Tensor] = frozenset()
+        """The constants that the node reads."""
         self._constants: dict[Any, tuple[Array, Buffer]] = {}
         self._derived: dict[Any, Buffer] = {}
 
     @contextlib.contextmanager
     def working_for(self, nodes: list[Node]) -> Iterator[None]:
-        outer = self.nodes, self._first_step
+        outer = self.nodes, self._first_step, self._sources
+        self._sources = frozenset(x for node in nodes for x in node.operands if x.is_constant)
         self.nodes, self._first_step = nodes, len(self.steps)
         yield
-        self.nodes, self._first_step = outer
+        self.nodes, self._first_step, self._sources = outer
 
     def allocate(self, dtype: Any, shape: Shape, order: Axes | None = None) -> View:
         if math.prod(shape) > MOST_ELEMENTS:
@@ -89,9 +92,8 @@ class Trace:
     def _first_equal(self, buffer: Buffer) -> Buffer:
         """Each turn of a loop derives the same constants from its weights anew, and they must be held only once."""
         assert buffer.data is not None
-        sources = tuple(x for node in self.nodes for x in node.operands if x.is_constant)
         sample = buffer.data[:: buffer.size // _SAMPLED + 1].tobytes()
-        first = self._derived.setdefault((sources, buffer.dtype, buffer.size, sample), buffer)
+        first = self._derived.setdefault((self._sources, buffer.dtype, buffer.size, sample), buffer)
         assert first.data is not None
         return first if first is buffer or first.data.tobytes() == buffer.data.tobytes() else buffer
 
