@@ -24,12 +24,12 @@ class DynamicUpdateSlice(Moving):
         require(starts.shape == (x.rank,), f"the starts must have shape {[x.rank]}, not {list(starts.shape)}")
         return x.shape
 
-    def evaluate(self, x: Array, update: Array, starts: Array) -> Any:
+    def evaluate(self, x: Array, update: Array, starts: Any) -> Any:
         if update.size == 0:
             return x
         starts = np.minimum(np.maximum(starts, 0), np.subtract(x.shape, update.shape).astype(np.int32))
         if isinstance(starts, Symbolic):
-            return _selected(x, update, starts.astype(np.int32))
+            return _selected(x, update, starts)
         if isinstance(x, Symbolic) or isinstance(update, Symbolic):
             return _spliced(x, update, starts.tolist())
         result = x.copy()
@@ -47,9 +47,10 @@ def _spliced(x: Array, update: Array, starts: list[int]) -> Any:
     return np.concatenate([along(x, axis, slice(start)), middle, along(x, axis, slice(stop, None))], axis)
 
 
-def _selected(x: Array, update: Array, starts: Array) -> Any:
+def _selected(x: Array, update: Array, starts: Any) -> Any:
     """A kernel writes to places that are fixed when it is compiled, so each place chooses what it reads."""
     is_inside: Any = None
+    starts = starts.astype(np.int32)
     for axis, (size, length) in enumerate(zip(x.shape, update.shape, strict=True)):
         if length < size:
             offsets = np.arange(size, dtype=np.int32) - starts[axis]

@@ -32,7 +32,7 @@ def noise(*shape):
 
 
 def loop(builder, turns, carried, step, first=1):
-    """The results, and the subgraphs `first` and `first + 1`. `step` takes a builder, the turn and the carried values."""
+    """The results, and the subgraphs `first` and `first + 1`. `step` takes a builder, the turn and `carried`."""
     start = [builder.constant(0), turns if hasattr(turns, "type") else builder.constant(turns), *carried]
     condition = subgraph(start, lambda inner, turn, end, *_: add(inner, "LESS", turn, end, type=TensorType.BOOL))
     body = subgraph(start, lambda inner, turn, end, *rest: [add(inner, "ADD", turn, 1), end, *step(inner, turn, *rest)])

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from delegate.graph import Shape
+from delegate.graph import Array, Node, Shape
 from delegate.opencl.lowering.values import Trace, Value, handles, memory_order
 from delegate.opencl.views import View
 from delegate.ops.base import normalize_axis, placeholder
@@ -20,9 +20,9 @@ from delegate.ops.storage import as_type
 
 
 class Joined(Value):
-    """Pieces side by side along an axis. `place` puts them into memory."""
+    """Pieces side by side along an axis. `like` has their shape and type, and `place` puts them into memory."""
 
-    def __init__(self, trace: Trace, pieces: list[Any], axis: int, like: Any, place: Callable[[], View]) -> None:
+    def __init__(self, trace: Trace, pieces: list[Any], axis: int, like: Array, place: Callable[[], View]) -> None:
         self.trace, self.is_variable = trace, False
         self.pieces, self.axis, self._like, self._place = pieces, axis, like, place
 
@@ -36,11 +36,11 @@ class Joined(Value):
 
     @property
     def shape(self) -> Shape:
-        return tuple(self._like.shape)
+        return self._like.shape
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        return np.dtype(self._like.dtype)
+        return self._like.dtype
 
     def copy(self) -> Value:
         return self
@@ -92,7 +92,7 @@ def _stack(trace: Trace, parts: Sequence[Any], axis: int = 0) -> Value:
     return _concatenate(trace, [np.expand_dims(part, axis) for part in parts], axis)
 
 
-def _like(dtype: np.dtype[Any], shape: Shape) -> Any:
+def _like(dtype: np.dtype[Any], shape: Shape) -> Array:
     return np.broadcast_to(dtype.type(0), shape)
 
 
@@ -105,7 +105,7 @@ def _pieces(part: Any, axis: int) -> list[Any]:
     return [Value(part.trace, part.view) if isinstance(part, Value) else part]
 
 
-def _place(trace: Trace, nodes: list[Any], pieces: list[Any], axis: int, like: Any) -> View:
+def _place(trace: Trace, nodes: list[Node], pieces: list[Any], axis: int, like: Array) -> View:
     # An axis of one has no place in memory, so only a piece that has all the axes can tell their order.
     complete = (x for x in pieces if all(size > 1 or end == 1 for size, end in zip(x.shape, like.shape, strict=True)))
     order = next(filter(None, (memory_order(x.shape, [x]) for x in complete)), None)
