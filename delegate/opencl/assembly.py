@@ -22,8 +22,10 @@ class Assembled(NamedTuple):
 
 
 def op_names(jobs: Iterable[Job]) -> tuple[str, ...]:
-    """Those of the nodes that the jobs do some work for. A layer's padding is done by the kernel before its own."""
-    return tuple(node.op.name for node in dict.fromkeys(node for job in jobs for node in job.step.nodes))
+    """Those of the nodes whose main work the jobs do or, if there are none, of the nodes that they help."""
+    steps = [job.step for job in jobs]
+    nodes = [node for step in steps for node in step.leads] or [node for step in steps for node in step.nodes]
+    return tuple(node.op.name for node in dict.fromkeys(nodes))
 
 
 class Functions:

@@ -35,7 +35,7 @@ def lowered_cost(node: Node) -> Cost:
 def fused_steps(graph: Graph, target: Target) -> Lowered:
     lowered = lower_graph(graph, target)
     halves = roundable(lowered.steps, lowered.inputs, set(lowered.outputs)) if target.precision == "float16" else None
-    steps = fuse(lowered.steps, lowered.outputs)
+    steps = fuse(lowered.steps, lowered.outputs, prologues=target.family == "gpu")
     if halves:
         store_halves(steps, halves)
     return replace(lowered, steps=steps)

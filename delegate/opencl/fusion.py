@@ -1,34 +1,39 @@
 """Merging steps, so that intermediate values stay in registers.
 
 There are two moves. Inlining puts a formula into the one step that reads its result. Sinking appends a formula to the
-step that produces its last operand. Together they fuse activations, residual adds, padding, concatenation and the
-copy to an output, with no rule for any op.
+step that produces its last operand, or to each of those that produce its parts. Together they fuse activations,
+residual adds, padding, concatenation and the copy to an output, with no rule for any op.
 """
 
 from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Collection
-from dataclasses import replace
 
-from delegate.opencl.steps import Contraction, Read, Step, Store, Term, rewrite
+from delegate.opencl.reindexing import as_epilogue, as_operand, as_prologue, is_cheap, pieces
+from delegate.opencl.steps import Step, Store, Term, with_leads
 from delegate.opencl.views import Buffer, View
 
 # These bound the size of a kernel, and with it the time to build it and the depth of recursion over its terms.
 MOST_TERMS = 160
 MOST_VIEWS = 24
+_MOST_PIECES = 32
+_MOST_REPEATS = 3
 
 
-def fuse(steps: list[Step], outputs: Collection[Buffer]) -> list[Step]:
-    flow = _Flow(_without_dead_stores(steps, outputs), outputs)
+def fuse(steps: list[Step], outputs: Collection[Buffer], prologues: bool = False) -> list[Step]:
+    """With `prologues`, a contraction scales its own left factor. That pays where it saves a launch."""
+    flow = _Flow(with_leads(_without_dead_stores(steps, outputs)), outputs)
     # An op's own formula comes together first. Otherwise its first half would sink into an early producer and be
     # stored in whatever wide type it has there.
     for step in reversed(flow.steps):
         flow.inline(step, across_nodes=False)
     for step in flow.steps:
+        flow.repeat(step)
+    for step in flow.steps:
         flow.sink(step)
     for step in reversed(flow.steps):
-        flow.inline(step, across_nodes=True)
+        flow.inline(step, across_nodes=True, prologues=prologues)
     return flow.steps
 
 
@@ -49,8 +54,8 @@ class _Flow:
         self._outputs = set(outputs)
         self._readers: defaultdict[Buffer, set[Step]] = defaultdict(set)
         self._writers: defaultdict[Buffer, set[Step]] = defaultdict(set)
-        self._reads = {step: step.reads() for step in steps}
-        self._sizes = {step: len(step.terms()) for step in steps}
+        self._reads: dict[Step, list[View]] = {}
+        self._sizes: dict[Step, int] = {}
         for step in steps:
             self._connect(step)
 
@@ -58,39 +63,84 @@ class _Flow:
     def steps(self) -> list[Step]:
         return list(self._positions)
 
-    def inline(self, producer: Step, across_nodes: bool) -> None:
-        if producer.core or len(producer.stores) != 1:
+    def inline(self, producer: Step, across_nodes: bool, prologues: bool = False) -> None:
+        consumers = self._consumers(producer)
+        if len(consumers) != 1:
             return
-        stored, term = producer.stores[0]
-        readers = self._readers[stored.buffer]
-        if len(readers) != 1 or stored.buffer in self._outputs or len(self._writers[stored.buffer]) != 1:
+        ((consumer, read),) = consumers.items()
+        if not (across_nodes or consumer.nodes == producer.nodes):
             return
-        (consumer,) = readers
-        if not (across_nodes or consumer.nodes == producer.nodes) or not self._fit(producer, consumer):
+        if formula := as_operand(producer, consumer, read):
+            _put(formula, consumer, read)
+        elif prologues and (core := as_prologue(producer, consumer, read)):
+            consumer.core = core
+        else:
             return
-        read, *others = [view for view in self._reads[consumer] if view.buffer is stored.buffer]
-        if others or not _reads_directly(consumer, stored.buffer):
+        self._absorb(producer, [consumer])
+
+    def repeat(self, producer: Step) -> None:
+        """Inline a shift by a computed amount, such as a mean, into all its readers. It can seldom sink."""
+        if not any(view.is_broadcast and not view.is_constant for view in self._reads[producer]):
             return
-        if (moved := _follow(producer, stored, read)) is None or not _suits(consumer, moved.values()):
-            return
-        (formula,) = rewrite([term], lambda inner: replace(inner, view=moved[inner.view]))
-        self._absorb(consumer, producer)
-        consumer.substitute(lambda outer: formula if outer.view == read else outer)
-        consumer.nodes = list(dict.fromkeys(producer.nodes + consumer.nodes))
-        self._refresh(consumer)
+        consumers = self._consumers(producer)
+        if 1 < len(consumers) <= _MOST_REPEATS and is_cheap(producer):
+            formulas = {step: term for step, read in consumers.items() if (term := as_operand(producer, step, read))}
+            if len(formulas) == len(consumers):
+                for consumer, formula in formulas.items():
+                    _put(formula, consumer, consumers[consumer])
+                self._absorb(producer, list(consumers))
+
+    def _consumers(self, producer: Step) -> dict[Step, View]:
+        """Each reader of a lone formula's result, with its one view of it. Empty unless all have room for it."""
+        buffer = producer.stores[0].view.buffer
+        if producer.core or len(producer.stores) != 1 or buffer in self._outputs or len(self._writers[buffer]) != 1:
+            return {}
+        readers = sorted(self._readers[buffer], key=self._positions.__getitem__)
+        reads = [(step, view) for step in readers for view in self._reads[step] if view.buffer is buffer]
+        return dict(reads) if len(reads) == len(readers) and all(self._fit(producer, x) for x in readers) else {}
+
+    def _absorb(self, producer: Step, consumers: list[Step]) -> None:
+        self._remove(producer)
+        for consumer in consumers:
+            self._disconnect(consumer)
+            _share_nodes(consumer, producer, consumer)
+            producer.leads = ()
+            self._connect(consumer)
 
     def sink(self, consumer: Step) -> None:
-        writers = {writer for view in self._reads[consumer] for writer in self._writers[view.buffer]}
-        if consumer.core or not writers:
+        if consumer.core or not (writers := self._writers_of(self._reads[consumer])):
             return
-        producer = max(writers, key=self._positions.__getitem__)
-        if not self._fit(producer, consumer) or (stores := _as_epilogue(consumer, producer, self._reads)) is None:
+        last = max(writers, key=self._positions.__getitem__)
+        whole = self._fit(last, consumer) and as_epilogue(consumer, last)
+        if not (epilogues := {last: whole} if whole else self._in_pieces(consumer, last)):
             return
-        self._absorb(producer, consumer)
-        wanted = [store for store in producer.stores if self._is_needed(store.view.buffer)]
-        producer.stores = wanted + stores
-        producer.nodes = list(dict.fromkeys(producer.nodes + consumer.nodes))
-        self._refresh(producer)
+        self._remove(consumer)
+        for producer, stores in epilogues.items():
+            wanted = [store for store in producer.stores if self._is_needed(store.view.buffer)]
+            self._disconnect(producer)
+            producer.stores = wanted + stores
+            _share_nodes(producer, producer, consumer)
+            consumer.leads = ()
+            self._connect(producer)
+
+    def _in_pieces(self, consumer: Step, last: Step) -> dict[Step, list[Store]]:
+        """An epilogue for each step that fills a part of what the consumer reads. Empty unless all can have one."""
+        read = next(view for view in self._reads[consumer] if last in self._writers[view.buffer])
+        writers = sorted(self._writers[read.buffer], key=self._positions.__getitem__, reverse=True)
+        parts = [view for writer in writers for view, _ in writer.stores if view.buffer is read.buffer]
+        if not 1 < len(writers) == len(parts) <= _MOST_PIECES or not (cut := pieces(consumer, read, parts)):
+            return {}
+        epilogues = {}
+        for writer, piece in zip(writers, cut, strict=True):
+            earlier = self._writers_of([view for view in piece.reads() if writer not in self._writers[view.buffer]])
+            is_ready = all(self._positions[step] < self._positions[writer] for step in earlier)
+            if not (is_ready and self._fit(writer, consumer) and (stores := as_epilogue(piece, writer))):
+                return {}
+            epilogues[writer] = stores
+        return epilogues
+
+    def _writers_of(self, views: list[View]) -> set[Step]:
+        return {writer for view in views for writer in self._writers[view.buffer]}
 
     def _is_needed(self, buffer: Buffer) -> bool:
         return buffer in self._outputs or bool(self._readers[buffer])
@@ -99,61 +149,27 @@ class _Flow:
         views = sum(len(self._reads[step]) + len(step.stores) for step in (first, second))
         return views <= MOST_VIEWS and self._sizes[first] + self._sizes[second] <= MOST_TERMS
 
-    def _absorb(self, kept: Step, removed: Step) -> None:
-        for step in (kept, removed):
-            for view in self._reads[step]:
-                self._readers[view.buffer].discard(step)
-            for store in step.stores:
-                self._writers[store.view.buffer].discard(step)
-        del self._positions[removed]
+    def _remove(self, step: Step) -> None:
+        self._disconnect(step)
+        del self._positions[step]
 
-    def _refresh(self, step: Step) -> None:
-        self._reads[step], self._sizes[step] = step.reads(), len(step.terms())
-        self._connect(step)
+    def _disconnect(self, step: Step) -> None:
+        for view in self._reads[step]:
+            self._readers[view.buffer].discard(step)
+        for store in step.stores:
+            self._writers[store.view.buffer].discard(step)
 
     def _connect(self, step: Step) -> None:
+        self._reads[step], self._sizes[step] = step.reads(), len(step.terms())
         for view in self._reads[step]:
             self._readers[view.buffer].add(step)
         for store in step.stores:
             self._writers[store.view.buffer].add(step)
 
 
-def _as_epilogue(consumer: Step, producer: Step, reads: dict[Step, list[View]]) -> list[Store] | None:
-    """The consumer's stores, indexed like the producer, if each element needs only the producer's matching one."""
-    written = {store.view.buffer for store in producer.stores}
-    shared = [view for view in reads[consumer] if view.buffer in written]
-    if not all(_reads_directly(consumer, view.buffer) for view in shared):
-        return None
-    known = dict(producer.stores)
-    for stored in known:
-        moved = _follow(consumer, shared[0], stored)
-        if moved and all(moved[view] in known for view in shared) and _suits(producer, moved.values()):
-            break
-    else:
-        return None
-
-    def replacement(read: Read) -> Term:
-        return known[moved[read.view]] if read.view in shared else replace(read, view=moved[read.view])
-
-    terms = rewrite([store.term for store in consumer.stores], replacement)
-    return [Store(moved[store.view], term) for store, term in zip(consumer.stores, terms, strict=True)]
+def _share_nodes(merged: Step, first: Step, second: Step) -> None:
+    merged.nodes, merged.leads = list(dict.fromkeys(first.nodes + second.nodes)), first.leads + second.leads
 
 
-def _follow(step: Step, source: View, target: View) -> dict[View, View] | None:
-    """The step's views, indexed like `target` rather than like `source`, which is one of them."""
-    views = [*step.reads(), *(store.view for store in step.stores)]
-    moved = {view: found for view in views if (found := view.follow(source, target))}
-    return moved if step.can_move(moved) else None
-
-
-def _reads_directly(step: Step, buffer: Buffer) -> bool:
-    """Whether every read of `buffer` is a term at a known position."""
-    views = step.tables()
-    if isinstance(step.core, Contraction):
-        views += [step.core.left, step.core.right]
-    return all(view.buffer is not buffer for view in views)
-
-
-def _suits(step: Step, views: Collection[View]) -> bool:
-    """A contraction holds vectors of columns, and must not have to take them apart."""
-    return not isinstance(step.core, Contraction) or all(view.strides[-1] in (0, 1) for view in views)
+def _put(formula: Term, consumer: Step, read: View) -> None:
+    consumer.substitute(lambda term: formula if term.view == read else term)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -67,6 +68,16 @@ class Contraction:
     left: View
     right: View
     dtype: np.dtype[Any]
+    prologue: Term | None = None
+    """A formula that gives the left factor. `left` is then one of its views, which all have that shape."""
+
+    @property
+    def lefts(self) -> list[View]:
+        return views_of(walk([self.prologue])) if self.prologue else [self.left]
+
+    @property
+    def factors(self) -> list[View]:
+        return [*self.lefts, self.right]
 
 
 class Store(NamedTuple):
@@ -83,6 +94,8 @@ class Step:
     stores: list[Store]
     nodes: list[Node]
     """Those that it does work for."""
+    leads: tuple[Node, ...] = ()
+    """Those whose main work it does. Fusion sets them."""
 
     def epilogue(self) -> list[Term]:
         return walk(store.term for store in self.stores)
@@ -91,7 +104,7 @@ class Step:
         return self.epilogue() + (walk([self.core.operand]) if isinstance(self.core, Reduction) else [])
 
     def reads(self) -> list[View]:
-        factors = [self.core.left, self.core.right] if isinstance(self.core, Contraction) else []
+        factors = self.core.factors if isinstance(self.core, Contraction) else []
         return factors + views_of(self.terms())
 
     def tables(self) -> list[View]:
@@ -108,6 +121,8 @@ class Step:
         self.stores = rewrite_stores(self.stores, replacement)
         if isinstance(self.core, Reduction):
             self.core = replace(self.core, operand=rewrite([self.core.operand], replacement)[0])
+        elif self.core and self.core.prologue:
+            self.core = replace(self.core, prologue=rewrite([self.core.prologue], replacement)[0])
 
     @property
     def depth(self) -> int:
@@ -115,6 +130,22 @@ class Step:
         if isinstance(self.core, Contraction):
             return self.core.right.shape[1]
         return math.prod(self.core.extent) if self.core else 0
+
+
+def with_leads(steps: list[Step]) -> list[Step]:
+    """The same steps, with each node among the leads of the heaviest that works for it."""
+
+    def weight(step: Step) -> tuple[bool, bool, int]:
+        return isinstance(step.core, Contraction), step.core is not None, math.prod(step.shape) * max(step.depth, 1)
+
+    candidates: defaultdict[Node, list[Step]] = defaultdict(list)
+    for step in steps:
+        step.leads = ()
+        for node in step.nodes:
+            candidates[node].append(step)
+    for node, own in candidates.items():
+        max(own, key=weight).leads += (node,)
+    return steps
 
 
 def walk(roots: Iterable[Term]) -> list[Term]:

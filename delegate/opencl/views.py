@@ -149,6 +149,9 @@ class View:
             moved += stride * (picked if isinstance(picked, int) else picked.start if picked else 0)
         return self.restrided(axes, moved)
 
+    def along(self, axis: int, part: slice) -> View:
+        return self.select([part if other == axis else slice(None) for other in range(len(self.shape))])
+
     def follow(self, source: View, target: View) -> View | None:
         """This view, which is indexed like `source`, indexed like `target` instead.
 

@@ -11,7 +11,7 @@ from delegate.graph import Array
 from delegate.opencl.codegen.formulas import Vector, held_type
 from delegate.opencl.codegen.nest import Axis, Point, merged_axes, offset
 from delegate.opencl.codegen.routine import Writer
-from delegate.opencl.codegen.source import Index
+from delegate.opencl.codegen.source import ZERO, Index
 from delegate.opencl.instructions import FACTORS, FEWEST_LANES
 from delegate.opencl.steps import Contraction, Step, views_of
 from delegate.opencl.target import Target
@@ -27,11 +27,12 @@ class Product:
     def __init__(self, step: Step, core: Contraction, target: Target) -> None:
         rank, (groups, _, columns) = len(step.shape), core.right.shape
         self.left, self.right, self.dtype = core.left, core.right, core.dtype
+        self._prologue = core.prologue
         outer = [store.view for store in step.stores] + views_of(step.epilogue())
-        self.group = Axis(groups, {view: view.strides[0] for view in (*outer, core.left, core.right)})
-        self.rows = merged_axes([*outer, core.left], range(1, rank - 1))
+        self.group = Axis(groups, {view: view.strides[0] for view in (*outer, *core.factors)})
+        self.rows = merged_axes([*outer, *core.lefts], range(1, rank - 1))
         self.columns = Axis(columns, {view: view.strides[-1] for view in (*outer, core.right)})
-        self.depth = merged_axes([core.left], range(rank - 1, len(core.left.shape))) or [Axis(1, {})]
+        self.depth = merged_axes(core.lefts, range(rank - 1, len(core.left.shape))) or [Axis(1, {})]
         for number, axis in enumerate(self.depth, start=1):
             stride = core.right.strides[1] * math.prod(inner.size for inner in self.depth[number:])
             axis.strides = {**axis.strides, core.right: stride}
@@ -43,6 +44,8 @@ class Product:
 
     def left_word(self, writer: Writer, point: Point, count: int = 1) -> Vector:
         """`count` neighbouring words, if the depth runs on in memory."""
+        if self._prologue:
+            return writer.evaluate([self._prologue], point | {Axis(count, self.depth[-1].strides, count): ZERO})[0]
         at = offset(self.left, point)
         if self.function:
             return writer.formulas.named(writer.memory(self.left, at, self.dtype, count), self.dtype, count, "word")

@@ -29,6 +29,6 @@ def widened(step: Step, lanes: int) -> Step | None:
     moved = {view: found for view in views if (found := regrouped(view))}
     if not step.can_move(moved):
         return None
-    twin = Step(shape, step.core, [Store(moved[view], term) for view, term in step.stores], step.nodes)
+    twin = replace(step, shape=shape, stores=[Store(moved[view], term) for view, term in step.stores])
     twin.substitute(lambda read: replace(read, view=moved[read.view]))
     return twin

@@ -20,6 +20,7 @@ from delegate.opencl.lowering.reductions import reduction
 from delegate.opencl.lowering.values import Trace, Value
 from delegate.opencl.steps import Apply, Contraction, Literal, Result, Step, Store, Term
 from delegate.opencl.target import Target
+from delegate.opencl.views import View
 from delegate.ops.windows import Slide
 
 _FLOAT = np.dtype(np.float32)
@@ -28,8 +29,10 @@ _POINTS = {2: (0, 1, -1), 4: (0, _ROOT / 2, -_ROOT / 2, _ROOT, -_ROOT)}
 """Where polynomials are evaluated, besides infinity. Points near 1 in size keep the rounding error small."""
 _WEIGHT_CYCLES = 0.3
 """To bring one weight from main memory."""
-_TRANSFORM_CYCLES = 9
-"""For both passes over one vector of a tile."""
+_TRANSFORM_CYCLES = {"cpu": 9, "gpu": 96}
+"""For both passes over one vector of a tile. On a GPU they go through main memory, at 15 multiplications a byte."""
+_MOST_WHOLE, _SLAB = 4 * 2**20, 3 * 2**19
+"""If the transformed sums take more bytes than the first, a CPU goes through the image in slabs of the second."""
 _LEAST_PER_UNIT = 2**23
 """Multiplications for each compute unit of a GPU that repay four more launches."""
 
@@ -49,21 +52,35 @@ def best_tile(target: Target, image: Shape, weights: Any, slides: Sequence[Slide
             return (pixels / (2 * target.lanes) + _WEIGHT_CYCLES) * int(weights.size)
         points, tiles = (side + 2) ** 2, image[0] * math.prod(-(-slide.outputs // side) for slide in slides)
         products = (tiles / (1.8 * target.lanes) + _WEIGHT_CYCLES) * points * inputs * outputs
-        return products + _TRANSFORM_CYCLES * points * tiles * (inputs + outputs) / target.lanes
+        return products + _TRANSFORM_CYCLES[target.family] * points * tiles * (inputs + outputs) / target.lanes
 
     return min([None, *_POINTS], key=cycles)
 
 
 def convolve(trace: Trace, image: Any, weights: Array, slides: Sequence[Slide], side: int) -> Any:
-    on_inputs, on_weights, on_sums = _matrices(side)
-    size, (batch, height, width, inputs), outputs = side + 2, image.shape, len(weights)
+    (batch, height, width, inputs), outputs, on_weights = image.shape, len(weights), _matrices(side)[1]
     down, across = (-(-slide.outputs // side) for slide in slides)
     margins = [
         (s.before, n * side + 2 - s.before - had)
         for s, n, had in zip(slides, (down, across), (height, width), strict=True)
     ]
     whole = padded(trace, image, [(0, 0), *margins, (0, 0)], 0)
+    filters = (np.kron(on_weights, on_weights) @ weights.transpose(1, 2, 0, 3).reshape(9, -1)).astype(_FLOAT)
+    right = trace.view(filters.reshape(-1, outputs, inputs).swapaxes(1, 2))
+    row_bytes = batch * across * (side + 2) * (2 * side + 2) * outputs * _FLOAT.itemsize
+    is_whole = trace.target.family == "gpu" or down * row_bytes <= _MOST_WHOLE
+    # Each slab reads all the filters again, so it must not be small beside them.
+    rows = side * (down if is_whole else max(max(_SLAB, filters.nbytes * 3 // 2) // row_bytes, 1))
+    tops, (height, width) = range(0, slides[0].outputs, rows), (slide.outputs for slide in slides)
+    slabs = [_slab(trace, whole[:, top : top + rows + 2], right, side, height - top)[:, :, :width] for top in tops]
+    return np.concatenate(slabs, axis=1) if len(slabs) > 1 else slabs[0]
 
+
+def _slab(trace: Trace, whole: Any, right: View, side: int, most_rows: int) -> Any:
+    """The results for a padded image of whole tiles."""
+    on_inputs, _, on_sums = _matrices(side)
+    size, (batch, height, width, inputs), outputs = side + 2, whole.shape, right.shape[-1]
+    down, across = (height - 2) // side, (width - 2) // side
     rows = [whole[:, row : row + down * side - side + 1 : side] for row in range(size)]
     columns = _new(trace, batch, down, size, *whole.shape[2:])
     _transform(trace, on_inputs, rows, [columns[:, :, row] for row in range(size)])
@@ -71,16 +88,13 @@ def convolve(trace: Trace, image: Any, weights: Array, slides: Sequence[Slide], 
     pieces = [columns[:, :, :, column : column + across * side - side + 1 : side] for column in range(size)]
     _transform(trace, on_inputs, pieces, [part.transpose(1, 2, 0, 3, 4) for part in tiles.swapaxes(0, 1)])
 
-    filters = (np.kron(on_weights, on_weights) @ weights.transpose(1, 2, 0, 3).reshape(9, -1)).astype(_FLOAT)
-    right = trace.view(filters.reshape(size**2, outputs, inputs).swapaxes(1, 2))
     sums = _new(trace, size**2, batch * down * across, outputs)
     trace.store(sums.view, Result(_FLOAT), Contraction(tiles.reshape(size**2, -1, inputs).view, right, _FLOAT))
 
     halves = _new(trace, batch, down, side, across, size, outputs)
     by_row = sums.reshape(size, size, batch, down, across, outputs).transpose(0, 2, 3, 4, 1, 5)
     _transform(trace, on_sums, list(by_row), [halves[:, :, row] for row in range(side)])
-    halves = halves.reshape(batch, down * side, across, size, outputs)[:, : slides[0].outputs]
-    return _along_rows(trace, on_sums, halves)[:, :, : slides[1].outputs]
+    return _along_rows(trace, on_sums, halves.reshape(batch, down * side, across, size, outputs)[:, :most_rows])
 
 
 def _along_rows(trace: Trace, matrix: Array, halves: Any) -> Any:
