@@ -1,0 +1,124 @@
+"""The ways to compute a convolution that only large or narrow layers take."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from delegate.opencl.instructions import DOT_BYTES, DOT_SHORTS
+from delegate.opencl.lowering import folding, winograd
+from delegate.ops import Activation, Padding
+from delegate.ops.convolution import Conv2D, DepthwiseConv2D, FullyConnected
+from tests.compiler.compiling import CPU, checked, compiled, device_target
+from tests.compiler.networks import Layers
+from tests.support.case import stored
+from tests.support.weights import int8, integer_case
+
+SAME, VALID = Padding.SAME, Padding.VALID
+
+
+def convolution(shape, channels, taps=(3, 3), dtype=np.float32, **options):
+    add = Layers(dtype)
+    return add.finish(add.convolve(add.input(*shape), channels, taps, **options))
+
+
+def products_per_tile(found):
+    return [core.right.shape[0] for core in found.contractions]
+
+
+@pytest.mark.parametrize(
+    ("side", "shape", "padding", "family"),
+    [
+        (2, (1, 7, 9, 17), SAME, "cpu"),
+        (2, (2, 3, 8, 16), VALID, "gpu"),
+        (4, (3, 9, 6, 19), SAME, "cpu"),
+        (4, (2, 13, 10, 16), VALID, "cpu"),
+        (4, (1, 1, 5, 16), SAME, "gpu"),
+    ],
+)
+def test_winograd(side, shape, padding, family, monkeypatch):
+    monkeypatch.setattr(winograd, "best_tile", lambda *unused: side)
+    graph = convolution(shape, 21, padding=padding, fused_activation_function=Activation.RELU)
+    assert products_per_tile(checked(graph, device_target(family))) == [(side + 2) ** 2]
+
+
+def test_winograd_is_chosen_for_a_deep_layer_and_stays_within_the_tolerance():
+    assert products_per_tile(checked(convolution((1, 20, 20, 256), 64), device_target())) == [36]
+
+
+@pytest.mark.parametrize("obstacle", [{"stride_w": 2}, {"dilation_h_factor": 2}, {"taps": (3, 1)}, {"dtype": np.int8}])
+def test_winograd_leaves_other_convolutions_alone(obstacle):
+    assert products_per_tile(compiled(convolution((1, 20, 20, 256), 64, **obstacle), CPU)) == [1]
+
+
+def test_winograd_does_not_spread_an_infinite_weight():
+    graph = convolution((1, 20, 20, 256), 64)
+    weights = graph.nodes[0].operands[1]
+    weights.data = np.where(weights.data == weights.data.max(), np.float32(np.inf), weights.data)
+    assert products_per_tile(compiled(graph, CPU)) == [1]
+
+
+@pytest.mark.parametrize(
+    ("shape", "channels", "taps", "options"),
+    [
+        ((2, 5, 24, 3), 6, (3, 3), {}),
+        ((1, 6, 33, 1), 3, (2, 3), {"stride_w": 2, "stride_h": 2, "padding": VALID}),
+        ((1, 5, 31, 3), 4, (1, 5), {"stride_w": 2}),
+        ((1, 5, 24, 5), 12, (3, 3), {"dtype": np.int8}),
+    ],
+)
+def test_neighbouring_outputs_fill_the_lanes(shape, channels, taps, options, monkeypatch):
+    monkeypatch.setattr(folding, "LEAST_REARRANGED", 0)
+    (core,) = checked(convolution(shape, channels, taps, **options), device_target(lanes=16)).contractions
+    assert core.right.shape[-1] in range(2 * channels, 65 * channels, channels)
+
+
+def test_a_small_layer_keeps_a_nan_to_its_own_windows():
+    graph, image = convolution((1, 5, 24, 3), 6), np.ones((1, 5, 24, 3), np.float32)
+    image[0, 2, 9, 1] = np.nan
+    checked(graph, device_target(), [image])
+
+
+def with_only(*functions, **changes):
+    target = device_target(**changes)
+    if not all(map(target.has, functions)):
+        pytest.skip("the device lacks the instruction")
+    return replace(target, instructions=tuple(each for each in target.instructions if each.function in functions))
+
+
+def checked_case(case, target):
+    return checked(case.model().subgraphs[0], target, *case.feeds())
+
+
+def calls(found, function):
+    return any(f"= {function}" in line for line in found.plan.source.splitlines())
+
+
+@pytest.mark.parametrize("functions", [(), (DOT_SHORTS,), (DOT_BYTES, DOT_SHORTS)])
+@pytest.mark.parametrize(
+    ("op", "weights"), [(Conv2D(), int8(21, 3, 3, 7)), (DepthwiseConv2D(), int8(1, 3, 3, 7))], ids=["full", "depthwise"]
+)
+def test_integers_are_exact_with_and_without_dot_products(op, weights, functions):
+    found = checked_case(integer_case("dot", op, (1, 6, 5, 7), weights), with_only(*functions))
+    best = functions[-1:] if isinstance(op, DepthwiseConv2D) else functions[:1]
+    assert tuple(function for function in (DOT_BYTES, DOT_SHORTS) if calls(found, function)) == best
+
+
+@pytest.mark.parametrize("zero_point", [0, 100, 151, 255])
+@pytest.mark.parametrize(("op", "shape"), [(Conv2D(), (13, 3, 3, 6)), (FullyConnected(), (13, 30))])
+def test_unsigned_weights_are_split_into_bytes_and_an_excess(op, shape, zero_point):
+    weights = stored(*shape, dtype=np.uint8, zero_point=zero_point)
+    case = integer_case("excess", op, (1, 4, 5, 6), weights, np.uint8, per_channel=False, gain=0.3)
+    found = checked_case(case, with_only(DOT_BYTES, lanes=4))
+    assert [(core.left.dtype, core.right.dtype) for core in found.contractions] == [(np.uint8, np.int8)]
+    assert sum(step.core is not None for step in found.steps) == 2
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.int8])
+@pytest.mark.parametrize("lanes", [4, 8, 16])
+def test_each_width_of_vector(lanes, dtype):
+    add = Layers(dtype)
+    x = add.depthwise(add.convolve(add.input(1, 7, 6, 5), 35))
+    graph = add.finish(add("MAX_POOL_2D", x, filter_height=2, filter_width=3), add("REDUCE_MAX", x, [3]))
+    found = checked(graph, device_target(lanes=lanes, registers=16 if lanes == 8 else 32))
+    assert f"vectors of {lanes}," in found.plan.source

@@ -1,0 +1,64 @@
+"""Maps and reductions: pixels that share a vector, gathers that are moved, and the compiler's own exp and tanh."""
+
+import numpy as np
+import pytest
+
+from delegate.graph import TensorType
+from delegate.opencl.kernels import pointwise
+from tests.compiler.compiling import checked, compiled, device_target, execute
+from tests.compiler.networks import Layers
+
+
+def scaled(add, x):
+    return add("ADD", add("MUL", x, add.constant(3)), add.constant(3))
+
+
+def pooled(add, x):
+    return add("AVERAGE_POOL_2D", x, filter_height=3, filter_width=3)
+
+
+@pytest.mark.parametrize(
+    ("layer", "dtype", "width", "family"),
+    [
+        (scaled, np.float32, 32, "cpu"),
+        (scaled, np.int8, 13, "cpu"),
+        (Layers.depthwise, np.float32, 22, "cpu"),
+        (Layers.depthwise, np.int8, 32, "cpu"),
+        (Layers.depthwise, np.float32, 12, "gpu"),
+        (pooled, np.float32, 16, "cpu"),
+    ],
+)
+def test_several_pixels_of_few_channels_share_a_vector(layer, dtype, width, family, monkeypatch):
+    add, shapes, generate = Layers(dtype), [], pointwise.generate
+    monkeypatch.setattr(pointwise, "generate", lambda step, *rest: shapes.append(step.shape) or generate(step, *rest))
+    checked(add.finish(layer(add, add.input(2, 5, width, 3))), device_target(family))
+    assert shapes[-1][-1] in range(6, 3 * width + 1, 3)
+
+
+@pytest.mark.parametrize("reshaped", [False, True])
+def test_a_gather_keeps_its_whole_table(reshaped):
+    """Its view lists only the first entry, so that must not be what is written out when the step changes shape."""
+    add = Layers()
+    index = add.builder.input((), TensorType.INT32)
+    x = add("GATHER", add.constant(16, 5, 3), index, axis=1)
+    graph = add.finish(add("ADD", add("RESHAPE", x, [3, 16]), add.input(3, 16)) if reshaped else x)
+    checked(graph, device_target(), [np.array(4, np.int32), *[np.ones((3, 16), np.float32)] * reshaped])
+
+
+@pytest.mark.parametrize("lanes", [4, 16])
+def test_exp_and_tanh_over_all_floats(lanes):
+    every_size = np.arange(0, 2**32, 2**15 + 1).astype(np.uint32).view(np.float32)
+    edges = np.float32([np.inf, -np.inf, np.nan, 0, 88.72283, 88.72284, -86.9, 3.4028235e38, -3.4028235e38])
+    x = np.concatenate([every_size, edges, np.linspace(-90, 90, 50_001, dtype=np.float32)])
+    add = Layers()
+    fed = add.input(len(x))
+    graph = add.finish(add("EXP", fed), add("TANH", fed))
+    plan = compiled(graph, device_target(lanes=lanes)).plan
+    assert f"= exponential{lanes}(" in plan.source
+    assert f"= hyperbolic_tangent{lanes}(" in plan.source
+    exp, tanh = execute(graph, plan, [x])
+    with np.errstate(all="ignore"):
+        wide = x.astype(np.float64)
+        np.testing.assert_allclose(exp, np.exp(wide).astype(np.float32), rtol=4e-7, atol=2e-38)
+        np.testing.assert_allclose(tanh, np.tanh(wide).astype(np.float32), rtol=4e-7, atol=2e-38)
+    assert np.nanmax(np.abs(tanh)) == 1
