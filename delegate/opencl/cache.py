@@ -58,7 +58,7 @@ class Cache:
         return payload
 
     def put(self, key: str, *parts: bytes | memoryview) -> None:
-        """The entry is the parts, joined. The checksum stands in for a sync: a write that a crash cuts short fails it."""
+        """The entry is the parts, joined. There is no sync: a write that a crash cuts short fails the checksum."""
         if (size := sum(map(len, parts))) > MOST_BYTES // 2:
             return
         draft = self._folder / f"{key}.{os.urandom(8).hex()}"

@@ -63,7 +63,7 @@ class Application:
         self._options, self._device, self._num_threads = options, device, num_threads
         self._rival: Rival = rival
         self._ledger = ledger
-        self._recall = device and Recall(device.cache, device.identity)
+        self._recall = Recall(device.cache, device.identity) if device else None
 
     def claim(self, graph: Graph, subgraph: int, clustering: bool = True, lent: Surroundings | None = None) -> Claim:
         """Pick nodes, and put the choice on record. It may fold the graph's constants in place."""
@@ -73,13 +73,11 @@ class Application:
         return Claim(graph, choice, self.build, functools.partial(self._ledger.note, record), announce, lent)
 
     def build(self, graph: Graph) -> tuple[Program, Plan]:
-        """For a partition with inferred shapes, which it may rewrite in place."""
+        """For a partition with inferred shapes."""
         options, device = self._options, self._device
         if device is None or self._recall is None:
             raise DeviceError("no OpenCL device works")
-        searched = graph.copy() if options.tune else graph
-        if options.tune:
-            optimize(searched)
+        searched = _optimized(graph) if options.tune else graph
         target = replace(device.target(options.schedules, self._num_threads), precision=options.precision)
         with observer().compiling():
             target = tuned_target(searched, device, target, options.cache_folder, options.tune)
@@ -129,8 +127,13 @@ class Claim:
 
 
 def _compile(graph: Graph, target: Target) -> Plan:
-    optimize(graph)
-    return compile_graph(graph, target)
+    return compile_graph(_optimized(graph), target)
+
+
+def _optimized(graph: Graph) -> Graph:
+    """A copy, since plans are filed under the graph as it came."""
+    optimize(copy := graph.copy())
+    return copy
 
 
 def _open(options: Options) -> Device | None:

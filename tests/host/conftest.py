@@ -5,12 +5,12 @@ from delegate.opencl import delegate
 
 @pytest.fixture
 def compilations(monkeypatch):
-    """The input shapes of each graph that is compiled during the test."""
-    shapes, compile_graph = [], delegate.compile_graph
+    """The input shapes of each graph that is compiled, or taken from the cache on disk, during the test."""
+    shapes, build = [], delegate.Application.build
 
-    def recording(graph, *arguments, **keywords):
+    def recording(application, graph):
         shapes.append([tensor.shape for tensor in graph.inputs])
-        return compile_graph(graph, *arguments, **keywords)
+        return build(application, graph)
 
-    monkeypatch.setattr(delegate, "compile_graph", recording)
+    monkeypatch.setattr(delegate.Application, "build", recording)
     return shapes

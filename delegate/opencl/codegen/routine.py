@@ -6,20 +6,17 @@ import contextlib
 import hashlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
 
-import numpy as np
-
-from delegate.opencl.codegen.formulas import BOOL, FLOAT, HALF, Formulas, Vector, literal, stored_type
+from delegate.opencl.codegen.access import Access
+from delegate.opencl.codegen.formulas import Vector, literal
 from delegate.opencl.codegen.nest import Axis, Point, located, offset, tile_count
-from delegate.opencl.codegen.source import Index, Source, flattened
+from delegate.opencl.codegen.source import Index, flattened
 from delegate.opencl.steps import Apply, Literal, Read, Step, Term, walk
 from delegate.opencl.target import Target
 from delegate.opencl.views import View
 
 _MOST_UNROLLED = 500
 """Operations in all the copies of an epilogue together."""
-_CPU_FORMULAS = {"exp": "exponential{lanes}({0})", "tanh": "hyperbolic_tangent{lanes}({0})"}
 
 
 @dataclass(frozen=True)
@@ -45,14 +42,11 @@ class Routine:
     scratch_bytes: int = 0
 
 
-class Writer:
+class Writer(Access):
     """Writes a routine."""
 
     def __init__(self, step: Step, target: Target) -> None:
-        self.step, self.target, self.source = step, target, Source()
-        self.formulas = Formulas(self.source, _CPU_FORMULAS if target.family == "cpu" else {})
-        self._written = {store.view for store in step.stores}
-        self._pointers: dict[View, str] = {}
+        super().__init__(step, target)
         self._scratch_bytes, self._helper = 0, ""
 
     def for_workers(self, family: str, schedule: str, shared: Sequence[Axis], cycles: float) -> Routine:
@@ -74,32 +68,6 @@ class Writer:
         start = self._scratch_bytes
         self._scratch_bytes += -(-count * like.lanes * max(like.dtype.itemsize, 4) // 64) * 64
         return self.source.variable(f"__local {like.kind} *", f"(__local {like.kind} *)(scratch + {start})", hint)
-
-    def memory(self, view: View, at: Index, dtype: np.dtype[Any], lanes: int = 1) -> str:
-        """The elements at an offset in a view, taken as `lanes` values of `dtype`."""
-        pointer, elements = self._moved_pointer(view, at), lanes * dtype.itemsize // view.dtype.itemsize
-        if elements == 1:
-            return f"{pointer}[{at.constant}]"
-        kind = ("" if self._is_aligned(view, at, elements) else "unaligned_") + stored_type(dtype, lanes)
-        return f"*(__global {kind} *)({pointer} + {at.constant})"
-
-    def load(self, view: View, at: Index, stride: int = 0, lanes: int = 1) -> Vector:
-        if stride == 0 or lanes == 1:
-            return self._loaded(self._fetch(view, at), view, 1)
-        if stride == 1:
-            return self._loaded(self._fetch(view, at, lanes), view, lanes)
-        return self._gathered(view, [at + lane * stride for lane in range(lanes)])
-
-    def store(self, view: View, at: Index, value: Vector, stride: int, lanes: int) -> None:
-        text, kind = value.spread(lanes), stored_type(_moved_type(view), lanes)
-        if _moved_type(view).itemsize < 4:
-            text = f"convert_{kind}({'-' * (view.dtype == BOOL)}{text})"
-        if stride == 1 or lanes == 1:
-            self._put(view, at, text, lanes)
-            return
-        name = self.source.let(kind, text, "spread")
-        for lane in range(lanes):
-            self._put(view, at + lane * stride, f"{name}.s{lane:x}")
 
     def evaluate(self, roots: Sequence[Term], point: Point, result: Vector | None = None) -> list[Vector]:
         """The values of terms at a point. Their lanes run along the one axis of it that has any."""
@@ -160,38 +128,6 @@ class Writer:
         with self.elements(array, [axis.block for axis in tile], pragma) as (within, result):
             self.finish(located(self.source, tile, within), result)
 
-    def _pointer(self, view: View) -> str:
-        if view not in self._pointers:
-            hint = "output" if view in self._written else "constant" if view.is_constant else "input"
-            self._pointers[view] = self.source.name(hint)
-        return self._pointers[view]
-
-    def _moved_pointer(self, view: View, at: Index) -> str:
-        """Moved by all of the index but its constant."""
-        pointer = self._pointer(view)
-        return (
-            self.source.let(self._pointer_type(view), f"{pointer} + ({Index(at.terms)})", "at") if at.terms else pointer
-        )
-
-    def _is_aligned(self, view: View, at: Index, elements: int) -> bool:
-        return not self.target.shares_memory and (at.multiple | view.offset) % elements == 0
-
-    def _fetch(self, view: View, at: Index, lanes: int = 1) -> str:
-        if view.dtype == HALF:
-            return self._half_access("vload", view, at, lanes)
-        return self.memory(view, at, view.dtype, lanes)
-
-    def _put(self, view: View, at: Index, text: str, lanes: int = 1) -> None:
-        if view.dtype == HALF:
-            self.source.line(f"{self._half_access('vstore', view, at, lanes, text)};")
-        else:
-            self.source.line(f"{self.memory(view, at, view.dtype, lanes)} = {text};")
-
-    def _half_access(self, verb: str, view: View, at: Index, lanes: int, *value: str) -> str:
-        suffix = f"{'a' * self._is_aligned(view, at, lanes)}_half{lanes}" if lanes > 1 else "_half"
-        pointer = f"(__global half *)({self._moved_pointer(view, at)} + {at.constant})"
-        return f"{verb}{suffix}({', '.join([*value, '0', pointer])})"
-
     def _read(self, read: Read, at: Index, along: Axis, index: Vector | None = None) -> Vector:
         stride = along.stride(read.view)
         if index is None:
@@ -200,24 +136,6 @@ class Writer:
             return self.load(read.view, at + Index.named(index.text) * read.stride, stride, along.lanes)
         picks = [Index.named(f"{index.text}.s{lane:x}") * read.stride + lane * stride for lane in range(index.lanes)]
         return self._gathered(read.view, [at + pick for pick in picks])
-
-    def _gathered(self, view: View, offsets: list[Index]) -> Vector:
-        elements = ", ".join(self._fetch(view, at) for at in offsets)
-        return self._loaded(f"({stored_type(_moved_type(view), len(offsets))})({elements})", view, len(offsets))
-
-    def _loaded(self, text: str, view: View, lanes: int) -> Vector:
-        if (dtype := _moved_type(view)).itemsize >= 4:
-            return self.formulas.named(text, dtype, lanes, "loaded")
-        wide = self.formulas.named(f"convert_int{lanes if lanes > 1 else ''}({text})", np.dtype("i4"), lanes, "loaded")
-        return self.formulas.cast(wide, BOOL) if view.dtype == BOOL else wide._replace(dtype=view.dtype)
-
-    def _pointer_type(self, view: View) -> str:
-        return f"__global {'' if view in self._written else 'const '}{stored_type(view.dtype)} *"
-
-
-def _moved_type(view: View) -> np.dtype[Any]:
-    """The type that loads give and stores take."""
-    return FLOAT if view.dtype == HALF else view.dtype
 
 
 def _lane_axis(point: Point) -> Axis:

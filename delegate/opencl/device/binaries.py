@@ -27,15 +27,20 @@ def identity(device: cl.Device) -> str:
 
 def built(context: cl.Context, source: str, options: list[str], cache: Cache) -> cl.Program:
     (device,) = context.devices
+    # These drivers keep binaries themselves, and PoCL would compile everything a second time to hand one over.
+    if has_src_build_cache(device):
+        return _build(cl.Program(context, source), options)
+    key = key_of("binary", identity(device), options, source)
+    if binary := cache.get(key):
+        with contextlib.suppress(cl.Error):
+            return _build(cl.Program(context, [device], [bytes(binary)]), options)
+    program = _build(cl.Program(context, source), options)
+    cache.put(key, *program.binaries)
+    return program
+
+
+def _build(program: cl.Program, options: list[str]) -> cl.Program:
     with _BUILDING, warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        # These drivers keep binaries themselves, and PoCL would compile everything a second time to hand one over.
-        if has_src_build_cache(device):
-            return cl.Program(context, source).build(options, cache_dir=UNCACHED)
-        key = key_of("binary", identity(device), options, source)
-        if binary := cache.get(key):
-            with contextlib.suppress(cl.Error):
-                return cl.Program(context, [device], [bytes(binary)]).build(options)
-        program = cl.Program(context, source).build(options, cache_dir=UNCACHED)
-    cache.put(key, *program.binaries)
+        program.build(options, cache_dir=UNCACHED)
     return program
