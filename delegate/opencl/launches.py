@@ -1,7 +1,9 @@
-"""A GPU program: a launch for each heavy step. The light steps of its phase ride along, as further work-groups."""
+"""A GPU program: steps that do not depend on one another share a launch, each with its own work-groups."""
 
 from __future__ import annotations
 
+import itertools
+import operator
 from typing import TypeAlias
 
 from delegate.opencl.assembly import Assembled, Functions, Job, op_names
@@ -53,33 +55,56 @@ def _has_barriers(chain: _Chain) -> bool:
 
 
 def _batches(phase: list[_Chain]) -> list[list[_Chain]]:
-    """Only a batch's first chain may have barriers."""
     batches: list[list[_Chain]] = []
     for chain in sorted(phase, key=lambda chain: (not _has_barriers(chain), -chain[0].routine.group_size)):
-        fits = batches and chain[0].routine.group_size <= batches[-1][0][0].routine.group_size
-        if fits and not _has_barriers(chain) and len(_views([chain, *batches[-1]])) <= MOST_VIEWS:
-            batches[-1].append(chain)
+        if batch := next((batch for batch in batches if _can_join(chain, batch)), None):
+            batch.append(chain)
         else:
             batches.append([chain])
     return batches
+
+
+def _can_join(chain: _Chain, batch: list[_Chain]) -> bool:
+    """Only one branch of a kernel may have barriers. OpenCL allows more, but PoCL 7.1 then gives wrong answers."""
+    is_smaller = chain[0].routine.group_size <= batch[0][0].routine.group_size
+    fits = _code(chain) == _code(batch[0]) if _has_barriers(chain) else is_smaller
+    return fits and len(_views([chain, *batch])) <= MOST_VIEWS
+
+
+def _code(chain: _Chain) -> list[tuple[str, int, int]]:
+    return [(routine.text, routine.parts, routine.group_size) for _, routine in chain]
 
 
 def _kernel(batch: list[_Chain], regions: list[str], functions: Functions) -> str:
     """Offsets are arguments, so that equal layers share a kernel. Given in lines, they keep their known alignment."""
     size, branches, start = batch[0][0].routine.group_size, [], 0
     parameters = "".join(f", int line{number}, int byte{number}" for number in range(len(regions)))
-    pointers = (f"(__global void *)({x} + (size_t)line{n} * {ALIGNMENT} + byte{n})" for n, x in enumerate(regions))
-    for chain in batch:
-        calls = []
-        for _, routine in chain:
-            arguments = [*(next(pointers) for _ in routine.views), f"group - {start}", "(__local uchar *)scratch"]
-            guard = f"if (get_local_id(0) < {routine.group_size}) " * (routine.group_size < size)
-            calls.append(f"{guard}{functions.name(routine)}({', '.join(arguments)});")
-        start += chain[0].routine.parts
-        branches.append(f"if (group < {start}) " * (len(batch) > 1) + f"{{\n    {_BETWEEN_JOBS.join(calls)}\n  }}")
+    addresses = (f"{region} + (size_t)line{n} * {ALIGNMENT} + byte{n}" for n, region in enumerate(regions))
+    for _, equal in itertools.groupby(batch, _code):
+        twins = list(equal)
+        branch = _branch(twins[0], [[next(addresses) for _ in _views([x])] for x in twins], start, size, functions)
+        start += len(twins) * twins[0][0].routine.parts
+        branches.append(f"if (group < {start}) " * (len(twins) < len(batch)) + f"{{\n    {branch}\n  }}")
     return (
         f"__kernel __attribute__((reqd_work_group_size({size}, 1, 1))) __attribute__((vec_type_hint(float4)))\n"
         f"void run(__global uchar *arena, __global uchar *constants{parameters}) {{\n"
         f"  __local long4 scratch[{max(1, *(job.routine.scratch_bytes // 32 for job in batch[0]))}];\n"
         f"  int group = get_group_id(0);\n  {' else '.join(branches)}\n}}\n"
     )
+
+
+def _branch(chain: _Chain, addresses: list[list[str]], start: int, size: int, functions: Functions) -> str:
+    """Runs the chain once for each list of addresses, as for the queries, keys and values of an attention layer."""
+    parts, calls = chain[0].routine.parts, []
+    tests = [f"group < {start + count * parts} ? " for count in range(1, len(addresses))] + [""]
+    pointers = (" : ".join(map(operator.add, tests, each)) for each in zip(*addresses, strict=True))
+    group = f"(uint)(group - {start}) % {parts}" if len(addresses) > 1 else f"group - {start}"
+    for _, routine in chain:
+        arguments = [
+            *(f"(__global void *)({next(pointers)})" for _ in routine.views),
+            group,
+            "(__local uchar *)scratch",
+        ]
+        guard = f"if (get_local_id(0) < {routine.group_size}) " * (routine.group_size < size)
+        calls.append(f"{guard}{functions.name(routine)}({', '.join(arguments)});")
+    return _BETWEEN_JOBS.join(calls)

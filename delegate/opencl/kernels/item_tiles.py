@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import abc
+import contextlib
 import itertools
 from collections.abc import Sequence
 
@@ -20,13 +21,16 @@ def lanes_of(value: Vector) -> list[Vector]:
 
 
 class Tile(abc.ABC):
-    """Loads past the edge repeat the last row or column, and stores there are skipped."""
+    """Places past the edge repeat the last row or column, and store the same values again.
+
+    So the stores have no test for the edge. PoCL 7.1's optimizer was seen to drop one, and the clamp behind it too.
+    """
 
     def __init__(self, writer: Writer, product: Product, schedule: Schedule) -> None:
         self._writer, self._source, self._product, self._schedule = writer, writer.source, product, schedule
         self._group, top, self._tile = self._source.digits(GROUP, schedule.tiles(product), "tile")
         self._member, down, across = self._source.digits(ITEM, [schedule.team, schedule.down, schedule.across], "item")
-        self._top, self._first_row, self._first_vector = top * schedule.height, down * schedule.rows, across
+        self._top, self._first_row = top * schedule.height, down * schedule.rows
         self._vectors = [across + vector * schedule.across for vector in range(schedule.vectors)]
         self._sums = [[product.new_sum(writer) for _ in self._vectors] for _ in range(schedule.rows)]
         run = product.depth[-1]
@@ -43,8 +47,12 @@ class Tile(abc.ABC):
                 self._writer, sums, self._member, schedule.team, stride, schedule.items, "{0.text} + {1.text}".format
             )
         array = self._writer.array(sums)
-        with self._writer.elements(array, [schedule.rows, schedule.vectors], "unroll") as (place, result):
-            self._finish(self._first_row + place[0], self._first_vector + place[1] * schedule.across, result)
+        with (
+            self._source.block(f"if ({self._member} == 0)") if schedule.team > 1 else contextlib.nullcontext(),
+            self._writer.elements(array, [schedule.rows, schedule.vectors], "unroll") as ((row, vector), result),
+        ):
+            point = self._row(self._first_row + row) | self._column(self._vectors[0] + vector * schedule.across)
+            self._writer.finish({self._product.group: self._group} | point, result)
 
     @abc.abstractmethod
     def _multiply(self) -> None:
@@ -92,14 +100,6 @@ class Tile(abc.ABC):
         if multiple > 1:
             digits[-1] = self._source.index(str(digits[-1]), "aligned", multiple)
         return tile_points(self._source, dict(zip(axes, digits, strict=True)))[0]
-
-    def _finish(self, row: Index, vector: Index, result: Vector) -> None:
-        schedule, product = self._schedule, self._product
-        tests = [f"{self._top + row} < {product.height}"] * bool(product.height % schedule.height)
-        if product.columns.tiles % schedule.width:
-            tests.append(f"{self._tile * schedule.width + vector} < {product.columns.tiles}")
-        with self._source.block(f"if ({' && '.join(tests + [f'{self._member} == 0'] * (schedule.team > 1)) or 1})"):
-            self._writer.finish({product.group: self._group} | self._row(row) | self._column(vector), result)
 
 
 class DirectTile(Tile):

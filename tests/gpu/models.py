@@ -1,0 +1,58 @@
+"""Small graphs that reach each family of GPU kernels."""
+
+import numpy as np
+
+from delegate.ops import Padding
+from tests.support.rewriting import Sketch
+
+
+def products(sizes, dtype=np.float32):
+    """A fully connected layer for each (rows, depth, columns)."""
+    sketch = Sketch(dtype)
+    return sketch.finish(*(_dense(sketch, *size) for size in sizes))
+
+
+def _dense(sketch, rows, depth, columns):
+    x = sketch.input(rows, depth)
+    if sketch.is_float:
+        return sketch.layer("FULLY_CONNECTED", x, columns, depth)
+    # Weights this small keep most results inside the output's range.
+    return sketch("FULLY_CONNECTED", x, sketch.constant(columns, depth, dtype=np.int8, low=-127, scale=0.04 / depth))
+
+
+def block(dtype=np.float32):
+    """A padded convolution, a depthwise one, a pool and a classifier, with sizes that fill no tile."""
+    sketch, same = Sketch(dtype), {"padding": Padding.SAME}
+    x = sketch.layer("CONV_2D", sketch.input(1, 7, 6, 5), 10, 3, 3, 5, **same)
+    x = sketch.layer("DEPTHWISE_CONV_2D", x, 1, 3, 3, 10, **same)
+    pooled = sketch("MAX_POOL_2D", x, filter_height=2, filter_width=2, stride_h=2, stride_w=2, **same)
+    return sketch.finish(x, sketch.layer("FULLY_CONNECTED", pooled, 7, 120))
+
+
+def attention():
+    """Products whose factors are both computed, around a softmax."""
+    sketch = Sketch()
+    queries, keys, values = sketch.input(2, 9, 5), sketch.input(2, 37, 5), sketch.input(2, 37, 6)
+    scores = sketch("MUL", sketch("BATCH_MATMUL", queries, keys, adj_y=True), np.float32(0.1))
+    return sketch.finish(sketch("BATCH_MATMUL", sketch("SOFTMAX", scores, beta=1.0), values))
+
+
+def norm(*shape, axes=(-1,)):
+    sketch = Sketch()
+    x = sketch.input(*shape)
+    centred = sketch("SUB", x, sketch("MEAN", x, list(axes), keep_dims=True))
+    variance = sketch("MEAN", sketch("SQUARE", centred), list(axes), keep_dims=True)
+    return sketch.finish(sketch("MUL", centred, sketch("RSQRT", sketch("ADD", variance, np.float32(0.1)))))
+
+
+def softmax(*shape):
+    sketch = Sketch()
+    return sketch.finish(sketch("SOFTMAX", sketch.input(*shape), beta=1.0))
+
+
+def crossing(size):
+    """Each row of the result needs a sum from every row before, so its steps cannot be cut along rows."""
+    sketch = Sketch()
+    x = sketch.input(size, size)
+    sums = sketch("RESHAPE", sketch("SUM", x, [1]), [1, size])
+    return sketch.finish(sketch("SUB", x, sums))

@@ -1,0 +1,93 @@
+"""The schedules of three kinds of GPU, run on the device at hand against LiteRT.
+
+With ALL_SCHEDULES set, every schedule that the tuner could pick for the layers is run, not only the default.
+"""
+
+import os
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from delegate.opencl import kernels
+from delegate.opencl.compiler import fused_steps
+from delegate.opencl.kernels import group_tiles
+from delegate.opencl.kernels.group_schedules import Schedule
+from delegate.opencl.steps import Contraction
+from delegate.passes import infer_shapes
+from tests.gpu import models
+from tests.gpu.targets import TARGETS, pose_as
+from tests.support.comparing import compare
+
+LAYERS = {"large": (32 * 784, 512, 128), "deep": (49, 2048, 512)}
+"""Two of ResNet-50's products, at batch 32 and at batch 1."""
+
+
+@pytest.fixture(params=TARGETS)
+def target(request, monkeypatch):
+    pose_as(monkeypatch, TARGETS[request.param])
+    return TARGETS[request.param]
+
+
+def schedules_of(layer, target):
+    graph = models.products([layer])
+    infer_shapes(graph)
+    (step,) = (step for step in fused_steps(graph, target).steps if isinstance(step.core, Contraction))
+    return [Schedule(*choice) for choice in kernels.candidates(step, target)]
+
+
+def edges(schedule):
+    """One short of the tile's edge, on it and one past it, along each axis. Fewer than 4 rows make no contraction."""
+    height, depth, width = max(schedule.height, 8), schedule.words or 4 * schedule.team, 4 * max(schedule.width, 2)
+    return [(height - 1, 4 * depth + 1, width + 1), (height, 4 * depth, width), (height + 1, 4 * depth - 4, width - 1)]
+
+
+@pytest.mark.parametrize(("layer", "dtype"), [("large", np.float32), ("deep", np.float32), ("deep", np.int8)])
+def test_a_layers_schedule_is_right_around_every_edge_of_its_tile(target, layer, dtype, monkeypatch):
+    for schedule in schedules_of(LAYERS[layer], target)[: 8 if os.environ.get("ALL_SCHEDULES") else 1]:
+        asked = []
+        monkeypatch.setattr(group_tiles, "ranked", lambda *_, x=schedule, asked=asked: asked.append(x) or [x])
+        compare(models.products(edges(schedule), dtype), "gpu-schedules")
+        assert len(asked) == 3
+
+
+@pytest.mark.parametrize("model", [models.block, models.attention])
+def test_layers_are_right_under_their_own_schedules(target, model):
+    compare(model(), "gpu-schedules")
+
+
+@pytest.mark.parametrize(
+    "graph",
+    [
+        models.softmax(70, 127),
+        models.softmax(3, 40, 129),
+        models.softmax(1, 1001),
+        models.softmax(33, 33, 3),
+        models.norm(130, 384),
+        models.norm(6, 9, 9, 5, axes=(1, 2)),
+    ],
+    ids=lambda graph: "x".join(map(str, graph.inputs[0].shape)),
+)
+def test_a_softmax_or_a_norm_is_one_launch(graph, monkeypatch):
+    pose_as(monkeypatch, TARGETS["nvidia"])
+    assert compare(graph, "gpu-schedules").kernels == 1
+
+
+def test_equal_independent_layers_share_a_launch(target):
+    assert compare(models.products([(9, 40, 12)] * 3), "gpu-schedules").kernels == 1
+
+
+def test_steps_whose_rows_depend_on_one_another_get_a_launch_each(monkeypatch):
+    pose_as(monkeypatch, TARGETS["nvidia"])
+    assert compare(models.crossing(200), "gpu-schedules").kernels == 2
+
+
+@pytest.mark.parametrize("name", TARGETS)
+def test_schedules_keep_within_a_devices_limits_however_far_they_shrink(name):
+    target = replace(TARGETS[name], local_bytes=16 * 1024)
+    while target:
+        for schedule in schedules_of(LAYERS["deep"], target):
+            assert schedule.items <= target.group_size
+            assert 4 * schedule.words * (schedule.pitch + 4 * schedule.width) <= target.local_bytes
+            assert bool(schedule.words) == target.stages
+        target = target.smaller()
