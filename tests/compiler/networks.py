@@ -83,6 +83,12 @@ def _softmax(add, pick, images):
     return add("SOFTMAX" if add.is_float else "RELU", images[-1])
 
 
+def _gate(add, pick, images):
+    x = images[-1]
+    gated = add(pick("MUL", "SUB"), x, add("REDUCE_MAX", x, pick([1, 2], [3]), keep_dims=True))
+    return pick(_convolution, _residual)(add, pick, [*images, gated])
+
+
 def _flip(add, pick, images):
     return add("REVERSE_V2", images[-1], [pick(1, 2, 3)])
 
@@ -102,4 +108,4 @@ def _resize(add, pick, images):
 
 
 _LAYERS = [_convolution, _depthwise] * 3
-_LAYERS += [_pool, _pad, _residual, _concatenation, _softmax, _flip, _transpose, _crop, _resize]
+_LAYERS += [_pool, _pad, _residual, _concatenation, _softmax, _gate, _flip, _transpose, _crop, _resize]
