@@ -11,7 +11,8 @@ import pyopencl as cl
 from delegate.graph import Array
 
 Enqueue: TypeAlias = Callable[[cl.CommandQueue], None]
-_BOTH_WAYS = cl.map_flags.READ | cl.map_flags.WRITE
+_BOTH_WAYS: Any = cl.map_flags.READ | cl.map_flags.WRITE
+_BYTE = np.dtype(np.uint8)
 
 
 class Span(NamedTuple):
@@ -98,9 +99,8 @@ class Mapped(Transfers):
 
 
 def _mapped(queue: cl.CommandQueue, buffer: cl.Buffer, span: Span) -> Array:
-    array: Array = cl.enqueue_map_buffer(
-        queue, buffer, _BOTH_WAYS, span.start, (span.size,), np.uint8, is_blocking=False
-    )[0]
+    array: Array
+    array, _ = cl.enqueue_map_buffer(queue, buffer, _BOTH_WAYS, span.start, (span.size,), _BYTE, is_blocking=False)
     return array
 
 
