@@ -51,6 +51,8 @@ def main() -> int:
 def _assemble(source: str, arguments: argparse.Namespace) -> str:
     """What ptxas says of the source."""
     front = [arguments.clang, "-x", "cl", "-cl-std=CL1.2", "-target", "nvptx64--nvidiacl", "-march=sm_80", "-O3", "-w"]
+    # Without the full header, clang 14 declares vload_half only for devices that compute in halves.
+    front += ["-cl-no-stdinc", "-Xclang", "-finclude-default-header"]
     front += ["-Xclang", "-mlink-builtin-bitcode", "-Xclang", arguments.libclc, "-S", "-o", "-", "-"]
     assembly = subprocess.run(front, input=source, stdout=subprocess.PIPE, text=True, check=True).stdout
     back = [arguments.ptxas, "-v", "-arch=sm_90", "-o", "/dev/null", "-"]

@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from delegate.opencl import kernels
+from delegate.opencl import fingerprints, kernels
 from delegate.opencl.compiler import fused_steps
 from delegate.opencl.kernels import group_tiles
 from delegate.opencl.kernels.group_schedules import Schedule
@@ -46,6 +46,8 @@ def edges(schedule):
 def test_a_layers_schedule_is_right_around_every_edge_of_its_tile(target, layer, dtype, monkeypatch):
     for schedule in schedules_of(LAYERS[layer], target)[: 8 if os.environ.get("ALL_SCHEDULES") else 1]:
         asked = []
+        # Two schedules may have the same edges, and the second must not get the plan of the first from the cache.
+        monkeypatch.setattr(fingerprints, "GENERATOR", os.urandom(32))
         monkeypatch.setattr(group_tiles, "ranked", lambda *_, x=schedule, asked=asked: asked.append(x) or [x])
         compare(models.products(edges(schedule), dtype), "gpu-schedules")
         assert len(asked) == 3

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, cast
 
 import numpy as np
 import pyopencl as cl
@@ -99,9 +99,8 @@ class Mapped(Transfers):
 
 
 def _mapped(queue: cl.CommandQueue, buffer: cl.Buffer, span: Span) -> Array:
-    array: Array
     array, _ = cl.enqueue_map_buffer(queue, buffer, _BOTH_WAYS, span.start, (span.size,), _BYTE, is_blocking=False)
-    return array
+    return cast(Array, array)
 
 
 def _merged(spans: list[Span]) -> list[Span]:
