@@ -8,7 +8,6 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from delegate.errors import UnsupportedError
 
@@ -41,9 +40,9 @@ class Activation(enum.IntEnum):
             return np.clip(x, x.dtype.type(low), x.dtype.type(high))
         return x if low == -math.inf else np.maximum(x, low)
 
-    def confiner(self, dtype: DTypeLike = np.float32) -> Callable[[Any], Any]:
+    def confiner(self, dtype: Any = np.float32) -> Callable[[Any], Any]:
         """As LiteRT's float kernels apply it: even NONE turns an infinity into the nearest finite value."""
-        (low, high), limits = self.bounds, np.finfo(np.dtype(dtype))
+        (low, high), limits = self.bounds, np.finfo(dtype)
         least, greatest = np.array([max(low, float(limits.min)), min(high, float(limits.max))], dtype)
         return lambda x: x.clip(least, greatest)
 
