@@ -141,7 +141,8 @@ def _project(network: Network, x: Tensor, wide: Tensor, channels: int) -> Tensor
 def _excite(network: Network, x: Tensor, squeezed: int) -> Tensor:
     summary = network.reshape(network.average(x), 1, 1, x.shape[3])
     summary = _SWISH.after(network, network.convolve, summary, squeezed)
-    gate = network.add(Logistic(), network.convolve(summary, x.shape[3], spread=0.25))
+    # Steeper gates make the network chaotic on pixels of 0 to 255: the order of a mean's sum then moves the logits 3%.
+    gate = network.add(Logistic(), network.convolve(summary, x.shape[3], spread=0.02))
     return network.add(Mul(), x, gate)
 
 
