@@ -10,6 +10,10 @@ from delegate.opencl.instructions import Instruction
 
 Choice: TypeAlias = tuple[int, ...]
 """A schedule, in numbers whose meaning is up to its kernel family."""
+ITEMS_PER_UNIT = 512
+"""Work-items that a compute unit needs to hide the wait for memory."""
+LAUNCH_ROUNDS = 8
+"""The cost of a GPU launch. A round is the time that a work-item takes to load a vector and use it."""
 _LEAST_GROUP = 8
 
 

@@ -29,10 +29,13 @@ def target(request, monkeypatch):
     return TARGETS[request.param]
 
 
-def schedules_of(layer, target):
-    graph = models.products([layer])
+def steps_of(graph, target):
     infer_shapes(graph)
-    (step,) = (step for step in fused_steps(graph, target).steps if isinstance(step.core, Contraction))
+    return fused_steps(graph, target).steps
+
+
+def schedules_of(layer, target):
+    (step,) = (step for step in steps_of(models.products([layer]), target) if isinstance(step.core, Contraction))
     return [Schedule(*choice) for choice in kernels.candidates(step, target)]
 
 
@@ -73,6 +76,21 @@ def test_layers_are_right_under_their_own_schedules(target, model):
 def test_a_softmax_or_a_norm_is_one_launch(graph, monkeypatch):
     pose_as(monkeypatch, TARGETS["nvidia"])
     assert compare(graph, "gpu-schedules").kernels == 1
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.int8])
+def test_few_long_sums_are_cut_across_work_groups(target, dtype):
+    sizes = [(1, 16384, 2), (5, 2310, 9)]
+    for size in sizes:
+        first, *_, last = (step for step in steps_of(models.products([size], dtype), target) if step.core)
+        assert first.shape[0] == last.depth > 1
+        assert first.depth * last.depth == size[1]
+    compare(models.products(sizes, dtype), "gpu-schedules")
+
+
+@pytest.mark.parametrize("size", [(1, 1280, 1000), (5, 300, 9), (5, 2311, 9)], ids=["many", "short", "prime"])
+def test_other_sums_stay_whole(target, size):
+    assert [step.depth for step in steps_of(models.products([size]), target)] == [size[1]]
 
 
 def test_equal_independent_layers_share_a_launch(target):

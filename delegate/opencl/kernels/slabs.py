@@ -18,14 +18,12 @@ from delegate.opencl.codegen.nest import widest
 from delegate.opencl.kernels import pointwise, pointwise_schedules
 from delegate.opencl.memory import phases_of
 from delegate.opencl.steps import Contraction, Step, views_of
-from delegate.opencl.target import Target
+from delegate.opencl.target import ITEMS_PER_UNIT, LAUNCH_ROUNDS, Target
 from delegate.opencl.views import Buffer, View
 
 MOST_VIEWS = 96
 """Of one launch. Each takes two kernel arguments of 4 bytes, and OpenCL promises room for 1024 bytes."""
 _MOST_STEPS = 12
-_LAUNCH = 8
-"""The cost of a launch, in rounds: the time that a work-item takes to load a vector and use it."""
 _LEAST_ITEMS = 32
 
 
@@ -49,8 +47,8 @@ def _longest_chain(jobs: Sequence[Job], target: Target) -> tuple[list[Step], int
         if not (counts := {count for count in counts & set(_cuts(step)) if _are_apart(steps, count)}):
             break
         rounds, slabs = min((_rounds(steps, count, target), -count) for count in counts)
-        alone = sum(-(-_vectors(each) // (target.workers * pointwise_schedules.ITEMS_PER_UNIT)) for each in steps)
-        if len(phases := phases_of(steps)) > 1 and rounds <= alone + _LAUNCH * (len(phases) - 1):
+        alone = sum(-(-_vectors(each) // (target.workers * ITEMS_PER_UNIT)) for each in steps)
+        if len(phases := phases_of(steps)) > 1 and rounds <= alone + LAUNCH_ROUNDS * (len(phases) - 1):
             best = steps.copy(), -slabs
     return best
 
@@ -103,5 +101,5 @@ def _items(steps: list[Step], slabs: int, target: Target) -> int:
 
 def _rounds(steps: list[Step], slabs: int, target: Target) -> int:
     items = _items(steps, slabs, target)
-    waves = -(-slabs * items // (target.workers * pointwise_schedules.ITEMS_PER_UNIT))
+    waves = -(-slabs * items // (target.workers * ITEMS_PER_UNIT))
     return waves * sum(-(-_vectors(step) // (slabs * items)) for step in steps)

@@ -16,12 +16,15 @@ from delegate.opencl.lowering.movement import padded
 from delegate.opencl.lowering.reductions import reduction
 from delegate.opencl.lowering.values import Trace, Value, handles
 from delegate.opencl.steps import Apply, Contraction, Read, Result, Term
+from delegate.opencl.target import ITEMS_PER_UNIT, LAUNCH_ROUNDS
 from delegate.opencl.views import View
 from delegate.ops import primitives
 from delegate.ops.windows import Slide, output_shape
 
 _MOST_WIDENED = 32 * 1024
 """Weights that are worth holding at four times their size, to save an instruction for each."""
+_DOT_TEAM, _TILE_TEAM = (128, 512), (4, 64)
+"""The most work-items that a GPU schedule can give each result, and how much of the depth they take in one round."""
 
 
 def _windows(trace: Trace, image: Any, slides: Sequence[Slide], fill: Any) -> View:
@@ -109,13 +112,42 @@ def _convolve(
 
 def _contract(trace: Trace, into: View, left: View, right: Any) -> Any:
     """The axes are those of a Contraction."""
+    if (parts := _depth_parts(trace, into, left)) > 1:
+        return _in_parts(trace, into, left, right, parts)
+    return _at_once(trace, into, left, right)
+
+
+def _depth_parts(trace: Trace, into: View, left: View) -> int:
+    """Into how many parts a GPU should cut the depth: enough to fill it, if that is worth a launch to add them up."""
+    runs = left.runs(range(len(into.shape) - 1, len(left.shape)))
+    if trace.target.family != "gpu" or into.shape[0] != 1 or not (runs and left.size and into.size):
+        return 1
+    items, per_round = _DOT_TEAM if _prefers_dot_products(trace, into, left) else _TILE_TEAM
+    rounds, size = math.prod(size for size, _ in runs) // per_round, runs[0][0]
+    most = min(trace.target.workers * ITEMS_PER_UNIT // (into.size * items), rounds // 2)
+    parts = max((count for count in range(1, most + 1) if size % count == 0), default=1)
+    return parts if rounds - rounds // parts > LAUNCH_ROUNDS + 1 else 1
+
+
+def _in_parts(trace: Trace, into: View, left: View, right: Any, parts: int) -> Value:
+    """Each part of the depth is a group of its own. Their sums are added in a fixed order."""
+    kept = len(into.shape) - 1
+    (size, stride), *inner = left.runs(range(kept, len(left.shape)))
+    cut = left.restrided([(parts, size // parts * stride), *left.axes()[1:kept], (size // parts, stride), *inner])
+    partial = trace.allocate(into.dtype, (parts, *into.shape[1:]))
+    sums = _at_once(trace, partial, cut, right.reshape(parts, right.shape[1] // parts, right.shape[2])).view
+    by_part = sums.restrided([(1, 0), *sums.axes()[1:], sums.axes()[0]])
+    return reduction(trace, into, np.add, 0, (parts,), _read(by_part, into.dtype))
+
+
+def _at_once(trace: Trace, into: View, left: View, right: Any) -> Any:
     if _prefers_dot_products(trace, into, left):
         return _dot_products(trace, into, left, right)
     is_wide = left.dtype == np.uint8 and not isinstance(right, Value) and right.dtype.kind == "i" and right.size
     if is_wide and trace.target.has(DOT_BYTES) and (excess := _excess(right)):
         ones = np.full((*right.shape[:2], 1), excess, np.int16)
         extra = _dot_products(trace, trace.allocate(into.dtype, (*into.shape[:-1], 1)), left, ones)
-        return _contract(trace, into, left, (right - excess).astype(np.int8)) + extra
+        return _at_once(trace, into, left, (right - excess).astype(np.int8)) + extra
     if isinstance(right, Value) and right.view.strides[-1] not in (0, 1):
         right = trace.copy(right, trace.allocate(right.dtype, right.shape))
     return trace.store(into, Result(into.dtype), Contraction(left, trace.view(right), into.dtype))
