@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from dataclasses import replace
 from typing import NamedTuple
@@ -10,6 +11,7 @@ from delegate.graph import Graph, Node
 from delegate.opencl import kernels
 from delegate.opencl.codegen.prelude import with_prelude
 from delegate.opencl.fusion import fuse
+from delegate.opencl.kernels.group_tiles import prologue_pays
 from delegate.opencl.launches import Launches
 from delegate.opencl.lowering import Lowered, lower_graph
 from delegate.opencl.memory import Memory, phases_of
@@ -35,7 +37,8 @@ def lowered_cost(node: Node) -> Cost:
 def fused_steps(graph: Graph, target: Target) -> Lowered:
     lowered = lower_graph(graph, target)
     halves = roundable(lowered.steps, lowered.inputs, set(lowered.outputs)) if target.precision == "float16" else None
-    steps = fuse(lowered.steps, lowered.outputs, prologues=target.family == "gpu")
+    pays = functools.partial(prologue_pays, target) if target.family == "gpu" else None
+    steps = fuse(lowered.steps, lowered.outputs, pays)
     if halves:
         store_halves(steps, halves)
     return replace(lowered, steps=steps)

@@ -8,9 +8,11 @@ residual adds, padding, concatenation and the copy to an output, with no rule fo
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Callable, Collection
+from dataclasses import replace
+from typing import TypeAlias
 
-from delegate.opencl.reindexing import as_epilogue, as_operand, as_prologue, is_cheap, pieces
+from delegate.opencl.reindexing import as_epilogue, as_operand, as_prologue, is_cheap, pieces, unrolled
 from delegate.opencl.steps import Step, Store, Term, with_leads
 from delegate.opencl.views import Buffer, View
 
@@ -20,9 +22,12 @@ MOST_VIEWS = 24
 _MOST_PIECES = 32
 _MOST_REPEATS = 3
 
+Judge: TypeAlias = Callable[[Step, Step], bool]
+"""Given a contraction, and the same with a prologue, says whether that beats a launch to make the left factor."""
 
-def fuse(steps: list[Step], outputs: Collection[Buffer], prologues: bool = False) -> list[Step]:
-    """With `prologues`, a contraction scales its own left factor. That pays where it saves a launch."""
+
+def fuse(steps: list[Step], outputs: Collection[Buffer], pays: Judge | None = None) -> list[Step]:
+    """With a judge, a contraction may compute its own left factor, to save a launch."""
     flow = _Flow(with_leads(_without_dead_stores(steps, outputs)), outputs)
     # An op's own formula comes together first. Otherwise its first half would sink into an early producer and be
     # stored in whatever wide type it has there.
@@ -33,7 +38,10 @@ def fuse(steps: list[Step], outputs: Collection[Buffer], prologues: bool = False
     for step in flow.steps:
         flow.sink(step)
     for step in reversed(flow.steps):
-        flow.inline(step, across_nodes=True, prologues=prologues)
+        flow.inline(step, across_nodes=True, prologues=pays is not None)
+    if pays:
+        for step in flow.steps:
+            flow.recompute(step, pays)
     return flow.steps
 
 
@@ -64,7 +72,7 @@ class _Flow:
         return list(self._positions)
 
     def inline(self, producer: Step, across_nodes: bool, prologues: bool = False) -> None:
-        consumers = self._consumers(producer)
+        consumers = {} if producer.core else self._consumers(producer)
         if len(consumers) != 1:
             return
         ((consumer, read),) = consumers.items()
@@ -72,15 +80,24 @@ class _Flow:
             return
         if formula := as_operand(producer, consumer, read):
             _put(formula, consumer, read)
-        elif prologues and (core := as_prologue(producer, consumer, read)):
+        elif prologues and is_cheap(producer) and (core := as_prologue(producer, consumer, read)):
             consumer.core = core
         else:
             return
         self._absorb(producer, [consumer])
 
+    def recompute(self, producer: Step, pays: Judge) -> None:
+        """Make a short reduction the prologue of the one contraction that reads it."""
+        if len(consumers := self._consumers(producer)) != 1 or not (formula := unrolled(producer)):
+            return
+        ((consumer, read),) = consumers.items()
+        if (core := as_prologue(formula, consumer, read)) and pays(consumer, replace(consumer, core=core)):
+            consumer.core = core
+            self._absorb(producer, [consumer])
+
     def repeat(self, producer: Step) -> None:
         """Inline a shift by a computed amount, such as a mean, into all its readers. It can seldom sink."""
-        if not any(view.is_broadcast and not view.is_constant for view in self._reads[producer]):
+        if producer.core or not any(view.is_broadcast and not view.is_constant for view in self._reads[producer]):
             return
         consumers = self._consumers(producer)
         if 1 < len(consumers) <= _MOST_REPEATS and is_cheap(producer):
@@ -91,9 +108,9 @@ class _Flow:
                 self._absorb(producer, list(consumers))
 
     def _consumers(self, producer: Step) -> dict[Step, View]:
-        """Each reader of a lone formula's result, with its one view of it. Empty unless all have room for it."""
+        """Each reader of a step's only result, with its one view of it. Empty unless all have room for it."""
         buffer = producer.stores[0].view.buffer
-        if producer.core or len(producer.stores) != 1 or buffer in self._outputs or len(self._writers[buffer]) != 1:
+        if len(producer.stores) != 1 or buffer in self._outputs or len(self._writers[buffer]) != 1:
             return {}
         readers = sorted(self._readers[buffer], key=self._positions.__getitem__)
         reads = [(step, view) for step in readers for view in self._reads[step] if view.buffer is buffer]

@@ -6,11 +6,12 @@ import itertools
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
-from delegate.opencl.steps import Apply, Contraction, Read, Step, Store, Term, rewrite, views_of, walk
+from delegate.opencl.steps import Apply, Contraction, Read, Reduction, Step, Store, Term, rewrite, views_of, walk
 from delegate.opencl.views import Buffer, View
 
 _CHEAP = {"add", "subtract", "multiply", "minimum", "maximum"}
 _MOST_CHEAP_TERMS = 8
+_MOST_TAPS = 9
 
 
 def is_cheap(step: Step) -> bool:
@@ -32,11 +33,29 @@ def as_prologue(producer: Step, consumer: Step, read: View) -> Contraction | Non
     core = consumer.core
     if not isinstance(core, Contraction) or core.prologue or read != core.left or read == core.right:
         return None
-    if not is_cheap(producer) or (moved := _follow(producer, producer.stores[0].view, read)) is None:
+    if producer.tables() or (moved := _follow(producer, producer.stores[0].view, read)) is None:
         return None
     formula = _formula(producer, moved)
-    left = next((view for view in views_of(walk([formula])) if view.strides == core.left.strides), None)
+    whole = (view for view in views_of(walk([formula])) if not view.is_broadcast)
+    left = next((view for view in whole if view.strides[-1] == read.strides[-1]), None)
     return replace(core, left=left, prologue=formula) if left else None
+
+
+def unrolled(step: Step) -> Step | None:
+    """A short reduction, such as a depthwise convolution, as a step with no core: one term for each of its taps."""
+    core = step.core
+    if not isinstance(core, Reduction) or step.depth > _MOST_TAPS:
+        return None
+
+    def operand(tap: tuple[int, ...]) -> Term:
+        index = [*[slice(None)] * len(step.shape), *tap]
+        return rewrite([core.operand], lambda read: replace(read, view=read.view.select(index)))[0]
+
+    total: Term = core.initial
+    for tap in itertools.product(*map(range, core.extent)):
+        total = Apply(total.dtype, (total, operand(tap)), function=core.combine)
+    terms = rewrite([store.term for store in step.stores], lambda read: read, total)
+    return replace(step, core=None, stores=[Store(x.view, term) for x, term in zip(step.stores, terms, strict=True)])
 
 
 def as_epilogue(consumer: Step, producer: Step) -> list[Store] | None:

@@ -76,6 +76,10 @@ class Contraction:
         return views_of(walk([self.prologue])) if self.prologue else [self.left]
 
     @property
+    def left_type(self) -> np.dtype[Any]:
+        return (self.prologue or self.left).dtype
+
+    @property
     def factors(self) -> list[View]:
         return [*self.lefts, self.right]
 
@@ -167,12 +171,13 @@ def views_of(terms: Iterable[Term]) -> list[View]:
     return list(dict.fromkeys(term.view for term in terms if isinstance(term, Read)))
 
 
-def rewrite(roots: list[Term], replacement: Callable[[Read], Term]) -> list[Term]:
-    """The same formulas with their reads replaced. What was shared stays shared."""
+def rewrite(roots: list[Term], replacement: Callable[[Read], Term], result: Term | None = None) -> list[Term]:
+    """The same formulas with their reads replaced, and their core's result if one is given. Sharing is kept."""
     new: dict[Term, Term] = {}
     for term in walk(roots):
         operands = tuple(new[operand] for operand in term.operands)
         twin = term if operands == term.operands else replace(term, operands=operands)
+        twin = result if result and isinstance(twin, Result) else twin
         new[term] = replacement(twin) if isinstance(twin, Read) else twin
     return [new[root] for root in roots]
 

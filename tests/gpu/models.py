@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from delegate.ops import Padding
+from delegate.ops import Activation, Padding
 from tests.support.rewriting import Sketch
 
 
@@ -27,6 +27,19 @@ def block(dtype=np.float32):
     x = sketch.layer("DEPTHWISE_CONV_2D", x, 1, 3, 3, 10, **same)
     pooled = sketch("MAX_POOL_2D", x, filter_height=2, filter_width=2, stride_h=2, stride_w=2, **same)
     return sketch.finish(x, sketch.layer("FULLY_CONNECTED", pooled, 7, 120))
+
+
+def separable(dtype=np.float32, side=7, channels=12, columns=9, stride=1):
+    """A depthwise convolution and a pointwise one."""
+    sketch = Sketch(dtype)
+    options = {
+        "padding": Padding.VALID,
+        "stride_h": stride,
+        "stride_w": stride,
+        "fused_activation_function": Activation.RELU6,
+    }
+    x = sketch.layer("DEPTHWISE_CONV_2D", sketch.input(1, side, side, channels), 1, 3, 3, channels, **options)
+    return sketch.finish(sketch.layer("CONV_2D", x, columns, 1, 1, channels))
 
 
 def attention():

@@ -93,6 +93,16 @@ def test_other_sums_stay_whole(target, size):
     assert [step.depth for step in steps_of(models.products([size]), target)] == [size[1]]
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.int8])
+@pytest.mark.parametrize(("channels", "stride"), [(16, 1), (11, 2)])
+def test_a_small_depthwise_convolution_joins_its_pointwise_neighbour(target, dtype, channels, stride):
+    assert compare(models.separable(dtype, channels=channels, stride=stride), "gpu-schedules").kernels == 1
+
+
+def test_a_depthwise_convolution_that_many_tiles_would_repeat_stays_apart(target):
+    assert [step.depth for step in steps_of(models.separable(side=58, channels=512, columns=1024), target)] == [9, 512]
+
+
 def test_equal_independent_layers_share_a_launch(target):
     assert compare(models.products([(9, 40, 12)] * 3), "gpu-schedules").kernels == 1
 

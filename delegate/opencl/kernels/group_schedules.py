@@ -13,6 +13,8 @@ from delegate.opencl.target import Target
 
 _TILES = [(1, 1), (2, 1), (4, 1), (4, 2), (8, 2)]
 _SIDES = (1, 2, 4, 8, 16, 32, 64, 128)
+_ROUND = 300
+"""In cycles."""
 _MOST_FETCHED = 8
 """Vectors of one factor that a work-item holds on their way to local memory."""
 
@@ -67,23 +69,42 @@ def ranked(product: Product, target: Target) -> list[Schedule]:
     return list(best.values())
 
 
+def least_cost(product: Product, target: Target) -> float:
+    """In rounds."""
+    return _cost(product, target, ranked(product, target)[0]) / _ROUND
+
+
+def factor_cost(product: Product, target: Target) -> float:
+    """The rounds that a kernel would take to store the left factor rather than have the prologue give it."""
+    work = product.group.size * product.height * product.words * (product.prologue_work + 4)
+    return 1 + max(work / (target.workers * _issue_width(target)), 4 * product.prologue_work) / _ROUND
+
+
+def _issue_width(target: Target) -> int:
+    """A compute unit issues for so many work-items at once."""
+    return 128 if target.stages else 32
+
+
 def _cost(product: Product, target: Target, schedule: Schedule) -> float:
     """Large tiles load less for each multiplication. Small ones, and teams, fill a large device."""
     sums = schedule.rows * schedule.vectors
     if schedule.words:
         waits = -(-product.words // schedule.words)
         staging = 6 * schedule.words * (schedule.height / 2 + schedule.width) / schedule.items
+        staging += product.prologue_work * max(
+            schedule.words * schedule.height / schedule.items, product.words_per_load
+        )
         computing = schedule.words / schedule.team * (4 * sums + schedule.rows + 4 * schedule.vectors)
     else:
-        waits, staging = -(-product.words // (4 * schedule.team)), 0
+        waits, staging = -(-product.words // (4 * schedule.team)), 4 * schedule.rows * product.prologue_work
         # Neighbours share the lines that they load, most of all in a square group.
         lines = 4 * (schedule.height + schedule.width) / (schedule.down * schedule.across)
         computing = 16 * sums + 4 * schedule.rows + 16 * schedule.vectors + lines
     work = waits * (staging + computing + 10) + sums * (30 + 12 * schedule.team.bit_length())
     groups = -(-math.prod(schedule.tiles(product)) // target.workers)
-    # A compute unit issues for so many work-items at once, and a lone group waits for memory at every stage.
-    width = 128 if target.stages else 32
-    return max(groups * max(schedule.items, width / 4) / width * work, 2 * work + 300 * waits)
+    width = _issue_width(target)
+    # A lone group waits for memory at every stage.
+    return max(groups * max(schedule.items, width / 4) / width * work, 2 * work + _ROUND * waits)
 
 
 @functools.cache

@@ -7,12 +7,12 @@ import math
 from delegate.opencl.codegen.nest import widest
 from delegate.opencl.codegen.routine import Routine, Writer
 from delegate.opencl.kernels.choices import picked
-from delegate.opencl.kernels.group_schedules import ranked
+from delegate.opencl.kernels.group_schedules import factor_cost, least_cost, ranked
 from delegate.opencl.kernels.item_tiles import DirectTile
 from delegate.opencl.kernels.products import Product
 from delegate.opencl.kernels.staging import StagedTile
 from delegate.opencl.steps import Contraction, Step
-from delegate.opencl.target import Choice, Target
+from delegate.opencl.target import LAUNCH_ROUNDS, Choice, Target
 
 
 def candidates(step: Step, core: Contraction, target: Target) -> list[Choice]:
@@ -25,6 +25,19 @@ def generate(step: Step, core: Contraction, target: Target, choice: Choice | Non
     (StagedTile if schedule.words else DirectTile)(writer, product, schedule).write()
     description = ", ".join(f"{name} {value}" for name, value in schedule._asdict().items())
     return writer.for_groups("contraction", description, math.prod(schedule.tiles(product)), schedule.items)
+
+
+def rounds(step: Step, target: Target) -> float:
+    """A rough time for a contraction under its default schedule."""
+    assert isinstance(step.core, Contraction)
+    return least_cost(_product(step, step.core, target), target)
+
+
+def prologue_pays(target: Target, plain: Step, fused: Step) -> bool:
+    """Whether a launch and a round trip through memory cost more than to compute the factor for each tile."""
+    assert isinstance(fused.core, Contraction)
+    apart = factor_cost(_product(fused, fused.core, target), target) + LAUNCH_ROUNDS + rounds(plain, target)
+    return rounds(fused, target) < apart
 
 
 def _product(step: Step, core: Contraction, target: Target) -> Product:

@@ -33,9 +33,7 @@ class Tile(abc.ABC):
         self._top, self._first_row = top * schedule.height, down * schedule.rows
         self._vectors = [across + vector * schedule.across for vector in range(schedule.vectors)]
         self._sums = [[product.new_sum(writer) for _ in self._vectors] for _ in range(schedule.rows)]
-        run = product.depth[-1]
-        self._count = 4 if run.stride(product.left) == 1 and run.size % (4 * run.lanes) == 0 else 1
-        """Words of the left factor in one load."""
+        self._count = product.words_per_load
         self._depth_words = -(-product.words // (schedule.words or 1)) * (schedule.words or 1)
 
     def write(self) -> None:

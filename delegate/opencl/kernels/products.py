@@ -8,12 +8,12 @@ import weakref
 import numpy as np
 
 from delegate.graph import Array
-from delegate.opencl.codegen.formulas import Vector, held_type
+from delegate.opencl.codegen.formulas import Vector, held_type, stored_type
 from delegate.opencl.codegen.nest import Axis, Point, merged_axes, offset
 from delegate.opencl.codegen.routine import Writer
 from delegate.opencl.codegen.source import ZERO, Index
 from delegate.opencl.instructions import FACTORS, FEWEST_LANES
-from delegate.opencl.steps import Contraction, Step, views_of
+from delegate.opencl.steps import Apply, Contraction, Read, Step, views_of, walk
 from delegate.opencl.target import Target
 from delegate.opencl.views import Buffer, View
 
@@ -27,7 +27,7 @@ class Product:
     def __init__(self, step: Step, core: Contraction, target: Target) -> None:
         rank, (groups, _, columns) = len(step.shape), core.right.shape
         self.left, self.right, self.dtype = core.left, core.right, core.dtype
-        self._prologue = core.prologue
+        self._prologue, self._left_type = core.prologue, core.left_type
         outer = [store.view for store in step.stores] + views_of(step.epilogue())
         self.group = Axis(groups, {view: view.strides[0] for view in (*outer, *core.factors)})
         self.rows = merged_axes([*outer, *core.lefts], range(1, rank - 1))
@@ -37,15 +37,25 @@ class Product:
             stride = core.right.strides[1] * math.prod(inner.size for inner in self.depth[number:])
             axis.strides = {**axis.strides, core.right: stride}
         self.function = next((name for name in FACTORS if target.has(name) and self._suits(name)), None)
-        self.depth[-1].lanes = 4 // core.left.dtype.itemsize if self.function else 1
+        self.depth[-1].lanes = 4 // core.left_type.itemsize if self.function else 1
         self.words = math.prod(axis.tiles for axis in self.depth)
         """Along the depth."""
         self.height = math.prod(axis.size for axis in self.rows)
+        run, terms = self.depth[-1], walk([core.prologue] if core.prologue else [])
+        self.prologue_work = run.lanes * sum(isinstance(term, Apply | Read) for term in terms)
+        """Instructions for each word of the left factor."""
+        is_whole = run.stride(core.left) == 1 and run.size % (4 * run.lanes) == 0
+        self.words_per_load = 4 if is_whole and not (core.prologue and self.function) else 1
+        """Of the left factor."""
 
     def left_word(self, writer: Writer, point: Point, count: int = 1) -> Vector:
-        """`count` neighbouring words, if the depth runs on in memory."""
+        """`count` neighbouring words, up to `words_per_load`."""
         if self._prologue:
-            return writer.evaluate([self._prologue], point | {Axis(count, self.depth[-1].strides, count): ZERO})[0]
+            (value,) = writer.evaluate([self._prologue], point | {Axis(count, self.depth[-1].strides, count): ZERO})
+            if self.function:
+                word = f"as_int(convert_{stored_type(value.dtype, value.lanes)}({value.text}))"
+                return writer.formulas.named(word, self.dtype, 1, "word")
+            return writer.formulas.cast(value, self.dtype)
         at = offset(self.left, point)
         if self.function:
             return writer.formulas.named(writer.memory(self.left, at, self.dtype, count), self.dtype, count, "word")
@@ -94,7 +104,7 @@ class Product:
         return np.ascontiguousarray(spaced).reshape(groups, columns, -1).view(np.int32).swapaxes(1, 2)
 
     def _suits(self, function: str) -> bool:
-        run, types = self.depth[-1], (self.left.dtype, self.right.dtype)
-        fills_word = run.stride(self.left) == 1 and run.size * self.left.dtype.itemsize >= 4
+        run, types = self.depth[-1], (self._left_type, self.right.dtype)
+        fills_word = run.stride(self.left) == 1 and run.size * self._left_type.itemsize >= 4
         is_packable = self.right.is_constant and self.columns.size >= FEWEST_LANES
         return types == FACTORS[function] and self.dtype == np.int32 and fills_word and is_packable
