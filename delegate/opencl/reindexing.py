@@ -3,10 +3,24 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
-from delegate.opencl.steps import Apply, Contraction, Read, Reduction, Step, Store, Term, rewrite, views_of, walk
+from delegate.opencl.steps import (
+    Apply,
+    Contraction,
+    Literal,
+    Read,
+    Reduction,
+    Step,
+    Store,
+    Term,
+    read_as,
+    rewrite,
+    views_of,
+    walk,
+)
 from delegate.opencl.views import Buffer, View
 
 _CHEAP = {"add", "subtract", "multiply", "minimum", "maximum"}
@@ -48,7 +62,7 @@ def unrolled(step: Step) -> Step | None:
         return None
 
     def operand(tap: tuple[int, ...]) -> Term:
-        index = [*[slice(None)] * len(step.shape), *tap]
+        index: list[slice | int] = [*[slice(None)] * len(step.shape), *tap]
         return rewrite([core.operand], lambda read: replace(read, view=read.view.select(index)))[0]
 
     total: Term = core.initial
@@ -56,6 +70,25 @@ def unrolled(step: Step) -> Step | None:
         total = Apply(total.dtype, (total, operand(tap)), function=core.combine)
     terms = rewrite([store.term for store in step.stores], lambda read: read, total)
     return replace(step, core=None, stores=[Store(x.view, term) for x, term in zip(step.stores, terms, strict=True)])
+
+
+def as_dot_products(step: Step) -> Step:
+    """A contraction as a reduction, with a sum for each result. Any other step stays as it is."""
+    core, kept = step.core, len(step.shape) - 1
+    if not isinstance(core, Contraction):
+        return step
+    (group, (_, stride), column), extent = core.right.axes(), core.left.shape[kept:]
+    depth = [(size, stride * math.prod(extent[axis + 1 :])) for axis, size in enumerate(extent)]
+    right = core.right.restrided([group, *((size, 0) for size in step.shape[1:-1]), column, *depth])
+
+    def spread(read: Read) -> Term:
+        axes = read.view.axes()
+        return replace(read, view=read.view.restrided([*axes[:kept], (step.shape[-1], 0), *axes[kept:]]))
+
+    (left,) = rewrite([core.prologue or read_as(core.left, core.left.dtype)], spread)
+    factors = Apply(core.dtype, (left,), function="cast"), read_as(right, core.dtype)
+    product = Apply(core.dtype, factors, function="multiply")
+    return replace(step, core=Reduction("add", Literal(core.dtype, value=0), extent, product))
 
 
 def as_epilogue(consumer: Step, producer: Step) -> list[Store] | None:

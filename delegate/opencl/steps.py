@@ -152,6 +152,11 @@ def with_leads(steps: list[Step]) -> list[Step]:
     return steps
 
 
+def read_as(view: View, dtype: np.dtype[Any]) -> Term:
+    term = Read(view.dtype, view=view)
+    return term if view.dtype == dtype else Apply(dtype, (term,), function="cast")
+
+
 def walk(roots: Iterable[Term]) -> list[Term]:
     """Each term once, after its operands."""
     found: dict[Term, None] = {}

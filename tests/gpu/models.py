@@ -42,12 +42,26 @@ def separable(dtype=np.float32, side=7, channels=12, columns=9, stride=1):
     return sketch.finish(sketch.layer("CONV_2D", x, columns, 1, 1, channels))
 
 
-def attention():
-    """Products whose factors are both computed, around a softmax."""
+def matmul():
+    """A product whose factors are both computed."""
     sketch = Sketch()
-    queries, keys, values = sketch.input(2, 9, 5), sketch.input(2, 37, 5), sketch.input(2, 37, 6)
-    scores = sketch("MUL", sketch("BATCH_MATMUL", queries, keys, adj_y=True), np.float32(0.1))
-    return sketch.finish(sketch("BATCH_MATMUL", sketch("SOFTMAX", scores, beta=1.0), values))
+    return sketch.finish(sketch("BATCH_MATMUL", sketch.input(2, 9, 37), sketch.input(2, 6, 37), adj_y=True))
+
+
+def attention(heads=2, rows=9, length=37, width=5):
+    """Two such products around a softmax, with the heads side by side in the result."""
+    sketch = Sketch()
+    queries, keys = sketch.input(heads, rows, width), sketch.input(heads, width, length)
+    scores = sketch("MUL", sketch("BATCH_MATMUL", queries, keys), np.float32(0.1))
+    mixed = sketch("BATCH_MATMUL", sketch("SOFTMAX", scores, beta=1.0), sketch.input(heads, length, width + 1))
+    return sketch.finish(sketch("TRANSPOSE", mixed, [1, 0, 2]))
+
+
+def chained_products(dtype=np.float32, crossing=False):
+    """With `crossing`, each row of the second product needs every row of the first."""
+    sketch = Sketch(dtype)
+    first, other = sketch("BATCH_MATMUL", sketch.input(3, 6, 5), sketch.input(3, 5, 6)), sketch.input(3, 6, 6)
+    return sketch.finish(sketch("BATCH_MATMUL", *((other, first) if crossing else (first, other))))
 
 
 def norm(*shape, axes=(-1,)):

@@ -43,7 +43,7 @@ def simulate(tmp_path):
 
 
 def every_family(monkeypatch):
-    graphs = [models.block(), models.block(np.int8), models.attention(), models.norm(40, 70)]
+    graphs = [models.block(), models.block(np.int8), models.matmul(), models.attention(), models.norm(40, 70)]
     graphs += [models.products([(4, 1536, 4)]), models.separable(side=5), models.separable(np.int8, side=5)]
     for target in TARGETS.values():
         pose_as(monkeypatch, target)

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from delegate.opencl import fingerprints, kernels
-from delegate.opencl.compiler import fused_steps
+from delegate.opencl.compiler import compile_graph, fused_steps
 from delegate.opencl.kernels import group_tiles
 from delegate.opencl.kernels.group_schedules import Schedule
 from delegate.opencl.steps import Contraction
@@ -56,7 +56,7 @@ def test_a_layers_schedule_is_right_around_every_edge_of_its_tile(target, layer,
         assert len(asked) == 3
 
 
-@pytest.mark.parametrize("model", [models.block, models.attention])
+@pytest.mark.parametrize("model", [models.block, models.matmul])
 def test_layers_are_right_under_their_own_schedules(target, model):
     compare(model(), "gpu-schedules")
 
@@ -101,6 +101,26 @@ def test_a_small_depthwise_convolution_joins_its_pointwise_neighbour(target, dty
 
 def test_a_depthwise_convolution_that_many_tiles_would_repeat_stays_apart(target):
     assert [step.depth for step in steps_of(models.separable(side=58, channels=512, columns=1024), target)] == [9, 512]
+
+
+@pytest.mark.parametrize(
+    "graph",
+    [models.attention(), models.attention(1, 4, 8, 4), models.chained_products(crossing=True)],
+    ids=["ragged", "one head", "crossing"],
+)
+def test_small_attention_is_one_launch(target, graph):
+    assert compare(graph, "gpu-schedules").kernels == 1
+
+
+def test_integer_products_share_a_launch_after_the_one_that_centres_their_factors(target):
+    assert compare(models.chained_products(np.int8), "gpu-schedules").kernels == 2
+
+
+@pytest.mark.parametrize(("name", "batch", "launches"), [("nvidia", 1, 1), ("nvidia", 32, 3), ("mali", 1, 3)])
+def test_berts_attention_is_fused_only_where_launches_outweigh_tiles(name, batch, launches):
+    graph = models.attention(12 * batch, 128, 128, 31)
+    infer_shapes(graph)
+    assert compile_graph(graph, TARGETS[name]).launches == launches
 
 
 def test_equal_independent_layers_share_a_launch(target):

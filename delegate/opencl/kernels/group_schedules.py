@@ -77,10 +77,10 @@ def least_cost(product: Product, target: Target) -> float:
 def factor_cost(product: Product, target: Target) -> float:
     """The rounds that a kernel would take to store the left factor rather than have the prologue give it."""
     work = product.group.size * product.height * product.words * (product.prologue_work + 4)
-    return 1 + max(work / (target.workers * _issue_width(target)), 4 * product.prologue_work) / _ROUND
+    return 1 + max(work / (target.workers * issue_width(target)), 4 * product.prologue_work) / _ROUND
 
 
-def _issue_width(target: Target) -> int:
+def issue_width(target: Target) -> int:
     """A compute unit issues for so many work-items at once."""
     return 128 if target.stages else 32
 
@@ -102,7 +102,7 @@ def _cost(product: Product, target: Target, schedule: Schedule) -> float:
         computing = 16 * sums + 4 * schedule.rows + 16 * schedule.vectors + lines
     work = waits * (staging + computing + 10) + sums * (30 + 12 * schedule.team.bit_length())
     groups = -(-math.prod(schedule.tiles(product)) // target.workers)
-    width = _issue_width(target)
+    width = issue_width(target)
     # A lone group waits for memory at every stage.
     return max(groups * max(schedule.items, width / 4) / width * work, 2 * work + _ROUND * waits)
 

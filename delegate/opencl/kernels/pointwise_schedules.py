@@ -85,7 +85,7 @@ def choose(step: Step, target: Target, outer: Axes | None = None) -> Schedule:
     costs, rank = _Costs(step), len(step.shape)
     extent = step.core.extent if isinstance(step.core, Reduction) else ()
     views = costs.outer_views + costs.inner_views
-    kept = merged_axes(views, step.stores[0].view.order[len(outer or ()) :])
+    kept = merged_axes(views, [axis for axis in step.stores[0].view.order if axis not in (outer or ())])
     if costs.inner_views:
         reduced = merged_axes(costs.inner_views, range(rank, rank + len(extent)))
     else:

@@ -1,7 +1,8 @@
 """Light steps that follow one another in one GPU launch, such as the reductions and the map of a softmax or a norm.
 
 The steps' outer axes are cut into slabs. If no slab reads what another writes, a work-group can take one slab through
-all the steps, with a barrier where there would have been a launch.
+all the steps, with a barrier where there would have been a launch. The two products of attention may be a chain's
+first and last steps. They then run as dot products.
 """
 
 from __future__ import annotations
@@ -15,9 +16,11 @@ from dataclasses import replace
 
 from delegate.opencl.assembly import Job
 from delegate.opencl.codegen.nest import widest
-from delegate.opencl.kernels import pointwise, pointwise_schedules
+from delegate.opencl.kernels import group_tiles, pointwise, pointwise_schedules
+from delegate.opencl.kernels.group_schedules import issue_width
 from delegate.opencl.memory import phases_of
-from delegate.opencl.steps import Contraction, Step, views_of
+from delegate.opencl.reindexing import as_dot_products
+from delegate.opencl.steps import Contraction, Step
 from delegate.opencl.target import ITEMS_PER_UNIT, LAUNCH_ROUNDS, Target
 from delegate.opencl.views import Buffer, View
 
@@ -25,6 +28,8 @@ MOST_VIEWS = 96
 """Of one launch. Each takes two kernel arguments of 4 bytes, and OpenCL promises room for 1024 bytes."""
 _MOST_STEPS = 12
 _LEAST_ITEMS = 32
+_ISSUED_PER_PRODUCT = 32
+"""A product's factors come from the cache. A unit that issues for this many work-items does one vector in a round."""
 
 
 def chains(jobs: Sequence[Job], target: Target) -> Iterator[list[Job]]:
@@ -42,28 +47,52 @@ def _longest_chain(jobs: Sequence[Job], target: Target) -> tuple[list[Step], int
     best: tuple[list[Step], int] = [], 1
     for step, _ in jobs:
         steps.append(step)
-        if isinstance(step.core, Contraction) or sum(len(x.reads()) + len(x.stores) for x in steps) > MOST_VIEWS:
+        if not _may_join(steps) or sum(len(x.reads()) + len(x.stores) for x in steps) > MOST_VIEWS:
             break
         if not (counts := {count for count in counts & set(_cuts(step)) if _are_apart(steps, count)}):
             break
         rounds, slabs = min((_rounds(steps, count, target), -count) for count in counts)
-        alone = sum(-(-_vectors(each) // (target.workers * ITEMS_PER_UNIT)) for each in steps)
-        if len(phases := phases_of(steps)) > 1 and rounds <= alone + LAUNCH_ROUNDS * (len(phases) - 1):
+        if (saved := _saved_launches(steps)) and rounds <= _alone(steps, target) + LAUNCH_ROUNDS * saved:
             best = steps.copy(), -slabs
     return best
+
+
+def _is_product(step: Step) -> bool:
+    return isinstance(step.core, Contraction)
+
+
+def _may_join(steps: list[Step]) -> bool:
+    """Whether the last step can follow the others. Products with weights keep their tiles and their packed form."""
+    if any(map(_is_product, steps[1:-1])):
+        return False
+    core = steps[-1].core
+    return not isinstance(core, Contraction) or (_is_product(steps[0]) and not core.right.is_constant)
+
+
+def _saved_launches(steps: list[Step]) -> int:
+    """What lies between two products would have shared a launch anyway."""
+    saved = len(phases_of(steps)) - 1
+    return min(saved, 2) * _is_product(steps[-1]) if _is_product(steps[0]) else saved
+
+
+def _alone(steps: list[Step], target: Target) -> float:
+    """Rounds, if each step has the whole device."""
+    items = target.workers * ITEMS_PER_UNIT
+    return sum(group_tiles.rounds(x, target) if _is_product(x) else -(-_vectors(x) // items) for x in steps)
 
 
 def _generate(steps: list[Step], slabs: int, target: Target) -> list[Job]:
     target, jobs = replace(target, group_size=_items(steps, slabs, target)), []
     for step in steps:
-        schedule = pointwise_schedules.choose(step, target, _cuts(step)[slabs])
-        jobs.append(Job(step, pointwise.generate(step, schedule, target)))
+        plain = as_dot_products(step)
+        schedule = pointwise_schedules.choose(plain, target, _cuts(step)[slabs])
+        jobs.append(Job(plain, pointwise.generate(plain, schedule, target)))
     return jobs
 
 
 def _cuts(step: Step) -> dict[int, tuple[int, ...]]:
-    """The outer axes that give each possible number of slabs."""
-    order = step.stores[0].view.order
+    """The outer axes that give each possible number of slabs. Those of a product are its groups and its rows."""
+    order = tuple(range(len(step.shape) - 1)) if _is_product(step) else step.stores[0].view.order
     counts = itertools.accumulate((step.shape[axis] for axis in order), operator.mul, initial=1)
     return {count: order[:length] for length, count in enumerate(counts)}
 
@@ -73,8 +102,8 @@ def _are_apart(steps: list[Step], slabs: int) -> bool:
     shared = {view.buffer for step in steps for view, _ in step.stores} & {x.buffer for s in steps for x in s.reads()}
     stretches: defaultdict[Buffer, list[tuple[int, int, int]]] = defaultdict(list)
     for step in steps if slabs > 1 else []:
-        gathered, outer = views_of(term for term in step.terms() if term.operands), _cuts(step)[slabs]
-        for view in (*step.reads(), *(store.view for store in step.stores)):
+        gathered, outer = step.tables(), _cuts(step)[slabs]
+        for view in (*as_dot_products(step).reads(), *(store.view for store in step.stores)):
             if view.buffer in shared:
                 if view in gathered or len(view.runs(outer)) > 1:
                     return False
@@ -102,4 +131,6 @@ def _items(steps: list[Step], slabs: int, target: Target) -> int:
 def _rounds(steps: list[Step], slabs: int, target: Target) -> int:
     items = _items(steps, slabs, target)
     waves = -(-slabs * items // (target.workers * ITEMS_PER_UNIT))
-    return waves * sum(-(-_vectors(step) // (slabs * items)) for step in steps)
+    products = issue_width(target) // _ISSUED_PER_PRODUCT
+    per_round = (slabs * items * (products if _is_product(step) else 1) for step in steps)
+    return waves * sum(-(-_vectors(step) // count) for step, count in zip(steps, per_round, strict=True))

@@ -15,7 +15,7 @@ from delegate.opencl.lowering.folding import side_by_side
 from delegate.opencl.lowering.movement import padded
 from delegate.opencl.lowering.reductions import reduction
 from delegate.opencl.lowering.values import Trace, Value, handles
-from delegate.opencl.steps import Apply, Contraction, Read, Result, Term
+from delegate.opencl.steps import Apply, Contraction, Result, Term, read_as
 from delegate.opencl.target import ITEMS_PER_UNIT, LAUNCH_ROUNDS
 from delegate.opencl.views import View
 from delegate.ops import primitives
@@ -137,7 +137,7 @@ def _in_parts(trace: Trace, into: View, left: View, right: Any, parts: int) -> V
     partial = trace.allocate(into.dtype, (parts, *into.shape[1:]))
     sums = _at_once(trace, partial, cut, right.reshape(parts, right.shape[1] // parts, right.shape[2])).view
     by_part = sums.restrided([(1, 0), *sums.axes()[1:], sums.axes()[0]])
-    return reduction(trace, into, np.add, 0, (parts,), _read(by_part, into.dtype))
+    return reduction(trace, into, np.add, 0, (parts,), read_as(by_part, into.dtype))
 
 
 def _at_once(trace: Trace, into: View, left: View, right: Any) -> Any:
@@ -177,12 +177,7 @@ def _product(trace: Trace, left: View, right: Any, dtype: np.dtype[Any]) -> Term
     if are_shorts and trace.target.has(DOT_SHORTS) and not isinstance(right, Value) and right.size <= _MOST_WIDENED:
         function, right = DOT_SHORTS, right.astype(np.uint16).astype(np.int32)
     factor = trace.view(right).broadcast_to(left.shape)
-    return Apply(dtype, (_read(left, dtype), _read(factor, dtype)), function=function)
-
-
-def _read(view: View, dtype: np.dtype[Any]) -> Term:
-    term = Read(view.dtype, view=view)
-    return term if view.dtype == dtype else Apply(dtype, (term,), function="cast")
+    return Apply(dtype, (read_as(left, dtype), read_as(factor, dtype)), function=function)
 
 
 def _by_channel(trace: Trace, image: Any, slides: Sequence[Slide], fill: Any, dtype: Any) -> tuple[View, View]:
@@ -205,4 +200,4 @@ def _convolve_channels(
 @handles(primitives.pool)
 def _pool(trace: Trace, image: Any, slides: Sequence[Slide], combine: np.ufunc, initial: float, dtype: Any) -> Any:
     patches, into = _by_channel(trace, image, slides, initial, dtype)
-    return reduction(trace, into, combine, None, patches.shape[len(into.shape) :], _read(patches, into.dtype))
+    return reduction(trace, into, combine, None, patches.shape[len(into.shape) :], read_as(patches, into.dtype))
