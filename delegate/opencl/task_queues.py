@@ -10,6 +10,7 @@ import numpy as np
 from delegate.opencl.assembly import Assembled, Functions, Job, op_names
 from delegate.opencl.bands import chained
 from delegate.opencl.codegen.prelude import resource
+from delegate.opencl.codegen.routine import OUTLINED
 from delegate.opencl.memory import ALIGNMENT, Memory, aligned
 from delegate.opencl.plan import FIRST_SHARED, Launch
 from delegate.opencl.target import Target
@@ -41,7 +42,7 @@ class TaskQueues:
             Launch("run", self._target.workers, 1, (line, limit), self._name(stage), op_names(stage.jobs))
             for stage, limit in zip(self._stages, limits, strict=True)
         ]
-        source = "\n".join([*self._functions.definitions("static __attribute__((noinline))"), self._dispatch()])
+        source = "\n".join([*self._functions.definitions(OUTLINED), self._dispatch()])
         return Assembled(
             source + resource("scheduler.cl"), stages[-1:] if self._target.shares_memory else stages, stages
         )

@@ -15,6 +15,8 @@ from delegate.opencl.steps import Apply, Literal, Read, Step, Term, walk
 from delegate.opencl.target import Target
 from delegate.opencl.views import View
 
+OUTLINED = "static __attribute__((noinline, min_vector_width(512)))"
+"""For the functions of a CPU program. Unless told, LLVM cuts vectors of 512 bits in two."""
 _MOST_UNROLLED = 500
 """Operations in all the copies of an epilogue together."""
 
@@ -104,7 +106,7 @@ class Writer(Access):
         inner._finish_each(numbers, array, "nounroll")
         text = inner._text(", ".join([f"const {array.kind} *{array.text}", *(f"int {n}" for n in numbers.values())]))
         name = "finish_" + hashlib.sha256(text.encode()).hexdigest()[:12]
-        self._helper = f"static __attribute__((noinline)) void {name}{text}\n"
+        self._helper = f"{OUTLINED} void {name}{text}\n"
         arguments = [*map(self._pointer, inner._pointers), array.text, *map(str, tile.values())]
         self.source.line(f"{name}({', '.join(arguments)});")
 
