@@ -65,7 +65,7 @@ def _set_tile(product: Product, target: Target, epilogue: int, blocks: Sequence[
         axis.block = block
     rows, vectors = math.prod(blocks[:-1]), blocks[-1]
     # Two multiplications start in each cycle and take four. Weights come from further away than inputs.
-    step = max(rows * vectors / 2, 4, (rows + 3 * vectors) / 2) + (rows + 2 * vectors) / 16 + 0.25
+    step = max(rows * vectors / 2, 4, (rows + 3 * vectors) / 2) + (rows + 6 * vectors) / 16 + 0.25
     tiles = tile_count([product.group, *product.rows, product.columns])
     rounds = -(-tiles // target.workers) * target.workers
     return rounds * (product.words * step + rows * vectors * (1 + epilogue / 4) + 10)
