@@ -19,7 +19,7 @@ from delegate.opencl.views import Buffer, View
 
 _WAKING = 60_000
 """Cycles that a program must take for a second thread to be worth waking."""
-_LEAST_POLLS = 1_000_000
+_LEAST_POLLS = 300_000
 _NEVER = 2**62
 
 
