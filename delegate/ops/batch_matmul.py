@@ -11,7 +11,6 @@ from numpy.typing import DTypeLike
 from delegate.graph import Array, Evaluator, Node, Shape, Tensor, TensorType
 from delegate.ops.base import require
 from delegate.ops.hybrid import QuantizedRows, quantize_rows
-from delegate.ops.layer import Layer
 from delegate.ops.primitives import matmul
 from delegate.ops.weighted import Weighted
 
@@ -54,9 +53,6 @@ class BatchMatMul(Weighted):
 
     def quantize_input(self, x: Array) -> QuantizedRows:
         return quantize_rows(x, self.asymmetric_quantize_inputs)
-
-    def factor(self, layer: Layer) -> Array:
-        return layer.factor(narrow=True)
 
     def _raw_product(self, x: Array, y: Array) -> Any:
         """For an int32 result LiteRT ignores all quantization."""

@@ -187,14 +187,11 @@ class FullyConnected(Activated):
     def sum_type(self, layer: Layer) -> TensorType:
         return TensorType.INT64 if layer.weights.type is TensorType.INT16 else super().sum_type(layer)
 
-    def factor(self, layer: Layer) -> Array:
-        return layer.factor(narrow=True)
-
     def rescaler(self, layer: Layer, bias: Array) -> Formula:
         """For dense weights of 8 bits or fewer, LiteRT rescales in float64."""
         if layer.weights.sparsity or layer.weights.type is TensorType.INT16:
             return super().rescaler(layer, bias)
-        factor, zero_point = layer.factor(narrow=False), layer.output_zero_point
+        factor, zero_point = layer.factor, layer.output_zero_point
         reach = 1 << 8 * layer.output.type.dtype.itemsize
         return lambda sums: plus(rounded_product(plus(sums, bias), factor, reach), zero_point)
 

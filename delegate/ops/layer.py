@@ -63,11 +63,10 @@ class Layer:
     def output_zero_point(self) -> int:
         return _storable(scale_and_zero_point(self.output)[1], self.output)
 
-    def factor(self, narrow: bool) -> Array:
-        """From sums to the output's scale. If `narrow`, the product of two lone scales is rounded to float32."""
-        scales = self.scales
-        dtype = np.float32 if narrow and scales.size == 1 else np.float64
-        product = np.multiply(scales, scale_and_zero_point(self.x)[0], dtype=dtype).astype(np.float64)
+    @property
+    def factor(self) -> Array:
+        """From sums to the output's scale. LiteRT 2.4.1 works it out in float64, unlike some other versions."""
+        product = np.multiply(self.scales, scale_and_zero_point(self.x)[0], dtype=np.float64)
         return np.asarray(product / np.float64(scale_and_zero_point(self.output)[0]))
 
     def sums_fit_32_bits(self, depth: int) -> bool:

@@ -56,12 +56,9 @@ class Weighted(KnownOp):
         declared = layer.bias.type if layer.bias else getattr(self, "quantized_bias_type", None)
         return TensorType.INT32 if declared is TensorType.INT32 else TensorType.INT64
 
-    def factor(self, layer: Layer) -> Array:
-        return layer.factor(narrow=layer.x.type is TensorType.UINT8)
-
     def rescaler(self, layer: Layer, bias: Array) -> Formula:
         """From sums of products to the stored values of the output, in int32 and not yet clamped."""
-        multiplier, zero_point = quantize_multiplier(self.factor(layer)), layer.output_zero_point
+        multiplier, zero_point = quantize_multiplier(layer.factor), layer.output_zero_point
         if self.sum_type(layer) is TensorType.INT64:
             return lambda sums: plus(rescale(plus(sums, bias), multiplier), zero_point)
         rectified = activation_range(self.activation, layer.output)[0] >= zero_point
