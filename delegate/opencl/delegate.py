@@ -97,7 +97,9 @@ class Application:
             return Choice([whole], dict.fromkeys(graph.nodes, str(error)))
 
     def _judge(self, device: Device) -> Judge:
-        options, threads = self._options, max(self._num_threads or 0, 0) or os.cpu_count() or 1
+        # Threads beyond the cores do the rival no good. A CPU driver knows how many this process may use.
+        options, cores = self._options, device.target("cpu").workers if device.is_cpu else os.cpu_count() or 1
+        threads = min(max(self._num_threads or 0, 0) or cores, cores)
         measure = functools.partial(readings, device, device.target(options.schedules, 1), options.cache_folder)
         return Judge(measure, device.target(options.schedules, self._num_threads), device.is_cpu, self._rival, threads)
 

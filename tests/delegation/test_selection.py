@@ -99,3 +99,9 @@ def test_a_constant_that_is_an_output_stays_with_the_interpreter():
 def test_there_is_no_report_before_a_model():
     with pytest.raises(RuntimeError, match="nothing to report"):
         delegate.OpenCLDelegate().report()
+
+
+def test_auto_does_not_credit_a_host_with_more_threads_than_cores():
+    add, opencl = Sketch(), delegate.OpenCLDelegate()
+    opencl.apply(4096, "host").claim(add.finish(add.layer("CONV_2D", add.input(1, 56, 56, 64), 64, 3, 3, 64)), 0)
+    assert opencl.report().refused == []
