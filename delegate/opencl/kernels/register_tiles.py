@@ -51,7 +51,9 @@ def _ranked(product: Product, target: Target, epilogue: int) -> list[Choice]:
 
     def fits(blocks: tuple[int, ...]) -> bool:
         rows, vectors = math.prod(blocks[:-1]), blocks[-1]
-        return rows <= _MOST_ROWS and rows * vectors + vectors + 1 <= target.registers
+        # Beside the sums and the weights there is an input, and for integers a product that is not yet added.
+        spare = 1 if product.dtype.kind == "f" else 2
+        return rows <= _MOST_ROWS and rows * vectors + vectors + spare <= target.registers
 
     every = filter(fits, itertools.product(*(range(1, limit + 1) for limit in limits)))
     best, *others = sorted(every, key=functools.partial(_set_tile, product, target, epilogue))
