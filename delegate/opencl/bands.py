@@ -9,6 +9,7 @@ a pointer that is shifted so that the band falls into the window.
 from __future__ import annotations
 
 import functools
+import itertools
 import math
 from bisect import bisect_left, bisect_right
 from collections import Counter
@@ -25,6 +26,7 @@ _FAR = 2**62
 _MOST_PHASES = 8
 _SMALLEST = 96 * 1024
 """Bytes that a phase must write for a chain through it to be worth examining."""
+_NEARLY = 1.005
 _BARRIER_CYCLES = 1000
 _SHARED_CACHE_BYTES = 12 * 2**20
 
@@ -88,6 +90,7 @@ class Chain:
         room = max(target.cache_bytes // 2 - fixed, target.cache_bytes // 4, carried)
         self.bands = max(1, min(math.ceil(flowing / room / self.strips), routines[-1].parts // self.strips))
         count = self.bands * self.strips
+        self.saved_bytes = flowing - target.workers * (carried + flowing // count)
         self.cycles = work + repeated * (self.strips - 1) + count * (carried / 24 + 50 * len(links))
         self.cycles += (2 * flowing + count * fixed) * _cycles_per_byte((fixed + flowing / count) * 0.7, target, 1)
         self.cycles += _traffic(buffers.difference(inner), target) + _BARRIER_CYCLES
@@ -138,29 +141,67 @@ def _traffic(buffers: Collection[Buffer], target: Target) -> float:
     return total * _cycles_per_byte(total * 0.7, target, target.workers)
 
 
+def _turnover(touched: list[list[Buffer]]) -> tuple[list[int], list[int]]:
+    """Before each phase and after the last, the bytes of the buffers that have begun, and of those that have ended."""
+    uses = [(time, buffer) for time, buffers in enumerate(touched) for buffer in buffers if buffer.data is None]
+    begun, ended = [0] * (len(touched) + 1), [0] * (len(touched) + 1)
+    for totals, order in ((begun, reversed(uses)), (ended, iter(uses))):
+        for buffer, time in {buffer: time for time, buffer in order}.items():
+            totals[time + 1] += buffer.nbytes
+    return list(itertools.accumulate(begun)), list(itertools.accumulate(ended))
+
+
+class _Option(NamedTuple):
+    """A way to run the phases from `first` to some last one."""
+
+    first: int
+    cycles: float
+    live_bytes: int
+    work: list[Job] | Chain
+
+
 def chained(phases: list[list[Job]], kept: Collection[Buffer], target: Target) -> list[list[Job] | Chain]:
-    """The cheapest way to run the phases, each alone or in a chain. `kept` holds the inputs and outputs."""
+    """Each phase alone or in a chain: of the ways that are nearly the quickest, the one that needs least memory.
+
+    `kept` holds the inputs and outputs.
+    """
+    options = list(_options(phases, kept, target))
+    limits = sorted({option.live_bytes for each in options for option in each})
+    allowed = _NEARLY * _quickest(options, limits[-1])[-1][0]
+    limit = limits[bisect_left(limits, True, key=lambda limit: _quickest(options, limit)[-1][0] <= allowed)]
+    best, chosen, end = _quickest(options, limit), [], len(phases)
+    while end:
+        end, _, _, work = options[end - 1][best[end][1]]
+        chosen.append(work)
+    return chosen[::-1]
+
+
+def _quickest(options: list[list[_Option]], limit: int) -> list[tuple[float, int]]:
+    """For each number of phases, the least cycles within a limit on memory, and the last option taken."""
+    best: list[tuple[float, int]] = [(0, 0)]
+    for each in options:
+        totals = (best[first][0] + (cycles if size <= limit else math.inf) for first, cycles, size, _ in each)
+        best.append(min(zip(totals, itertools.count(), strict=False)))
+    return best
+
+
+def _options(phases: list[list[Job]], kept: Collection[Buffer], target: Target) -> Iterator[list[_Option]]:
+    """For each phase, those that end with it."""
     links = [list(map(Link, phase)) for phase in phases]
     touched = [list(dict.fromkeys(view.buffer for job in phase for view in job.routine.views)) for phase in phases]
-    uses = Counter([*kept, *(buffer for buffers in touched for buffer in buffers)])
+    uses, (born, dead) = Counter([*kept, *(buffer for buffers in touched for buffer in buffers)]), _turnover(touched)
     is_large = [
         sum(view.size * view.dtype.itemsize for job in phase for view, _ in job.step.stores) >= _SMALLEST
         for phase in phases
     ]
-    best: list[tuple[float, int, list[Job] | Chain]] = [(0, 0, [])]
     for last, phase in enumerate(phases):
         alone = sum(job.routine.cycles for job in phase) + _traffic(touched[last], target) + _BARRIER_CYCLES
-        options: list[tuple[float, int, list[Job] | Chain]] = [(best[last][0] + alone, last, phase)]
+        options = [_Option(last, alone, born[last + 1] - dead[last], phase)]
         seen, divides = Counter(touched[last]), max(job.routine.parts for job in phase) >= 8 * target.workers
         for first in reversed(range(max(0, last + 1 - _MOST_PHASES), last) if divides else ()):
             seen.update(touched[first])
             if is_large[first]:
                 inner = dict.fromkeys(b for b, count in seen.items() if count == uses[b] and b.data is None)
                 chain = Chain([link for each in links[first : last + 1] for link in each], inner, target)
-                options.append((best[first][0] + chain.cycles, first, chain))
-        best.append(min(options, key=lambda option: option[0]))
-    chosen, end = [], len(phases)
-    while end:
-        _, end, choice = best[end]
-        chosen.append(choice)
-    return chosen[::-1]
+                options.append(_Option(first, chain.cycles, born[last + 1] - dead[first] - chain.saved_bytes, chain))
+        yield options
