@@ -18,7 +18,7 @@ import table
 
 from delegate import tools, zoo
 from delegate.opencl.compiler import compile_graph
-from delegate.opencl.target import Target
+from delegate.opencl.forms.target import Target
 from delegate.passes import infer_shapes, optimize
 
 _H100 = Target(family="gpu", workers=132, lanes=4, group_size=1024, local_bytes=48 * 1024)

@@ -4,7 +4,7 @@ import tempfile
 import pytest
 from hypothesis import HealthCheck, settings
 
-from delegate.opencl import fingerprints
+from delegate.opencl.caching import fingerprints
 
 # Seeded, so that a failure repeats. Kernel builds make the time of an example meaningless.
 settings.register_profile("seeded", derandomize=True, deadline=None, suppress_health_check=[HealthCheck.too_slow])

@@ -11,9 +11,9 @@ from delegate import tools
 from delegate.cli import flags
 from delegate.cli.activity import Activity
 from delegate.cli.terminal import say, show
-from delegate.opencl import tuning
 from delegate.opencl.options import Options
 from delegate.opencl.progress import Finding, observing
+from delegate.opencl.tuning import search
 from delegate.tools.engines import Engine
 from delegate.tools.tables import Table, counted, summary
 
@@ -22,14 +22,14 @@ from delegate.tools.tables import Table, counted, summary
 def tune(
     options: Options,
     model: flags.ModelArgument,
-    seconds: Annotated[float, typer.Option(min=0, help="Begin no kernel after this long.")] = tuning.USUAL_SECONDS,
+    seconds: Annotated[float, typer.Option(min=0, help="Begin no kernel after this long.")] = search.USUAL_SECONDS,
     signature: flags.Signature = None,
     batch: flags.Batch = None,
     num_threads: flags.Threads = None,
 ) -> None:
     """Time several schedules for each kernel, and use the fastest on this device from then on."""
     subject, activity = tools.load(model, signature, batch), Activity()
-    with observing(activity), tuning.budget(seconds):
+    with observing(activity), search.budget(seconds):
         engine = Engine(subject, dataclasses.replace(options, tune=True), num_threads)
         engine.bind(tools.sample_feed(subject))()
     say(f"{subject.title}: {summary(engine.report())}")

@@ -9,16 +9,17 @@ from typing import NamedTuple
 
 from delegate.graph import Graph, Node
 from delegate.opencl import kernels
+from delegate.opencl.assembly.launches import Launches
+from delegate.opencl.assembly.memory import Memory
+from delegate.opencl.assembly.task_queues import TaskQueues
 from delegate.opencl.codegen.prelude import with_prelude
-from delegate.opencl.fusion import fuse
+from delegate.opencl.forms.plan import Plan
+from delegate.opencl.forms.steps import phases_of
+from delegate.opencl.forms.target import Target
+from delegate.opencl.fusion.merging import fuse
+from delegate.opencl.fusion.precision import roundable, store_halves
 from delegate.opencl.kernels.group_tiles import prologue_pays
-from delegate.opencl.launches import Launches
 from delegate.opencl.lowering import Lowered, lower_graph
-from delegate.opencl.memory import Memory, phases_of
-from delegate.opencl.plan import Plan
-from delegate.opencl.precision import roundable, store_halves
-from delegate.opencl.target import Target
-from delegate.opencl.task_queues import TaskQueues
 
 
 class Cost(NamedTuple):

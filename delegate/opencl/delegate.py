@@ -11,20 +11,20 @@ from typing import Any
 
 from delegate.errors import DeviceError, ModelError
 from delegate.graph import Graph, Node, Tensor
-from delegate.opencl.calibration import readings
+from delegate.opencl.caching.recall import Recall
 from delegate.opencl.compiler import compile_graph
 from delegate.opencl.device import Device, Program, find_device
+from delegate.opencl.forms.plan import Plan
+from delegate.opencl.forms.target import Target
 from delegate.opencl.options import Options
-from delegate.opencl.pace import Judge, Rival
-from delegate.opencl.plan import Plan
 from delegate.opencl.progress import observer
-from delegate.opencl.recall import Recall
 from delegate.opencl.report import Ledger, Outcome, Report, SubgraphRecord
 from delegate.opencl.runner import Build, Runner
-from delegate.opencl.selection import select
+from delegate.opencl.selection.calibration import readings
+from delegate.opencl.selection.choosing import select
+from delegate.opencl.selection.pace import Judge, Rival
 from delegate.opencl.surroundings import Surroundings
-from delegate.opencl.target import Target
-from delegate.opencl.tuning import tuned_target
+from delegate.opencl.tuning.search import tuned_target
 from delegate.partition import Choice, Partition, partition
 from delegate.passes import optimize
 

@@ -12,7 +12,7 @@ from typing import Any, Literal
 
 import tflite
 
-from delegate.opencl.cache import default_folder
+from delegate.opencl.caching.cache import default_folder
 from delegate.ops import REGISTRY
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from delegate.errors import DeviceError
 from delegate.graph import Array, Graph, Node, Shape, Tensor
 from delegate.opencl.device import Program
-from delegate.opencl.plan import KernelTime, Plan
+from delegate.opencl.forms.plan import KernelTime, Plan
 from delegate.opencl.report import Outcome, reason_for
 from delegate.opencl.surroundings import Surroundings
 from delegate.opencl.variables import Variables

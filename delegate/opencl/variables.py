@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from delegate.graph import Array, Graph, Node, Tensor, TensorType
-from delegate.opencl.memory import aligned, aligned_zeros
+from delegate.opencl.forms.plan import aligned, aligned_zeros
 from delegate.ops.applying import blaming
 from delegate.ops.base import require
 from delegate.ops.resources import AssignVariable, ReadVariable, held_value

@@ -13,7 +13,7 @@ from delegate.runtime.steps import DeviceStep, NodeStep
 
 if TYPE_CHECKING:
     from delegate.opencl.delegate import Claim
-    from delegate.opencl.plan import KernelTime
+    from delegate.opencl.forms.plan import KernelTime
 
 Prepare: TypeAlias = Callable[[Node, bool], NodeEvaluator]
 """From a node, and whether its operands' shapes have been checked already, to its evaluation."""

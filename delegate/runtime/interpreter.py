@@ -19,7 +19,7 @@ from delegate.runtime.signature import SignatureRunner, signature_indices
 
 if TYPE_CHECKING:
     from delegate.opencl.delegate import Delegate
-    from delegate.opencl.plan import KernelTime
+    from delegate.opencl.forms.plan import KernelTime
     from delegate.opencl.report import Report
 
 

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from delegate.graph import Array, Node, Shape
-from delegate.opencl.plan import KernelTime
+from delegate.opencl.forms.plan import KernelTime
 from delegate.ops.applying import NodeEvaluator, blaming, describe
 from delegate.ops.control import CallOnce
 from delegate.runtime.memory import Memory

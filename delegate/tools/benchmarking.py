@@ -12,8 +12,8 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from delegate.graph import Array
+from delegate.opencl.forms.plan import KernelTime
 from delegate.opencl.options import Options
-from delegate.opencl.plan import KernelTime
 from delegate.opencl.report import Report
 from delegate.tools.differences import Tolerance
 from delegate.tools.engines import Engine, Peer, has_litert

@@ -12,8 +12,8 @@ from delegate.errors import PreparationError
 from delegate.graph import Graph, Tensor
 from delegate.opencl.delegate import Application, Delegate
 from delegate.opencl.device import Program
+from delegate.opencl.forms.plan import KernelTime, Plan
 from delegate.opencl.options import Options
-from delegate.opencl.plan import KernelTime, Plan
 from delegate.opencl.report import PartitionReport, Refusal, Report
 from delegate.opencl.runner import Runner
 from delegate.opencl.surroundings import Surroundings

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from delegate.opencl.plan import KernelTime
+from delegate.opencl.forms.plan import KernelTime
 from delegate.opencl.report import Refusal, Report
 
 if TYPE_CHECKING:

@@ -6,12 +6,13 @@ from unittest import mock
 
 import numpy as np
 
-from delegate.opencl import compiler, task_queues
+from delegate.opencl import compiler
+from delegate.opencl.assembly import task_queues
+from delegate.opencl.assembly.memory import Memory
 from delegate.opencl.device import find_device
-from delegate.opencl.memory import Memory
-from delegate.opencl.plan import Plan
-from delegate.opencl.steps import Contraction
-from delegate.opencl.target import Target
+from delegate.opencl.forms.plan import Plan
+from delegate.opencl.forms.steps import Contraction
+from delegate.opencl.forms.target import Target
 from tests.support.engines import assert_same, oracle, run, to_bytes
 from tests.support.rewriting import seeded_feed
 

@@ -6,9 +6,9 @@ import itertools
 import numpy as np
 
 from delegate.opencl.codegen.nest import Axis
-from delegate.opencl.plan import ARENA
-from delegate.opencl.steps import Contraction
-from delegate.opencl.views import View
+from delegate.opencl.forms.plan import ARENA
+from delegate.opencl.forms.steps import Contraction
+from delegate.opencl.forms.views import View
 
 _NOTHING = -1
 

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
-from delegate.opencl import bands, task_queues, tasks
+from delegate.opencl.assembly import bands, task_queues, tasks
 from delegate.opencl.lowering import folding, winograd
 from tests.compiler.compiling import CPU, checked, compiled, device_target, execute
 from tests.compiler.networks import Layers, networks

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from delegate.opencl.instructions import DOT_BYTES, DOT_SHORTS
+from delegate.opencl.forms.instructions import DOT_BYTES, DOT_SHORTS
 from delegate.opencl.lowering import folding, winograd
 from delegate.ops import Activation, Padding
 from delegate.ops.convolution import Conv2D, DepthwiseConv2D, FullyConnected

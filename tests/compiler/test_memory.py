@@ -8,8 +8,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from delegate import zoo
-from delegate.opencl.memory import ALIGNMENT, Lifetime, most_live, pack, phases_of
-from delegate.opencl.views import Buffer
+from delegate.opencl.assembly.memory import Lifetime, most_live, pack
+from delegate.opencl.forms.plan import ALIGNMENT
+from delegate.opencl.forms.steps import phases_of
+from delegate.opencl.forms.views import Buffer
 from delegate.passes import optimize
 from tests.compiler.compiling import CPU, GPU, compiled
 from tests.compiler.networks import networks

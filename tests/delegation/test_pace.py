@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 from delegate.graph import Node, Tensor, TensorType
-from delegate.opencl import calibration
 from delegate.opencl.compiler import Cost
 from delegate.opencl.device import find_device
-from delegate.opencl.pace import Judge, Readings
-from delegate.opencl.target import Target
+from delegate.opencl.forms.target import Target
+from delegate.opencl.selection import calibration
+from delegate.opencl.selection.pace import Judge, Readings
 from delegate.ops.convolution import FullyConnected
 
 CPU = Readings(5, 0.1, 1e-5, 1e-5, 0, 0.8, 1e-5, 1e-5)

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 
-from delegate.opencl import selection
+from delegate.opencl.selection import choosing
 from tests.support.comparing import compare
 from tests.support.engines import DEVICE_PATHS
 from tests.support.graphs import graphs
@@ -20,7 +20,7 @@ def test_random_subsets(path):
     @given(graphs(), st.sets(st.integers(0, 7), max_size=3))
     def check(example, left):
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(selection, "_exclusion", lambda node, index, options: "left" if index in left else None)
+            patch.setattr(choosing, "_exclusion", lambda node, index, options: "left" if index in left else None)
             report = compare(example.graph, path, example.feeds, selection="all")
         refused = {refusal.node: refusal.reason for refusal in report.refused}
         assert refused == {index: "left" for index in left if index < report.nodes}

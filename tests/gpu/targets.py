@@ -3,8 +3,8 @@
 from dataclasses import replace
 
 from delegate.opencl.device import Device
-from delegate.opencl.instructions import DOT_BYTES, Instruction
-from delegate.opencl.target import Target
+from delegate.opencl.forms.instructions import DOT_BYTES, Instruction
+from delegate.opencl.forms.target import Target
 
 _PRODUCTS = ", ".join(f"products(left.s{lane}, right.s{lane})" for lane in range(4))
 PORTABLE_DOT = Instruction(

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from delegate.opencl import launches
+from delegate.opencl.assembly import launches
 from delegate.opencl.kernels import staging
 from tests.gpu import models
 from tests.gpu.targets import TARGETS, pose_as

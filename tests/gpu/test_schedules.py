@@ -9,11 +9,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from delegate.opencl import fingerprints, kernels
+from delegate.opencl import kernels
+from delegate.opencl.caching import fingerprints
 from delegate.opencl.compiler import compile_graph, fused_steps
+from delegate.opencl.forms.steps import Contraction
 from delegate.opencl.kernels import group_tiles
 from delegate.opencl.kernels.group_schedules import Schedule
-from delegate.opencl.steps import Contraction
 from delegate.passes import infer_shapes
 from tests.gpu import models
 from tests.gpu.targets import TARGETS, pose_as

@@ -2,10 +2,10 @@
 
 import pytest
 
-from delegate.opencl import tuning
 from delegate.opencl.device import Device
 from delegate.opencl.progress import Observer, observing
-from delegate.opencl.trials import Trial
+from delegate.opencl.tuning import search
+from delegate.opencl.tuning.trials import Trial
 from tests.commands.conftest import command  # noqa: F401
 from tests.gpu import models
 from tests.support.comparing import compare
@@ -24,7 +24,7 @@ class Bench:
             places[program := load_choice(trial, choice)] = len(self.tried)
             return program
 
-        monkeypatch.setattr(tuning, "_MOST_CANDIDATES", 2)
+        monkeypatch.setattr(search, "_MOST_CANDIDATES", 2)
         monkeypatch.setattr(Trial, "_load", loaded)
         monkeypatch.setattr(Trial, "_seconds", lambda _, program: self.gain ** places[program])
         monkeypatch.setattr(Device, "load", lambda x, plan: self.sources.append(plan.source) or load_plan(x, plan))

@@ -7,7 +7,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from delegate.opencl.cache import Cache
+from delegate.opencl.caching.cache import Cache
 from delegate.opencl.device import find_device, probes
 
 

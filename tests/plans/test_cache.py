@@ -5,8 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from delegate.opencl import cache as module
-from delegate.opencl.cache import Cache, key_of
+from delegate.opencl.caching import cache as module
+from delegate.opencl.caching.cache import Cache, key_of
 
 KEY = key_of("entry")
 SIZES = [100, 2**20]

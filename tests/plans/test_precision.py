@@ -6,7 +6,7 @@ import pytest
 from delegate import zoo
 from delegate.graph import TensorType
 from delegate.opencl.compiler import compile_graph, fused_steps
-from delegate.opencl.target import Target
+from delegate.opencl.forms.target import Target
 from delegate.ops import Padding
 from tests.support.engines import DEVICE_PATHS, assert_fully_delegated, assert_same, engine, oracle, run, to_bytes
 from tests.support.rewriting import Sketch, seeded_feed

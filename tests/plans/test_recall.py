@@ -13,13 +13,13 @@ import pytest
 import delegate
 from delegate.host import read_options
 from delegate.opencl import delegate as application
-from delegate.opencl import fingerprints, plan_format, recall
-from delegate.opencl.cache import Cache
+from delegate.opencl.caching import fingerprints, plan_format, recall
+from delegate.opencl.caching.cache import Cache
+from delegate.opencl.caching.fingerprints import Fingerprints
 from delegate.opencl.compiler import compile_graph
 from delegate.opencl.device import Device, find_device
-from delegate.opencl.fingerprints import Fingerprints
+from delegate.opencl.forms.target import Target
 from delegate.opencl.options import Options
-from delegate.opencl.target import Target
 from delegate.ops import REGISTRY, Activation
 from tests.support.comparing import compare
 from tests.support.engines import DEVICE_PATHS, oracle, run, to_bytes

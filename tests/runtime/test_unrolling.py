@@ -6,7 +6,7 @@ import pytest
 import delegate
 from delegate.graph import Model, Quantization, TensorType
 from delegate.opencl.compiler import compile_graph
-from delegate.opencl.target import Target
+from delegate.opencl.forms.target import Target
 from delegate.ops import REGISTRY, GraphBuilder
 from delegate.ops.control import Composite, If, While
 from delegate.passes import optimize

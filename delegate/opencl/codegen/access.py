@@ -8,9 +8,9 @@ import numpy as np
 
 from delegate.opencl.codegen.formulas import BOOL, FLOAT, HALF, Formulas, Vector, stored_type
 from delegate.opencl.codegen.source import Index, Source
-from delegate.opencl.steps import Step
-from delegate.opencl.target import Target
-from delegate.opencl.views import View
+from delegate.opencl.forms.steps import Step
+from delegate.opencl.forms.target import Target
+from delegate.opencl.forms.views import View
 
 _CPU_FORMULAS = {"exp": "exponential{lanes}({0})", "tanh": "hyperbolic_tangent{lanes}({0})"}
 

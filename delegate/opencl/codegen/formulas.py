@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from delegate.opencl.codegen.source import Source
-from delegate.opencl.instructions import DOT_SHORTS
+from delegate.opencl.forms.instructions import DOT_SHORTS
 
 BOOL, FLOAT = np.dtype(bool), np.dtype(np.float32)
 HALF = np.dtype(np.float16)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from delegate.opencl.codegen.source import ZERO, Index, Source
-from delegate.opencl.views import View
+from delegate.opencl.forms.views import View
 
 
 @dataclass(eq=False)

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from importlib import resources
 from string import Template
 
-from delegate.opencl.instructions import Instruction
+from delegate.opencl.forms.instructions import Instruction
 
 
 def resource(name: str) -> str:

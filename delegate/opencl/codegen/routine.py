@@ -6,14 +6,15 @@ import contextlib
 import hashlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from delegate.opencl.codegen.access import Access
 from delegate.opencl.codegen.formulas import Vector, literal
 from delegate.opencl.codegen.nest import Axis, Point, located, offset, tile_count
 from delegate.opencl.codegen.source import Index, flattened
-from delegate.opencl.steps import Apply, Literal, Read, Step, Term, walk
-from delegate.opencl.target import Target
-from delegate.opencl.views import View
+from delegate.opencl.forms.steps import Apply, Literal, Read, Step, Term, walk
+from delegate.opencl.forms.target import Target
+from delegate.opencl.forms.views import View
 
 OUTLINED = "static __attribute__((noinline, min_vector_width(512)))"
 """For the functions of a CPU program. Unless told, LLVM cuts vectors of 512 bits in two."""
@@ -42,6 +43,11 @@ class Routine:
     """The definition of a function that it calls."""
     group_size: int = 1
     scratch_bytes: int = 0
+
+
+class Job(NamedTuple):
+    step: Step
+    routine: Routine
 
 
 class Writer(Access):

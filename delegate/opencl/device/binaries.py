@@ -11,7 +11,7 @@ import numpy as np
 import pyopencl as cl
 from pyopencl.characterize import has_src_build_cache
 
-from delegate.opencl.cache import Cache, key_of
+from delegate.opencl.caching.cache import Cache, key_of
 
 _BUILDING = threading.Lock()
 """Python's warning filters are global."""

@@ -10,14 +10,13 @@ import numpy as np
 import pyopencl as cl
 
 from delegate.errors import DeviceError, KernelRefusedError
-from delegate.opencl.cache import Cache
+from delegate.opencl.caching.cache import Cache
 from delegate.opencl.device.binaries import built, identity
 from delegate.opencl.device.driver import all_devices, translating
 from delegate.opencl.device.probes import working_instructions
 from delegate.opencl.device.program import Program, Queues
-from delegate.opencl.memory import aligned_zeros
-from delegate.opencl.plan import Plan
-from delegate.opencl.target import Target
+from delegate.opencl.forms.plan import Plan, aligned_zeros
+from delegate.opencl.forms.target import Target
 
 _PROBE = "__kernel void probe(__global ulong *words) { words[0] = (ulong)words; words[1] = 6 * words[1]; }"
 

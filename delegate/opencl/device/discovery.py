@@ -11,7 +11,7 @@ from pathlib import Path
 import pyopencl as cl
 
 from delegate.errors import DeviceError
-from delegate.opencl.cache import Cache, default_folder
+from delegate.opencl.caching.cache import Cache, default_folder
 from delegate.opencl.device.device import Device
 from delegate.opencl.device.driver import all_devices, refuse_fork
 

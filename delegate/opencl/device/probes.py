@@ -16,11 +16,11 @@ from pathlib import Path
 import numpy as np
 import pyopencl as cl
 
-from delegate.opencl.cache import Cache, key_of
+from delegate.opencl.caching.cache import Cache, key_of
 from delegate.opencl.codegen.prelude import with_prelude
 from delegate.opencl.device.binaries import UNCACHED, identity
 from delegate.opencl.device.driver import all_devices
-from delegate.opencl.instructions import CANDIDATES, FACTORS, FEWEST_LANES, Instruction
+from delegate.opencl.forms.instructions import CANDIDATES, FACTORS, FEWEST_LANES, Instruction
 
 _BEGUN, _WORKS, _FAILS = "begun", "works", "fails"
 _CHILD = "import sys; sys.path[:] = sys.argv[4:]; from delegate.opencl.device.probes import main; main()"

@@ -12,8 +12,7 @@ from delegate.errors import DeviceError, KernelRefusedError
 from delegate.graph import Array
 from delegate.opencl.device.driver import refuse_fork, translating
 from delegate.opencl.device.transfers import Enqueue, Mapped, Pinned, Span, Transfers
-from delegate.opencl.memory import aligned_zeros
-from delegate.opencl.plan import ARENA, FIRST_SHARED, KernelTime, Launch, Place, Plan
+from delegate.opencl.forms.plan import ARENA, FIRST_SHARED, KernelTime, Launch, Place, Plan, aligned_zeros
 
 _Ready = tuple[cl.Kernel, tuple[int], tuple[int]]
 

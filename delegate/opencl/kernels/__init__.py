@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from delegate.opencl.assembly import Job
+from delegate.opencl.codegen.routine import Job
+from delegate.opencl.forms.steps import Contraction, Step
+from delegate.opencl.forms.target import Choice, Target
 from delegate.opencl.kernels import group_tiles, pointwise, pointwise_schedules, register_tiles, rows
 from delegate.opencl.kernels.choices import chosen, picked
 from delegate.opencl.kernels.widening import widened
-from delegate.opencl.steps import Contraction, Step
-from delegate.opencl.target import Choice, Target
 
 
 def generate(step: Step, target: Target) -> Job:

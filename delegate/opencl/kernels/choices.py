@@ -6,8 +6,8 @@ import hashlib
 from collections.abc import Sequence
 from typing import TypeVar
 
-from delegate.opencl.steps import Apply, Contraction, Step
-from delegate.opencl.target import Choice, Target
+from delegate.opencl.forms.steps import Apply, Contraction, Step
+from delegate.opencl.forms.target import Choice, Target
 
 _Schedule = TypeVar("_Schedule", bound=Choice)
 

@@ -8,8 +8,8 @@ import math
 from typing import NamedTuple
 
 from delegate.opencl.codegen.nest import widest
+from delegate.opencl.forms.target import Target
 from delegate.opencl.kernels.products import Product
-from delegate.opencl.target import Target
 
 _TILES = [(1, 1), (2, 1), (4, 1), (4, 2), (8, 2)]
 _SIDES = (1, 2, 4, 8, 16, 32, 64, 128)

@@ -6,13 +6,13 @@ import math
 
 from delegate.opencl.codegen.nest import widest
 from delegate.opencl.codegen.routine import Routine, Writer
+from delegate.opencl.forms.steps import Contraction, Step
+from delegate.opencl.forms.target import LAUNCH_ROUNDS, Choice, Target
 from delegate.opencl.kernels.choices import picked
 from delegate.opencl.kernels.group_schedules import factor_cost, least_cost, ranked
 from delegate.opencl.kernels.item_tiles import DirectTile
 from delegate.opencl.kernels.products import Product
 from delegate.opencl.kernels.staging import StagedTile
-from delegate.opencl.steps import Contraction, Step
-from delegate.opencl.target import LAUNCH_ROUNDS, Choice, Target
 
 
 def candidates(step: Step, core: Contraction, target: Target) -> list[Choice]:

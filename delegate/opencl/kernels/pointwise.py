@@ -12,11 +12,11 @@ from delegate.opencl.codegen.formulas import Vector, held_type, literal
 from delegate.opencl.codegen.nest import Axis, Point, tile_count, tile_points
 from delegate.opencl.codegen.routine import Routine, Writer
 from delegate.opencl.codegen.source import ZERO, Index
-from delegate.opencl.instructions import DOT_SHORTS, FEWEST_LANES
+from delegate.opencl.forms.instructions import DOT_SHORTS, FEWEST_LANES
+from delegate.opencl.forms.steps import Apply, Reduction, Step
+from delegate.opencl.forms.target import Target
 from delegate.opencl.kernels.distribution import GROUP, ITEM, joined, shared_axes, worker_tiles
 from delegate.opencl.kernels.pointwise_schedules import Schedule, group_size
-from delegate.opencl.steps import Apply, Reduction, Step
-from delegate.opencl.target import Target
 
 _INT = np.dtype(np.int32)
 

@@ -7,9 +7,9 @@ import math
 from dataclasses import dataclass
 
 from delegate.opencl.codegen.nest import Axis, merged_axes, tile_count, widest
-from delegate.opencl.steps import Apply, Reduction, Step, views_of, walk
-from delegate.opencl.target import ITEMS_PER_UNIT, Choice, Target
-from delegate.opencl.views import Axes, View
+from delegate.opencl.forms.steps import Apply, Reduction, Step, views_of, walk
+from delegate.opencl.forms.target import ITEMS_PER_UNIT, Choice, Target
+from delegate.opencl.forms.views import Axes, View
 
 _COSTLY = {"exp": 12, "tanh": 24, "divide": 4, "sqrt": 6, "log": 40, "power": 80, "sin": 40, "cos": 40}
 _MOST_UNROLLED = 7

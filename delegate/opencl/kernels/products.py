@@ -12,10 +12,10 @@ from delegate.opencl.codegen.formulas import Vector, held_type, stored_type
 from delegate.opencl.codegen.nest import Axis, Point, merged_axes, offset
 from delegate.opencl.codegen.routine import Writer
 from delegate.opencl.codegen.source import ZERO, Index
-from delegate.opencl.instructions import FACTORS, FEWEST_LANES
-from delegate.opencl.steps import Apply, Contraction, Read, Step, views_of, walk
-from delegate.opencl.target import Target
-from delegate.opencl.views import Buffer, View
+from delegate.opencl.forms.instructions import FACTORS, FEWEST_LANES
+from delegate.opencl.forms.steps import Apply, Contraction, Read, Step, views_of, walk
+from delegate.opencl.forms.target import Target
+from delegate.opencl.forms.views import Buffer, View
 
 _PACKED: weakref.WeakKeyDictionary[Buffer, dict[object, View]] = weakref.WeakKeyDictionary()
 """An unrolled loop multiplies by the same weights many times."""

@@ -11,11 +11,11 @@ from delegate.opencl.codegen.formulas import Vector
 from delegate.opencl.codegen.nest import Point, offset, tile_count, tile_points, widest
 from delegate.opencl.codegen.routine import Routine, Writer
 from delegate.opencl.codegen.source import ZERO, Index, flattened
+from delegate.opencl.forms.steps import Contraction, Step
+from delegate.opencl.forms.target import Choice, Target
 from delegate.opencl.kernels.choices import picked
 from delegate.opencl.kernels.distribution import shared_axes, worker_tiles
 from delegate.opencl.kernels.products import Product
-from delegate.opencl.steps import Contraction, Step
-from delegate.opencl.target import Choice, Target
 
 _MOST_ROWS = 9
 """More rows than this are more streams than the first-level cache can hold apart."""

@@ -7,9 +7,9 @@ import numpy as np
 from delegate.opencl.codegen.formulas import stored_type
 from delegate.opencl.codegen.nest import Axis, merged_axes
 from delegate.opencl.codegen.routine import Routine
-from delegate.opencl.steps import Literal, Read, Step
-from delegate.opencl.target import Target
-from delegate.opencl.views import View
+from delegate.opencl.forms.steps import Literal, Read, Step
+from delegate.opencl.forms.target import Target
+from delegate.opencl.forms.views import View
 
 _FILL = """(__global {kind} *output, int bits, int rows, int length, int plane_stride, int row_stride,
     int first, int last) {{

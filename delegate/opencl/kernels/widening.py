@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from delegate.opencl.steps import Step, Store
-from delegate.opencl.views import View
+from delegate.opencl.forms.steps import Step, Store
+from delegate.opencl.forms.views import View
 
 
 def widened(step: Step, lanes: int) -> Step | None:

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from delegate.opencl.codegen.formulas import has_formula
+from delegate.opencl.forms.steps import Apply, Literal, Term
 from delegate.opencl.lowering.values import Trace, Value, device_type, handles, memory_order, refuse
-from delegate.opencl.steps import Apply, Literal, Term
 
 
 def apply(trace: Trace, function: str, operands: list[Any], types: list[np.dtype[Any]], result: Any) -> Value:

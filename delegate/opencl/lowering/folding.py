@@ -11,8 +11,8 @@ import numpy as np
 
 from delegate.graph import Shape
 from delegate.opencl.codegen.nest import widest
+from delegate.opencl.forms.target import Target
 from delegate.opencl.lowering.values import Value
-from delegate.opencl.target import Target
 from delegate.ops.windows import Slide
 
 LEAST_REARRANGED = 2**21

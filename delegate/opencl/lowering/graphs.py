@@ -9,11 +9,11 @@ import numpy as np
 
 from delegate.errors import UnsupportedError
 from delegate.graph import Graph, Node, Tensor
+from delegate.opencl.forms.steps import Step
+from delegate.opencl.forms.target import Target
+from delegate.opencl.forms.views import Buffer
 from delegate.opencl.lowering.repeats import Repeats
 from delegate.opencl.lowering.values import Trace, Value, refuse
-from delegate.opencl.steps import Step
-from delegate.opencl.target import Target
-from delegate.opencl.views import Buffer
 
 
 @dataclass(frozen=True)

@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from delegate.graph import Array, Node, Shape
+from delegate.opencl.forms.views import View
 from delegate.opencl.lowering.values import Trace, Value, handles, memory_order
-from delegate.opencl.views import View
 from delegate.ops.base import normalize_axis, placeholder
 from delegate.ops.moving import along, with_axis
 from delegate.ops.storage import as_type

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from delegate.graph import Shape
+from delegate.opencl.forms.steps import Read
+from delegate.opencl.forms.views import Axes
 from delegate.opencl.lowering.values import Trace, Value, handles, memory_order, refuse
-from delegate.opencl.steps import Read
-from delegate.opencl.views import Axes
 from delegate.ops import primitives
 from delegate.ops.base import normalize_axis, placeholder
 from delegate.ops.moving import with_axis

@@ -9,15 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from delegate.opencl.instructions import DOT_BYTES, DOT_SHORTS
+from delegate.opencl.forms.instructions import DOT_BYTES, DOT_SHORTS
+from delegate.opencl.forms.steps import Apply, Contraction, Result, Term, read_as
+from delegate.opencl.forms.target import ITEMS_PER_UNIT, LAUNCH_ROUNDS
+from delegate.opencl.forms.views import View
 from delegate.opencl.lowering import winograd
 from delegate.opencl.lowering.folding import side_by_side
 from delegate.opencl.lowering.movement import padded
 from delegate.opencl.lowering.reductions import reduction
 from delegate.opencl.lowering.values import Trace, Value, handles
-from delegate.opencl.steps import Apply, Contraction, Result, Term, read_as
-from delegate.opencl.target import ITEMS_PER_UNIT, LAUNCH_ROUNDS
-from delegate.opencl.views import View
 from delegate.ops import primitives
 from delegate.ops.windows import Slide, output_shape
 

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from delegate.opencl.forms.steps import Literal, Reduction, Result, Term
+from delegate.opencl.forms.views import Axes, View
 from delegate.opencl.lowering.values import Trace, Value, device_type, handles, memory_order, refuse
-from delegate.opencl.steps import Literal, Reduction, Result, Term
-from delegate.opencl.views import Axes, View
 from delegate.ops import primitives
 from delegate.ops.base import normalize_axis
 

@@ -7,10 +7,10 @@ from dataclasses import replace
 from typing import Any, TypeAlias
 
 from delegate.graph import Node, Tensor
-from delegate.opencl.fusion import fuse
+from delegate.opencl.forms.steps import Contraction, Read, Step, Store
+from delegate.opencl.forms.views import Buffer, View
+from delegate.opencl.fusion.merging import fuse
 from delegate.opencl.lowering.values import Trace, Value
-from delegate.opencl.steps import Contraction, Read, Step, Store
-from delegate.opencl.views import Buffer, View
 from delegate.ops.moving import Moving
 
 Lower: TypeAlias = Callable[[Node, list[Any]], list[Any]]

@@ -12,9 +12,9 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from delegate.errors import UnsupportedError
 from delegate.graph import Array, Node, Shape, Tensor
-from delegate.opencl.steps import Contraction, Literal, Read, Reduction, Step, Store, Term
-from delegate.opencl.target import Target
-from delegate.opencl.views import Axes, Buffer, View
+from delegate.opencl.forms.steps import Contraction, Literal, Read, Reduction, Step, Store, Term
+from delegate.opencl.forms.target import Target
+from delegate.opencl.forms.views import Axes, Buffer, View
 from delegate.ops.base import placeholder
 from delegate.ops.primitives import Symbolic
 

@@ -14,13 +14,13 @@ from typing import Any
 import numpy as np
 
 from delegate.graph import Array, Shape
+from delegate.opencl.forms.steps import Apply, Contraction, Literal, Result, Step, Store, Term
+from delegate.opencl.forms.target import Target
+from delegate.opencl.forms.views import View
 from delegate.opencl.lowering.folding import LEAST_REARRANGED
 from delegate.opencl.lowering.movement import padded
 from delegate.opencl.lowering.reductions import reduction
 from delegate.opencl.lowering.values import Trace, Value
-from delegate.opencl.steps import Apply, Contraction, Literal, Result, Step, Store, Term
-from delegate.opencl.target import Target
-from delegate.opencl.views import View
 from delegate.ops.windows import Slide
 
 _FLOAT = np.dtype(np.float32)

@@ -8,8 +8,8 @@ from typing import Literal, NamedTuple, TypeAlias
 
 from delegate.graph import Node, Tensor, TensorType
 from delegate.opencl.compiler import Cost
-from delegate.opencl.instructions import DOT_BYTES, DOT_SHORTS
-from delegate.opencl.target import Target
+from delegate.opencl.forms.instructions import DOT_BYTES, DOT_SHORTS
+from delegate.opencl.forms.target import Target
 
 Rival: TypeAlias = Literal["numpy", "host"]
 """What runs the nodes that the delegate leaves."""

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from delegate.graph import Node, Shape
-from delegate.opencl.views import View
+from delegate.opencl.forms.views import Buffer, View
 
 
 @dataclass(frozen=True, eq=False)
@@ -150,6 +150,19 @@ def with_leads(steps: list[Step]) -> list[Step]:
     for node, own in candidates.items():
         max(own, key=weight).leads += (node,)
     return steps
+
+
+def phases_of(steps: Sequence[Step]) -> list[list[Step]]:
+    """Runs of steps of which none reads what another writes."""
+    phases: list[list[Step]] = []
+    written: set[Buffer] = set()
+    for step in steps:
+        if not phases or any(view.buffer in written for view in step.reads()):
+            phases.append([])
+            written.clear()
+        phases[-1].append(step)
+        written.update(store.view.buffer for store in step.stores)
+    return phases
 
 
 def read_as(view: View, dtype: np.dtype[Any]) -> Term:

@@ -16,8 +16,8 @@ import numpy as np
 
 from delegate.graph import Array, Node
 from delegate.opencl.codegen.formulas import FLOAT, HALF
-from delegate.opencl.steps import Apply, Contraction, Literal, Read, Reduction, Step, Store, Term, views_of, walk
-from delegate.opencl.views import Buffer, View
+from delegate.opencl.forms.steps import Apply, Contraction, Literal, Read, Reduction, Step, Store, Term, views_of, walk
+from delegate.opencl.forms.views import Buffer, View
 
 _LAYERS = {"CONV_2D", "CONV_3D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED", "BATCH_MATMUL", "AVERAGE_POOL_2D"}
 _LAYERS |= {"MAX_POOL_2D", "TRANSPOSE_CONV", "CONV_3D_TRANSPOSE", "Convolution2DTransposeBias"}

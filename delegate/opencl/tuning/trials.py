@@ -13,12 +13,12 @@ from delegate.errors import DeviceError
 from delegate.graph import Array
 from delegate.opencl.compiler import compile_steps
 from delegate.opencl.device import Device, Program
+from delegate.opencl.forms.plan import aligned_zeros
+from delegate.opencl.forms.steps import Apply, Contraction, Read, Reduction, Result, Step, Store, Term, walk
+from delegate.opencl.forms.target import Choice, Target
+from delegate.opencl.forms.views import Buffer, View
 from delegate.opencl.kernels.choices import digest
 from delegate.opencl.lowering import Lowered
-from delegate.opencl.memory import aligned_zeros
-from delegate.opencl.steps import Apply, Contraction, Read, Reduction, Result, Step, Store, Term, walk
-from delegate.opencl.target import Choice, Target
-from delegate.opencl.views import Buffer, View
 
 _ROUNDS = 15
 _CLEARLY_FASTER = 0.93

@@ -6,12 +6,13 @@ import itertools
 import operator
 from typing import TypeAlias
 
-from delegate.opencl.assembly import Assembled, Functions, Job, op_names
-from delegate.opencl.kernels.slabs import MOST_VIEWS, chains
-from delegate.opencl.memory import ALIGNMENT, Memory
-from delegate.opencl.plan import ARENA, Launch
-from delegate.opencl.target import Target
-from delegate.opencl.views import Buffer, View
+from delegate.opencl.assembly.functions import Assembled, Functions, op_names
+from delegate.opencl.assembly.memory import Memory
+from delegate.opencl.assembly.slabs import MOST_VIEWS, chains
+from delegate.opencl.codegen.routine import Job
+from delegate.opencl.forms.plan import ALIGNMENT, ARENA, Launch
+from delegate.opencl.forms.target import Target
+from delegate.opencl.forms.views import Buffer, View
 
 _Chain: TypeAlias = list[Job]
 """Jobs that each work-group runs in turn. Most chains have only one."""

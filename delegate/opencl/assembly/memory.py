@@ -1,20 +1,16 @@
-"""Which steps may run together, and where each buffer lives."""
+"""Where each buffer lives."""
 
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from delegate.graph import Array
-from delegate.opencl.plan import ARENA, CONSTANTS, FIRST_SHARED, Place
-from delegate.opencl.steps import Step
-from delegate.opencl.views import Buffer, View
+from delegate.opencl.forms.plan import ARENA, CONSTANTS, FIRST_SHARED, Place, aligned, aligned_zeros
+from delegate.opencl.forms.views import Buffer, View
 
-ALIGNMENT = 128
-_PAGE = 4096
 _GOOD_ENOUGH = 1.1
 _MOST_TRIES = 8
 
@@ -22,30 +18,6 @@ _MOST_TRIES = 8
 class Lifetime(NamedTuple):
     first: int
     last: int
-
-
-def phases_of(steps: Sequence[Step]) -> list[list[Step]]:
-    """Runs of steps of which none reads what another writes."""
-    phases: list[list[Step]] = []
-    written: set[Buffer] = set()
-    for step in steps:
-        if not phases or any(view.buffer in written for view in step.reads()):
-            phases.append([])
-            written.clear()
-        phases[-1].append(step)
-        written.update(store.view.buffer for store in step.stores)
-    return phases
-
-
-def aligned(count: int) -> int:
-    return -(-count // ALIGNMENT) * ALIGNMENT
-
-
-def aligned_zeros(count: int) -> Array:
-    """Bytes that begin a page, as drivers want if they are to use them in place. Never none: OpenCL forbids that."""
-    count = max(aligned(count), ALIGNMENT)
-    spacious = np.zeros(count + _PAGE, np.uint8)
-    return spacious[-spacious.ctypes.data % _PAGE :][:count]
 
 
 def pack(lifetimes: dict[Buffer, Lifetime], start: int) -> tuple[dict[Buffer, int], int]:

@@ -12,9 +12,9 @@ from collections.abc import Callable, Collection
 from dataclasses import replace
 from typing import TypeAlias
 
-from delegate.opencl.reindexing import as_epilogue, as_operand, as_prologue, is_cheap, pieces, unrolled
-from delegate.opencl.steps import Step, Store, Term, with_leads
-from delegate.opencl.views import Buffer, View
+from delegate.opencl.forms.steps import Step, Store, Term, with_leads
+from delegate.opencl.forms.views import Buffer, View
+from delegate.opencl.fusion.reindexing import as_epilogue, as_operand, as_prologue, is_cheap, pieces, unrolled
 
 # These bound the size of a kernel, and with it the time to build it and the depth of recursion over its terms.
 MOST_TERMS = 160

@@ -7,15 +7,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from delegate.opencl.assembly import Assembled, Functions, Job, op_names
-from delegate.opencl.bands import chained
+from delegate.opencl.assembly.bands import chained
+from delegate.opencl.assembly.functions import Assembled, Functions, op_names
+from delegate.opencl.assembly.memory import Memory
+from delegate.opencl.assembly.tasks import Call, Stage, staged, useful_workers
 from delegate.opencl.codegen.prelude import resource
-from delegate.opencl.codegen.routine import OUTLINED
-from delegate.opencl.memory import ALIGNMENT, Memory, aligned
-from delegate.opencl.plan import FIRST_SHARED, Launch
-from delegate.opencl.target import Target
-from delegate.opencl.tasks import Call, Stage, staged, useful_workers
-from delegate.opencl.views import Buffer, View
+from delegate.opencl.codegen.routine import OUTLINED, Job
+from delegate.opencl.forms.plan import ALIGNMENT, FIRST_SHARED, Launch, aligned
+from delegate.opencl.forms.target import Target
+from delegate.opencl.forms.views import Buffer, View
 
 _WAKING = 60_000
 """Cycles that a program must take for a second thread to be worth waking."""

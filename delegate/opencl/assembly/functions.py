@@ -5,14 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from delegate.opencl.codegen.routine import Routine
-from delegate.opencl.plan import Launch
-from delegate.opencl.steps import Step
-
-
-class Job(NamedTuple):
-    step: Step
-    routine: Routine
+from delegate.opencl.codegen.routine import Job, Routine
+from delegate.opencl.forms.plan import Launch
 
 
 class Assembled(NamedTuple):

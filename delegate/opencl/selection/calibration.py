@@ -18,8 +18,8 @@ import threadpoolctl
 from delegate.graph import Graph
 from delegate.opencl.compiler import compile_graph
 from delegate.opencl.device import Device
-from delegate.opencl.pace import Readings
-from delegate.opencl.target import Target
+from delegate.opencl.forms.target import Target
+from delegate.opencl.selection.pace import Readings
 from delegate.ops import GraphBuilder
 from delegate.ops.convolution import FullyConnected
 from delegate.ops.functions import Neg

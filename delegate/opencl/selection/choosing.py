@@ -7,10 +7,10 @@ from collections.abc import Iterable
 from delegate.errors import UnsupportedError
 from delegate.graph import Graph, Node, Tensor
 from delegate.opencl.compiler import Cost
-from delegate.opencl.costs import CostOf, expansion_costs, node_cost
 from delegate.opencl.options import Options
-from delegate.opencl.pace import Judge
 from delegate.opencl.report import reason_for
+from delegate.opencl.selection.costs import CostOf, expansion_costs, node_cost
+from delegate.opencl.selection.pace import Judge
 from delegate.opencl.surroundings import Surroundings
 from delegate.ops import Opaque
 from delegate.ops.shapes import ShapeReader

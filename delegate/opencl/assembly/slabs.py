@@ -14,15 +14,14 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from delegate.opencl.assembly import Job
 from delegate.opencl.codegen.nest import widest
+from delegate.opencl.codegen.routine import Job
+from delegate.opencl.forms.steps import Contraction, Step, phases_of
+from delegate.opencl.forms.target import ITEMS_PER_UNIT, LAUNCH_ROUNDS, Target
+from delegate.opencl.forms.views import Buffer, View
+from delegate.opencl.fusion.reindexing import as_dot_products
 from delegate.opencl.kernels import group_tiles, pointwise, pointwise_schedules
 from delegate.opencl.kernels.group_schedules import issue_width
-from delegate.opencl.memory import phases_of
-from delegate.opencl.reindexing import as_dot_products
-from delegate.opencl.steps import Contraction, Step
-from delegate.opencl.target import ITEMS_PER_UNIT, LAUNCH_ROUNDS, Target
-from delegate.opencl.views import Buffer, View
 
 MOST_VIEWS = 96
 """Of one launch. Each takes two kernel arguments of 4 bytes, and OpenCL promises room for 1024 bytes."""

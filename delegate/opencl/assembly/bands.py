@@ -18,9 +18,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from delegate.opencl.assembly import Job
-from delegate.opencl.target import Target
-from delegate.opencl.views import Buffer, View
+from delegate.opencl.codegen.routine import Job
+from delegate.opencl.forms.target import Target
+from delegate.opencl.forms.views import Buffer, View
 
 _FAR = 2**62
 _MOST_PHASES = 8

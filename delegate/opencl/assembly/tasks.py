@@ -7,14 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from delegate.opencl.assembly import Job
-from delegate.opencl.bands import Chain
+from delegate.opencl.assembly.bands import Chain
+from delegate.opencl.assembly.memory import Lifetime, pack
 from delegate.opencl.codegen.nest import Axis
-from delegate.opencl.codegen.routine import Routine
+from delegate.opencl.codegen.routine import Job, Routine
+from delegate.opencl.forms.plan import ALIGNMENT, aligned
+from delegate.opencl.forms.target import Target
+from delegate.opencl.forms.views import Buffer, View
 from delegate.opencl.kernels import rows
-from delegate.opencl.memory import ALIGNMENT, Lifetime, aligned, pack
-from delegate.opencl.target import Target
-from delegate.opencl.views import Buffer, View
 
 _LEAST_SHARE = 1500
 """Cycles of work that repay moving data to another core."""

@@ -8,12 +8,12 @@ from typing import TypeVar
 
 from delegate.errors import ModelError
 from delegate.graph import Graph, Node
-from delegate.opencl.cache import Cache, key_of
+from delegate.opencl.caching.cache import Cache, key_of
+from delegate.opencl.caching.fingerprints import Fingerprints
+from delegate.opencl.caching.plan_format import read_plan, read_survey, write_plan, write_survey
 from delegate.opencl.compiler import Cost, lowered_cost
-from delegate.opencl.fingerprints import Fingerprints
-from delegate.opencl.plan import Plan
-from delegate.opencl.plan_format import read_plan, read_survey, write_plan, write_survey
-from delegate.opencl.target import Target
+from delegate.opencl.forms.plan import Plan
+from delegate.opencl.forms.target import Target
 
 _Record = TypeVar("_Record")
 

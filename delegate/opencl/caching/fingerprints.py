@@ -23,7 +23,7 @@ _LEAST_REMEMBERED = 4096
 
 def _generator() -> bytes:
     """Any edit to the package may change what it generates. NumPy folds the constants."""
-    package = Path(__file__).parents[1]
+    package = Path(__file__).parents[2]
     digest = hashlib.sha256(f"{VERSION} {np.__version__}".encode())
     for folder, folders, names in os.walk(package):
         folders[:] = sorted(set(folders) - {"__pycache__"})

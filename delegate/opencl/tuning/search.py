@@ -16,14 +16,14 @@ from pathlib import Path
 from delegate.errors import DeviceError
 from delegate.graph import Graph
 from delegate.opencl import kernels
-from delegate.opencl.cache import key_of
+from delegate.opencl.caching.cache import key_of
 from delegate.opencl.compiler import fused_steps
 from delegate.opencl.device import Device
+from delegate.opencl.forms.steps import Step
+from delegate.opencl.forms.target import Choice, Target
 from delegate.opencl.kernels.choices import digest
 from delegate.opencl.progress import Finding, observer
-from delegate.opencl.steps import Step
-from delegate.opencl.target import Choice, Target
-from delegate.opencl.trials import Trial, can_be_tried
+from delegate.opencl.tuning.trials import Trial, can_be_tried
 
 USUAL_SECONDS = 60.0
 """For each partition, unless `budget` is in force."""

@@ -7,7 +7,7 @@ import math
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
-from delegate.opencl.steps import (
+from delegate.opencl.forms.steps import (
     Apply,
     Contraction,
     Literal,
@@ -21,7 +21,7 @@ from delegate.opencl.steps import (
     views_of,
     walk,
 )
-from delegate.opencl.views import Buffer, View
+from delegate.opencl.forms.views import Buffer, View
 
 _CHEAP = {"add", "subtract", "multiply", "minimum", "maximum"}
 _MOST_CHEAP_TERMS = 8

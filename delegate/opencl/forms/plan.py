@@ -5,12 +5,27 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
+
 from delegate.graph import Array
 
 ARENA = 0
 CONSTANTS = 1
 FIRST_SHARED = 2
 """Regions from this number on are the caller's own arrays, which kernels use in place."""
+ALIGNMENT = 128
+PAGE = 4096
+
+
+def aligned(count: int) -> int:
+    return -(-count // ALIGNMENT) * ALIGNMENT
+
+
+def aligned_zeros(count: int) -> Array:
+    """Bytes that begin a page, as drivers want if they are to use them in place. Never none: OpenCL forbids that."""
+    count = max(aligned(count), ALIGNMENT)
+    spacious = np.zeros(count + PAGE, np.uint8)
+    return spacious[-spacious.ctypes.data % PAGE :][:count]
 
 
 class Place(NamedTuple):

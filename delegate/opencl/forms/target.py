@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Literal, TypeAlias
 
-from delegate.opencl.instructions import Instruction
+from delegate.opencl.forms.instructions import Instruction
 
 Choice: TypeAlias = tuple[int, ...]
 """A schedule, in numbers whose meaning is up to its kernel family."""

@@ -10,12 +10,10 @@ import numpy as np
 from delegate.errors import ModelError
 from delegate.flatbuffer.tables import Table, TableWriter, reading
 from delegate.opencl.compiler import Cost
-from delegate.opencl.memory import aligned_zeros
-from delegate.opencl.plan import Launch, Place, Plan
+from delegate.opencl.forms.plan import PAGE, Launch, Place, Plan, aligned_zeros
 
 VERSION = 1
 _PLAN, _SURVEY = b"DPLN", b"DSUR"
-_PAGE = 4096
 _FINGERPRINT_BYTES = 32
 
 
@@ -43,7 +41,7 @@ def write_plan(plan: Plan) -> list[bytes | memoryview]:
         checks=plan.checks,
     )
     head = writer.finish(root, _PLAN)
-    return [head, bytes(-len(head) % _PAGE), plan.constants.data]
+    return [head, bytes(-len(head) % PAGE), plan.constants.data]
 
 
 def read_plan(content: memoryview) -> Plan:
@@ -51,7 +49,7 @@ def read_plan(content: memoryview) -> Plan:
     with _reading(content, "CompiledPlan", _PLAN) as root:
         size = root.scalar("constant_bytes")
         constants = np.frombuffer(content[-size:], np.uint8)
-        if constants.ctypes.data % _PAGE:
+        if constants.ctypes.data % PAGE:
             stored, constants = constants, aligned_zeros(size)[:size]
             constants[:] = stored
         return Plan(

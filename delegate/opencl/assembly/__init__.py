@@ -1,0 +1,1 @@
+"""From routines to a program: their order, their workers or launches, and their memory."""

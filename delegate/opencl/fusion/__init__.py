@@ -1,0 +1,1 @@
+"""Rewrites of lowered steps: merging them, and storing halves between them."""

@@ -1,0 +1,1 @@
+"""Finding better schedules by timing them."""
