@@ -44,7 +44,7 @@ class Convolution(Activated):
 
     def convolved_shape(self, image: Shape, weights: Shape, channels: int) -> Shape:
         slides = self.slides(image, weights)
-        require_modest_padding(image, (image[0], *(slide.padded_size for slide in slides), image[-1]), "filter")
+        require_modest_padding(image, (image[0], *(slide.padded_size for slide in slides), image[-1]))
         return output_shape(image[0], slides, channels)
 
     def contract(self, x: Array, weights: Array, zero_point: int, dtype: DTypeLike, **unused: Any) -> Any:

@@ -16,9 +16,9 @@ from delegate.ops.convolution import VolumeConvolution, require_fit
 from delegate.ops.custom import CustomOp
 from delegate.ops.layer import require_bias
 from delegate.ops.options import Padding
-from delegate.ops.phases import Phases, pad_taps
+from delegate.ops.phases import Phases, reaches
 from delegate.ops.weighted import Activated, Weighted
-from delegate.ops.windows import Slide
+from delegate.ops.windows import Slide, require_modest_padding
 
 
 class Transposed(Weighted):
@@ -30,11 +30,8 @@ class Transposed(Weighted):
     def strides(self) -> Shape:
         raise NotImplementedError
 
-    def arrange(self, weights: Array) -> Any:
-        return Phases.of(weights, self.strides)
-
     def contract(self, x: Array, weights: Any, zero_point: int, dtype: DTypeLike, **context: Any) -> Any:
-        return weights.convolve(x, self.forward_slides(context["wanted"], weights.taps), zero_point, dtype)
+        return weights.convolve(x, self.forward_slides(context["wanted"], weights.reaches), zero_point, dtype)
 
     def forward_slides(self, wanted: Sequence[int], taps: Shape) -> list[Slide]:
         """Those of the convolution that leads from the output to the input."""
@@ -44,8 +41,10 @@ class Transposed(Weighted):
     def checked_shape(self, wanted: Sequence[int], x: Tensor, taps: Shape, channels: int) -> Shape:
         complaint = f"an output of shape {list(wanted)} does not fit an input of shape {list(x.shape)} and its filter"
         require(len(wanted) == x.rank and (wanted[0], wanted[-1]) == (x.shape[0], channels), complaint)
-        sizes = tuple(slide.outputs for slide in self.forward_slides(wanted, taps))
-        require(sizes == x.shape[1:-1] and all(sizes), complaint)
+        slides = self.forward_slides(wanted, taps)
+        require(tuple(slide.outputs for slide in slides) == x.shape[1:-1] and all(x.shape[1:-1]), complaint)
+        padded = (slide.outputs + slide.taps // slide.stride for slide in slides)
+        require_modest_padding(x.shape, (x.shape[0], *padded, x.shape[-1]))
         return tuple(wanted)
 
 
@@ -72,6 +71,9 @@ class Planar(Transposed):
     @property
     def strides(self) -> Shape:
         return self.stride_h, self.stride_w
+
+    def arrange(self, weights: Array) -> Any:
+        return Phases.of(weights, self.strides, (1, 1))
 
     def require_operands(self, image: Tensor, weights: Tensor, bias: Tensor | None) -> None:
         require_rank(image, 4, "input")
@@ -143,16 +145,8 @@ class Conv3DTranspose(ShapedByInput, VolumeConvolution):
         require_fit(weights.shape[4] == volume.shape[4] > 0, volume, weights)
         require_bias(bias, weights.shape[3])
         require(min(self.dilations) > 0, "dilations must be positive")
-        return self.checked_shape(integers(wanted), volume, self._reaches(weights.shape[:3]), weights.shape[3])
+        taps = reaches(weights.shape[:3], self.dilations)
+        return self.checked_shape(integers(wanted), volume, taps, weights.shape[3])
 
     def arrange(self, weights: Array) -> Any:
-        """A dilated filter is a larger one with zeros in it."""
-        weights = np.moveaxis(weights, 3, 0)
-        channels, *taps, depth = weights.shape
-        spread = weights[:, :, None, :, None, :, None]
-        spread = pad_taps(spread, [margin for gap in self.dilations for margin in ((0, 0), (0, gap - 1))])
-        spread = spread.reshape(channels, *np.multiply(taps, self.dilations).tolist(), depth)
-        return super().arrange(spread[:, *map(slice, self._reaches(taps))])
-
-    def _reaches(self, taps: Sequence[int]) -> Shape:
-        return tuple((count - 1) * dilation + 1 for count, dilation in zip(taps, self.dilations, strict=True))
+        return Phases.of(np.moveaxis(weights, 3, 0), self.strides, self.dilations)

@@ -69,10 +69,10 @@ class Slide:
         return np.asarray(np.minimum(starts + self.taps, self.size) - np.maximum(starts, 0))
 
 
-def require_modest_padding(shape: Shape, padded: Shape, cause: str) -> None:
+def require_modest_padding(shape: Shape, padded: Shape) -> None:
     """A few bytes of options must not be able to claim all memory."""
     modest = math.prod(padded) <= 9 * math.prod(shape) + MOST_PADDING
-    require(modest, f"its {cause} would pad {list(shape)} to {list(padded)}, past the limit of {MOST_PADDING} values")
+    require(modest, f"its filter would pad {list(shape)} to {list(padded)}, past the limit of {MOST_PADDING} values")
 
 
 def output_shape(batch: int, slides: Sequence[Slide], channels: int) -> Shape:

@@ -9,7 +9,7 @@ from delegate.ops import Activation, Padding
 from delegate.ops.batch_matmul import BatchMatMul
 from delegate.ops.convolution import Conv2D, DepthwiseConv2D, FullyConnected
 from delegate.ops.pooling import AveragePool2D, MaxPool2D
-from delegate.ops.transposed_convolution import ShapedByInput, TransposeConv
+from delegate.ops.transposed_convolution import Conv3DTranspose, ShapedByInput, TransposeConv
 from delegate.ops.windows import Slide
 from tests.support.case import case, fed, stored
 from tests.support.engines import assert_fully_delegated, assert_same, engine, oracle, run, to_bytes
@@ -86,6 +86,21 @@ def transposed_convolutions(draw):
 
 
 @st.composite
+def transposed_volumes(draw):
+    """One value is NaN, which must stay out of the gaps that strides and dilations leave."""
+    fields = [f"stride_{axis}" for axis in "dhw"] + [f"dilation_{axis}_factor" for axis in "dhw"]
+    op = Conv3DTranspose(padding=draw(PADDINGS), **{field: draw(st.integers(1, 4)) for field in fields})
+    *taps, outputs, inputs = weights = [draw(SMALL) for _ in range(5)]
+    reaches = [(count - 1) * gap + 1 for count, gap in zip(taps, op.dilations, strict=True)]
+    wanted, random = _image(draw, op.padding, reaches, outputs), np.random.default_rng(0)
+    axes = zip(wanted[1:4], reaches, op.strides, strict=True)
+    x = _sixteenths(random, (wanted[0], *(Slide.over(*axis, 1, op.padding).outputs for axis in axes), inputs))
+    x.flat[random.integers(x.size)] = np.nan
+    kernel = stored(*weights, values=_sixteenths(random, weights))
+    return case("drawn", op, list(wanted), kernel, fed(*x.shape, values=x))
+
+
+@st.composite
 def products(draw):
     rows, depth, columns = draw(SIDES), draw(CHANNELS | st.integers(500, 1100)), draw(CHANNELS)
     if draw(st.booleans()):
@@ -117,7 +132,7 @@ def check(drawn, path):
 
 
 @pytest.mark.parametrize(("path", "examples"), [("numpy", 100), ("cpu-schedules", 4), ("gpu-schedules", 4)])
-@pytest.mark.parametrize("family", [convolutions, transposed_convolutions, products, pools])
+@pytest.mark.parametrize("family", [convolutions, transposed_convolutions, transposed_volumes, products, pools])
 def test_drawn_layers_give_litert_answer(family, path, examples):
     settings(max_examples=examples)(given(family())(lambda drawn: check(drawn, path)))()
 

@@ -165,8 +165,7 @@ def _resize(grower, x):
 
 def _transpose_convolve(grower, x):
     taps, channels = grower.pick([1, 2, 3]), grower.pick([1, 3, 8])
-    # The gaps that a stride longer than the filter leaves are sums with zero weights, which NaN reaches.
-    stride = grower.pick([1] if taps == 1 and grower.specials else [1, 2])
+    stride = grower.pick([1, 2, 3])
     weights = grower.constant(channels, taps, taps, x.shape[3], low=-0.5, high=0.5)
     shape = [x.shape[0], stride * x.shape[1], stride * x.shape[2], channels]
     grower.add("TRANSPOSE_CONV", shape, weights, x, stride_h=stride, stride_w=stride)
