@@ -9,11 +9,12 @@ from typing import NamedTuple
 
 from delegate.graph import Graph, Node
 from delegate.opencl import kernels
+from delegate.opencl.assembly.framing import framed
 from delegate.opencl.assembly.launches import Launches
 from delegate.opencl.assembly.memory import Memory
 from delegate.opencl.assembly.task_queues import TaskQueues
 from delegate.opencl.codegen.prelude import with_prelude
-from delegate.opencl.forms.plan import Plan
+from delegate.opencl.forms.plan import Frame, Plan
 from delegate.opencl.forms.steps import phases_of
 from delegate.opencl.forms.target import Target
 from delegate.opencl.fusion.merging import fuse
@@ -50,12 +51,13 @@ def compile_graph(graph: Graph, target: Target) -> Plan:
 
 
 def compile_steps(lowered: Lowered, target: Target) -> Plan:
-    phases = [[kernels.generate(step, target) for step in phase] for phase in phases_of(lowered.steps)]
-    crossing = lowered.inputs + lowered.outputs
-    program = TaskQueues(phases, crossing, target) if target.family == "cpu" and phases else Launches(phases, target)
-    memory = Memory(
-        program.views, lowered.inputs, lowered.outputs, target.shares_memory and bool(phases), program.header_bytes
-    )
+    steps, inputs, frames = lowered.steps, lowered.inputs, list[Frame]()
+    if target.family == "gpu" and not target.shares_memory:
+        steps, inputs, frames = framed(steps, inputs, lowered.outputs)
+    phases = [[kernels.generate(step, target) for step in phase] for phase in phases_of(steps)]
+    crossing = inputs + lowered.outputs
+    program = (TaskQueues if target.family == "cpu" and phases else Launches)(phases, crossing, target)
+    memory = Memory(program, inputs, lowered.outputs, target.shares_memory and bool(phases))
     source, sequence, stages = program.assemble(memory)
     return Plan(
         source=with_prelude(source, target.instructions),
@@ -64,7 +66,8 @@ def compile_steps(lowered: Lowered, target: Target) -> Plan:
         constants=memory.constants(),
         arena_bytes=memory.arena_bytes,
         header_bytes=program.header_bytes,
-        inputs=[memory.place(buffer) for buffer in lowered.inputs],
+        inputs=[memory.place(buffer) for buffer in inputs],
+        frames=frames,
         outputs=[memory.place(buffer) for buffer in lowered.outputs],
         checks=lowered.checks,
     )

@@ -7,7 +7,7 @@ from unittest import mock
 import numpy as np
 
 from delegate.opencl import compiler
-from delegate.opencl.assembly import task_queues
+from delegate.opencl.assembly import launches, task_queues
 from delegate.opencl.assembly.memory import Memory
 from delegate.opencl.device import find_device
 from delegate.opencl.forms.plan import Plan
@@ -29,6 +29,8 @@ class Compiled:
     stages: list
     """Those of a CPU program."""
     memory: Memory
+    replaced: dict
+    """For a result, the operand that it is written over."""
 
     @property
     def contractions(self):
@@ -54,9 +56,10 @@ def compiled(graph, target):
         results_of(compiler, "fuse") as fused,
         results_of(task_queues, "staged") as stages,
         results_of(compiler, "Memory") as memories,
+        results_of(task_queues if target.family == "cpu" else launches, "Overwriting") as overwritings,
     ):
         plan = compiler.compile_graph(graph, target)
-    return Compiled(plan, lowered[0], fused[0], stages, memories[0])
+    return Compiled(plan, lowered[0], fused[0], stages, memories[0], overwritings[0].replaced if overwritings else {})
 
 
 def device_target(family="cpu", **changes):

@@ -66,7 +66,11 @@ class _Machine:
             labels = self.labels(view.buffer, positions)
             if isinstance(pointer, View):
                 space, addresses = memory, self.whole(view.buffer).start + positions
-                assert np.all((claims[addresses] == _NOTHING) | (claims[addresses] == labels))
+                allowed = [_NOTHING, labels]
+                if view in written and view.buffer in self._found.replaced:
+                    # It may only take the place of the very bytes that this call has just read.
+                    allowed = [self.labels(self._found.replaced[view.buffer], positions)]
+                assert np.any([claims[addresses] == each for each in allowed], axis=0).all()
                 claims[addresses] = labels
             else:
                 space, addresses = scratch, pointer - view.offset * size + positions

@@ -12,9 +12,10 @@ from delegate.opencl.assembly.memory import Lifetime, most_live, pack
 from delegate.opencl.forms.plan import ALIGNMENT
 from delegate.opencl.forms.steps import phases_of
 from delegate.opencl.forms.views import Buffer
+from delegate.ops import Padding
 from delegate.passes import optimize
-from tests.compiler.compiling import CPU, GPU, compiled
-from tests.compiler.networks import networks
+from tests.compiler.compiling import CPU, GPU, checked, compiled, device_target
+from tests.compiler.networks import Layers, networks
 
 LAYERS = {"CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED", "MEAN", "MAX_POOL_2D", "AVERAGE_POOL_2D"}
 
@@ -46,11 +47,34 @@ def test_packing_tries_again_where_the_largest_first_leaves_a_gap():
 def test_on_a_gpu_no_step_overwrites_what_is_still_to_be_read(example):
     found = compiled(example.graph, GPU)
     touched = [{view.buffer for view in (*step.reads(), *dict(step.stores))} for step in found.steps]
+    on_the_host = {found.lowered.inputs[frame.input] for frame in found.plan.frames}
     touched = [set(found.lowered.inputs), *touched, set(found.lowered.outputs)]
     for time in range(len(touched)):
-        live = set().union(*touched[: time + 1]) & set().union(*touched[time:])
+        earlier, later = set().union(*touched[:time]), set().union(*touched[time + 1 :])
+        overwritten = {found.replaced.get(buffer) for buffer in touched[time] - earlier} & touched[time] - later
+        live = (touched[time] | earlier & later) - overwritten - on_the_host
         starts = {buffer: found.memory.place(buffer).offset for buffer in live if buffer.data is None}
         assert_apart((start, start + buffer.nbytes) for buffer, start in starts.items())
+
+
+def gated(side, also_read=False):
+    add = Layers()
+    x = add.convolve(add.input(1, side, side, 16), 16 if side % 2 == 0 else 19, (1, 1))
+    result = add.convolve(add("MUL", x, add("MEAN", x, [1, 2], keep_dims=True)), 8, (3, 3), padding=Padding.VALID)
+    return add.finish(result, *[add("ADD", add("SUM", result, [1, 2, 3]), x)] * also_read)
+
+
+@pytest.mark.parametrize("family", ["cpu", "gpu"])
+def test_a_result_takes_the_place_of_a_dead_operand(family):
+    found = checked(gated(8), device_target(family))
+    ((result, operand),) = found.replaced.items()
+    assert found.memory.place(result) == found.memory.place(operand)
+
+
+@pytest.mark.parametrize("family", ["cpu", "gpu"])
+@pytest.mark.parametrize("graph", [gated(8, also_read=True), gated(7)], ids=["live", "overlapping-tiles"])
+def test_an_operand_that_is_read_again_keeps_its_place(family, graph):
+    assert not checked(graph, device_target(family)).replaced
 
 
 def live_tensor_bytes(graph):
@@ -64,7 +88,7 @@ def live_tensor_bytes(graph):
 
 
 @pytest.mark.parametrize(
-    "name", ["mobilenet_v2_int8", "mobilenet_v3_small", "efficientnet_b0", "resnet50", "inception_v3"]
+    "name", ["mobilenet_v2_int8", "mobilenet_v3_small", "efficientnet_b0", "resnet50", "inception_v3", "bert"]
 )
 def test_a_zoo_network_has_a_tight_arena_and_no_phase_for_a_light_node(name):
     (graph,) = zoo.build(name).subgraphs
@@ -75,4 +99,5 @@ def test_a_zoo_network_has_a_tight_arena_and_no_phase_for_a_light_node(name):
         assert found.plan.arena_bytes <= 1.2 * bound
         phases = [{node.op.name for step in phase for node in step.nodes} for phase in phases_of(found.steps)]
         # On a CPU, one pass over the image is faster than scaling each value again for each tile of columns.
-        assert all(ops & LAYERS or (ops == {"MUL"} and target is CPU) for ops in phases)
+        assert name == "bert" or all(ops & LAYERS or (ops == {"MUL"} and target is CPU) for ops in phases)
+    assert name == "bert" or not any(launch.name.startswith("map") for launch in found.plan.sequence)

@@ -6,6 +6,8 @@ import pytest
 
 from delegate.graph import TensorType
 from delegate.opencl.device import Device, find_device, program
+from delegate.ops import Padding
+from tests.compiler.compiling import checked, device_target
 from tests.gpu import models
 from tests.gpu.targets import TARGETS, pose_as
 from tests.support.comparing import compare
@@ -72,3 +74,17 @@ def test_a_run_waits_once_and_copies_only_to_a_device_with_its_own_memory(has_ho
     results += run(interpreter, *feeds[1:])
     assert_same(results, run(oracle(content), *feeds))
     assert calls == 2 * ([("copy", False)] * (0 if has_host_memory else 4) + [("wait", None)])
+
+
+@pytest.mark.parametrize("has_host_memory", [True, False], ids=["mapped", "pinned"])
+@pytest.mark.parametrize("dtype", [np.float32, np.int8])
+def test_an_input_is_padded_as_it_is_copied(has_host_memory, dtype, monkeypatch):
+    monkeypatch.setattr(find_device(), "has_host_memory", has_host_memory)
+    sketch = Sketch(dtype)
+    padded = sketch("PAD", sketch.input(2, 9, 7, 3), [[0, 0], [1, 2], [3, 0], [0, 1]])
+    x = sketch("AVERAGE_POOL_2D", padded, filter_height=2, filter_width=3, padding=Padding.VALID)
+    graph = sketch.finish(sketch.layer("CONV_2D", x, 4, 1, 1, 4))
+    plan = checked(graph, device_target("gpu")).plan
+    assert (len(plan.frames), plan.launches) == (1, 2)
+    # The result lands on the padded input, so each run must write the margins again.
+    assert plan.outputs == plan.inputs

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import itertools
 import operator
+from collections.abc import Collection
 from typing import TypeAlias
 
 from delegate.opencl.assembly.functions import Assembled, Functions, op_names
 from delegate.opencl.assembly.memory import Memory
+from delegate.opencl.assembly.overwriting import Overwriting
 from delegate.opencl.assembly.slabs import MOST_VIEWS, chains
 from delegate.opencl.codegen.routine import Job
 from delegate.opencl.forms.plan import ALIGNMENT, ARENA, Launch
@@ -23,7 +25,7 @@ _BETWEEN_JOBS = "\n    barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);\n   
 class Launches:
     header_bytes = 0
 
-    def __init__(self, phases: list[list[Job]], target: Target) -> None:
+    def __init__(self, phases: list[list[Job]], crossing: Collection[Buffer], target: Target) -> None:
         self._phases: list[list[_Chain]] = []
         written: set[Buffer] = set()
         for chain in chains([job for phase in phases for job in phase], target):
@@ -32,7 +34,9 @@ class Launches:
                 written.clear()
             self._phases[-1].append(chain)
             written.update(store.view.buffer for job in chain for store in job.step.stores)
-        self.views = list(map(_views, self._phases))
+        overwriting = Overwriting(self._phases, crossing)
+        self._phases = [[list(map(overwriting.applied, chain)) for chain in phase] for phase in self._phases]
+        self.views, self.replaced = list(map(_views, self._phases)), overwriting.replaced
 
     def assemble(self, memory: Memory) -> Assembled:
         functions, kernels, launches = Functions(), dict[str, str](), []

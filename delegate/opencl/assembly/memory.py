@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -54,18 +54,33 @@ def _first_fit(buffers: list[Buffer], lifetimes: dict[Buffer, Lifetime], start: 
     return dict(zip(buffers, starts.tolist(), strict=True)), int(ends.max(initial=start))
 
 
-class Memory:
-    """The places of a plan's buffers. `phases` holds the views that each phase touches."""
+class Needs(Protocol):
+    """What a program asks of memory."""
 
-    def __init__(
-        self, phases: list[list[View]], inputs: list[Buffer], outputs: list[Buffer], shares: bool, reserved: int
-    ) -> None:
-        lifetimes = dict.fromkeys(inputs, Lifetime(0, 0))
-        for time, views in enumerate(phases):
-            for view in views:
-                lifetimes[view.buffer] = Lifetime(lifetimes.get(view.buffer, (time,))[0], time)
-        for buffer in outputs:
-            lifetimes[buffer] = Lifetime(lifetimes.get(buffer, (0,))[0], len(phases))
+    views: list[list[View]]
+    """Those that each phase touches."""
+    replaced: dict[Buffer, Buffer]
+    """For a result, the operand that it is written over. The earliest comes first."""
+    header_bytes: int
+
+
+def _lifetimes(phases: list[list[View]], inputs: list[Buffer], outputs: list[Buffer]) -> dict[Buffer, Lifetime]:
+    lifetimes = dict.fromkeys(inputs, Lifetime(0, 0))
+    for time, views in enumerate(phases):
+        for view in views:
+            lifetimes[view.buffer] = Lifetime(lifetimes.get(view.buffer, (time,))[0], time)
+    for buffer in outputs:
+        lifetimes[buffer] = Lifetime(lifetimes.get(buffer, (0,))[0], len(phases))
+    return lifetimes
+
+
+class Memory:
+    """The places of a plan's buffers."""
+
+    def __init__(self, needs: Needs, inputs: list[Buffer], outputs: list[Buffer], shares: bool) -> None:
+        lifetimes = _lifetimes(needs.views, inputs, outputs)
+        for result, operand in reversed(needs.replaced.items()):
+            lifetimes[operand] = lifetimes[operand]._replace(last=lifetimes.pop(result).last)
         self._places: dict[Buffer, Place] = {}
         self._constants: list[tuple[int, Array]] = []
         self._constant_bytes = 0
@@ -76,8 +91,10 @@ class Memory:
             if buffer.data is not None:
                 self._places[buffer] = self.add_constant(buffer.data)
         computed = {buffer: lifetime for buffer, lifetime in lifetimes.items() if buffer not in self._places}
-        offsets, self.arena_bytes = pack(computed, aligned(reserved))
+        offsets, self.arena_bytes = pack(computed, aligned(needs.header_bytes))
         self._places.update((buffer, Place(ARENA, offset)) for buffer, offset in offsets.items())
+        for result, operand in needs.replaced.items():
+            self._places[result] = self._places[operand]
 
     def place(self, buffer: Buffer, element: int = 0) -> Place:
         region, offset = self._places[buffer]

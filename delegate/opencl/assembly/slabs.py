@@ -48,7 +48,8 @@ def _longest_chain(jobs: Sequence[Job], target: Target) -> tuple[list[Step], int
         steps.append(step)
         if not _may_join(steps) or sum(len(x.reads()) + len(x.stores) for x in steps) > MOST_VIEWS:
             break
-        if not (counts := {count for count in counts & set(_cuts(step)) if _are_apart(steps, count)}):
+        passed = {view.buffer for x in steps for view, _ in x.stores} & {y.buffer for x in steps for y in x.reads()}
+        if not (counts := {count for count in counts & set(_cuts(step)) if _are_apart(steps, count, passed)}):
             break
         rounds, slabs = min((_rounds(steps, count, target), -count) for count in counts)
         if (saved := _saved_launches(steps)) and rounds <= _alone(steps, target) + LAUNCH_ROUNDS * saved:
@@ -85,7 +86,10 @@ def _generate(steps: list[Step], slabs: int, target: Target) -> list[Job]:
     for step in steps:
         plain = as_dot_products(step)
         schedule = pointwise_schedules.choose(plain, target, _cuts(step)[slabs])
-        jobs.append(Job(plain, pointwise.generate(plain, schedule, target)))
+        routine = pointwise.generate(plain, schedule, target)
+        # Another work-group may still be at an earlier step, and reading.
+        safe = tuple(each for each in routine.overwrites if _are_apart(steps, slabs, {each.read}))
+        jobs.append(Job(plain, replace(routine, overwrites=safe)))
     return jobs
 
 
@@ -96,9 +100,8 @@ def _cuts(step: Step) -> dict[int, tuple[int, ...]]:
     return {count: order[:length] for length, count in enumerate(counts)}
 
 
-def _are_apart(steps: list[Step], slabs: int) -> bool:
-    """Whether each slab keeps to its own stretch of every buffer that the steps both write and read."""
-    shared = {view.buffer for step in steps for view, _ in step.stores} & {x.buffer for s in steps for x in s.reads()}
+def _are_apart(steps: list[Step], slabs: int, shared: set[Buffer]) -> bool:
+    """Whether each slab keeps to its own stretch of each of these buffers."""
     stretches: defaultdict[Buffer, list[tuple[int, int, int]]] = defaultdict(list)
     for step in steps if slabs > 1 else []:
         gathered, outer = step.tables(), _cuts(step)[slabs]

@@ -7,9 +7,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from delegate.opencl.assembly.bands import chained
+from delegate.opencl.assembly.bands import Chain, chained
 from delegate.opencl.assembly.functions import Assembled, Functions, op_names
 from delegate.opencl.assembly.memory import Memory
+from delegate.opencl.assembly.overwriting import Overwriting
 from delegate.opencl.assembly.tasks import Call, Stage, staged, useful_workers
 from delegate.opencl.codegen.prelude import resource
 from delegate.opencl.codegen.routine import OUTLINED, Job
@@ -29,7 +30,13 @@ class TaskQueues:
         is_long = sum(job.routine.cycles for job in jobs) > _WAKING
         workers = max(useful_workers(job, target.workers) for job in jobs) if is_long else 1
         self._target, self._functions = replace(target, workers=workers), Functions()
-        self._stages = [staged(work, self._target) for work in chained(phases, crossing, self._target)]
+        # A chain's strips repeat some of one another's work, so only a phase on its own overwrites anything.
+        overwriting = Overwriting(([[job] for job in phase] for phase in phases), crossing)
+        self._stages = [
+            staged(work if isinstance(work, Chain) else list(map(overwriting.applied, work)), self._target)
+            for work in chained(phases, crossing, self._target)
+        ]
+        self.replaced = overwriting.replaced
         self.views = [stage.views for stage in self._stages]
         # The arena begins with the addresses of the shared regions, and then the scheduler's counters.
         self._counters = aligned(8 * (FIRST_SHARED + len(crossing)))

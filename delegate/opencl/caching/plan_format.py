@@ -10,9 +10,9 @@ import numpy as np
 from delegate.errors import ModelError
 from delegate.flatbuffer.tables import Table, TableWriter, reading
 from delegate.opencl.compiler import Cost
-from delegate.opencl.forms.plan import PAGE, Launch, Place, Plan, aligned_zeros
+from delegate.opencl.forms.plan import PAGE, Frame, Launch, Place, Plan, aligned_zeros
 
-VERSION = 1
+VERSION = 2
 _PLAN, _SURVEY = b"DPLN", b"DSUR"
 _FINGERPRINT_BYTES = 32
 
@@ -37,6 +37,7 @@ def write_plan(plan: Plan) -> list[bytes | memoryview]:
         arena_bytes=plan.arena_bytes,
         header_bytes=plan.header_bytes,
         inputs=list(map(place, plan.inputs)),
+        frames=[writer.table("PlanFrame", **frame._asdict()) for frame in plan.frames],
         outputs=list(map(place, plan.outputs)),
         checks=plan.checks,
     )
@@ -60,6 +61,7 @@ def read_plan(content: memoryview) -> Plan:
             arena_bytes=root.scalar("arena_bytes"),
             header_bytes=root.scalar("header_bytes"),
             inputs=list(map(_place, root.tables("inputs", "PlanPlace"))),
+            frames=list(map(_frame, root.tables("frames", "PlanFrame"))),
             outputs=list(map(_place, root.tables("outputs", "PlanPlace"))),
             checks=root.scalar("checks"),
         )
@@ -92,6 +94,12 @@ def _reading(content: memoryview, kind: str, identifier: bytes) -> Iterator[Tabl
 def _launch(table: Table) -> Launch:
     sizes, numbers = (table.scalar("groups"), table.scalar("group_size")), tuple(table.array("numbers").tolist())
     return Launch(table.text("kernel"), *sizes, numbers, table.text("name"), tuple(table.text("ops").splitlines()))
+
+
+def _frame(table: Table) -> Frame:
+    shape, strides = (tuple(table.array(name).tolist()) for name in ("shape", "strides"))
+    size, offset = table.scalar("size"), table.scalar("offset")
+    return Frame(table.scalar("input"), size, offset, shape, strides, table.array("fill").tobytes())
 
 
 def _place(table: Table) -> Place:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import hashlib
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from delegate.opencl.codegen.access import Access
@@ -14,12 +14,20 @@ from delegate.opencl.codegen.nest import Axis, Point, located, offset, tile_coun
 from delegate.opencl.codegen.source import Index, flattened
 from delegate.opencl.forms.steps import Apply, Literal, Read, Step, Term, walk
 from delegate.opencl.forms.target import Target
-from delegate.opencl.forms.views import View
+from delegate.opencl.forms.views import Buffer, View
 
 OUTLINED = "static __attribute__((noinline, min_vector_width(512)))"
 """For the functions of a CPU program. Unless told, LLVM cuts vectors of 512 bits in two."""
 _MOST_UNROLLED = 500
 """Operations in all the copies of an epilogue together."""
+
+
+class Overwrite(NamedTuple):
+    """A routine's text for when a buffer that it reads and one that it fills lie at one address."""
+
+    read: Buffer
+    stored: Buffer
+    text: str
 
 
 @dataclass(frozen=True)
@@ -34,7 +42,7 @@ class Routine:
     views: list[View]
     parts: int
     """How many independent parts the work has: on a CPU the routine takes a range of them, and on a GPU one group."""
-    cycles: float
+    cycles: float = 0
     """A rough time for all of them on one CPU core."""
     shared: Sequence[Axis] = ()
     """On a CPU, the axes whose tiles are the parts."""
@@ -43,6 +51,7 @@ class Routine:
     """The definition of a function that it calls."""
     group_size: int = 1
     scratch_bytes: int = 0
+    overwrites: tuple[Overwrite, ...] = ()
 
 
 class Job(NamedTuple):
@@ -58,18 +67,28 @@ class Writer(Access):
         self._scratch_bytes, self._helper = 0, ""
 
     def for_workers(self, family: str, schedule: str, shared: Sequence[Axis], cycles: float) -> Routine:
-        text = self._text("int first, int last")
-        return Routine(
-            family, schedule, text, list(self._pointers), tile_count(shared), cycles, shared, helper=self._helper
-        )
+        routine = self._routine(family, schedule, "int first, int last", tile_count(shared))
+        return replace(routine, cycles=cycles, shared=shared, helper=self._helper)
 
     def for_groups(self, family: str, schedule: str, groups: int, size: int) -> Routine:
-        text, views = self._text("int group, __local uchar *scratch"), list(self._pointers)
-        return Routine(family, schedule, text, views, groups, 0, group_size=size, scratch_bytes=self._scratch_bytes)
+        routine = self._routine(family, schedule, "int group, __local uchar *scratch", groups)
+        return replace(routine, group_size=size, scratch_bytes=self._scratch_bytes)
 
-    def _text(self, last_parameters: str) -> str:
-        pointers = "".join(f"{self._pointer_type(view)}restrict {name},\n    " for view, name in self._pointers.items())
-        return "\n".join([f"({pointers}{last_parameters}) {{", *self.source.lines, "}"])
+    def _routine(self, family: str, schedule: str, last_parameters: str, parts: int) -> Routine:
+        # A tile that repeats work would read its own results, and a helper takes its pointers to be apart.
+        pairs = [] if self.source.has_clamped or self._helper else self.step.alike_views()
+        overwrites = tuple(Overwrite(x.buffer, y.buffer, self._text(last_parameters, (x, y))) for x, y in pairs)
+        text = self._text(last_parameters)
+        return Routine(family, schedule, text, list(self._pointers), parts, overwrites=overwrites)
+
+    def _text(self, last_parameters: str, same: tuple[View, View] | None = None) -> str:
+        """The first view of `same` is read through the pointer of the second, as `restrict` demands."""
+        names, lines = dict(self._pointers), self.source.lines
+        if same:
+            read, stored = same
+            lines, names[read] = [f"  {self._pointer_type(read)}{names[read]} = {names[stored]};", *lines], "unused"
+        pointers = "".join(f"{self._pointer_type(view)}restrict {name},\n    " for view, name in names.items())
+        return "\n".join([f"({pointers}{last_parameters}) {{", *lines, "}"])
 
     def scratch(self, like: Vector, count: int, hint: str) -> str:
         """A pointer to local memory for `count` such vectors."""

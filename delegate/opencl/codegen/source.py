@@ -57,6 +57,8 @@ class Source:
 
     def __init__(self) -> None:
         self.lines: list[str] = []
+        self.has_clamped = False
+        """Whether an index was held within a limit, so that some work may be done twice."""
         self._known: ChainMap[tuple[str, str], str] = ChainMap()
         self._uses: Counter[str] = Counter()
 
@@ -82,6 +84,7 @@ class Source:
         return Index.named(self.let("int", value, hint), multiple)
 
     def at_most(self, index: Index, limit: int, hint: str) -> Index:
+        self.has_clamped = True
         if not index.terms:
             return ZERO + min(index.constant, limit)
         return self.index(f"min({index}, {limit})", hint, math.gcd(index.multiple, limit))

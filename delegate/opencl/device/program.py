@@ -11,7 +11,7 @@ import pyopencl as cl
 from delegate.errors import DeviceError, KernelRefusedError
 from delegate.graph import Array
 from delegate.opencl.device.driver import refuse_fork, translating
-from delegate.opencl.device.transfers import Enqueue, Mapped, Pinned, Span, Transfers
+from delegate.opencl.device.transfers import Enqueue, FramedInlet, Inlet, Mapped, Pinned, Span, Transfers
 from delegate.opencl.forms.plan import ARENA, FIRST_SHARED, KernelTime, Launch, Place, Plan, aligned_zeros
 
 _Ready = tuple[cl.Kernel, tuple[int], tuple[int]]
@@ -73,10 +73,16 @@ class Program:
     def _bound(self, inputs: Sequence[Array], outputs: Sequence[Array], enqueue: Enqueue) -> Callable[[], None]:
         plan, queues, lock = self._plan, self._queues, self._lock
         flags = [np.zeros(plan.checks, bool)] if plan.checks else []
-        uploads, input_spans = _copied(inputs, plan.inputs)
-        downloads, output_spans = _copied([*outputs, *flags], plan.outputs)
-        transfer = self._transfers_of(input_spans, output_spans).run
-        pairs = zip([*inputs, *outputs, *flags], plan.inputs + plan.outputs, strict=True)
+        results, frames = [*outputs, *flags], {frame.input: frame for frame in plan.frames}
+        inlets = {
+            number: FramedInlet(span.start, frames[number]) if number in frames else Inlet(span)
+            for number, span in _copied(inputs, plan.inputs).items()
+        }
+        outlets = _copied(results, plan.outputs)
+        uploads = [inlet.source(inputs[number]) for number, inlet in inlets.items()]
+        downloads = [np.frombuffer(results[number], np.uint8) for number in outlets]
+        transfer = self._transfers_of(list(inlets.values()), list(outlets.values())).run
+        pairs = zip([*inputs, *results], plan.inputs + plan.outputs, strict=True)
         shared = [array for array, place in pairs if place.region >= FIRST_SHARED]
         addresses = np.array([array.ctypes.data for array in shared], np.uint64).tobytes()
         regions = self._header[8 * FIRST_SHARED :][: len(addresses)].data
@@ -94,7 +100,7 @@ class Program:
 
         return call
 
-    def _transfers_of(self, inputs: list[Span], outputs: list[Span]) -> Transfers:
+    def _transfers_of(self, inputs: list[Inlet], outputs: list[Span]) -> Transfers:
         """Made at the first binding, since the arrays tell the sizes."""
         with self._lock:
             if self._transfers is None:
@@ -122,7 +128,7 @@ def _group_limit(kernel: cl.Kernel) -> int:
     return int(kernel.get_work_group_info(cl.kernel_work_group_info.WORK_GROUP_SIZE, kernel.context.devices[0]))
 
 
-def _copied(arrays: Sequence[Array], places: Sequence[Place]) -> tuple[list[Array], list[Span]]:
-    """The bytes of the arrays that kernels do not use in place, and where those go."""
-    pairs = [(x, place) for x, place in zip(arrays, places, strict=True) if place.region == ARENA and x.size]
-    return [np.frombuffer(x, np.uint8) for x, _ in pairs], [Span(place.offset, x.nbytes) for x, place in pairs]
+def _copied(arrays: Sequence[Array], places: Sequence[Place]) -> dict[int, Span]:
+    """Where the arrays go that kernels do not use in place, by their positions."""
+    pairs = enumerate(zip(arrays, places, strict=True))
+    return {number: Span(place.offset, x.nbytes) for number, (x, place) in pairs if place.region == ARENA and x.size}

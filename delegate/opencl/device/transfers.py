@@ -9,6 +9,7 @@ import numpy as np
 import pyopencl as cl
 
 from delegate.graph import Array
+from delegate.opencl.forms.plan import Frame
 
 Enqueue: TypeAlias = Callable[[cl.CommandQueue], None]
 _BOTH_WAYS: Any = cl.map_flags.READ | cl.map_flags.WRITE
@@ -20,6 +21,43 @@ class Span(NamedTuple):
 
     start: int
     size: int
+
+
+class Inlet:
+    """How an input fills its span: byte for byte."""
+
+    def __init__(self, span: Span) -> None:
+        self.span = span
+
+    def source(self, array: Array) -> Array:
+        return np.frombuffer(array, _BYTE)
+
+    def destination(self, memory: Array) -> Array:
+        """The part of the span's memory that takes the source."""
+        return memory
+
+
+class FramedInlet(Inlet):
+    """Asking for the destination writes the margins around it."""
+
+    def __init__(self, start: int, frame: Frame) -> None:
+        super().__init__(Span(start, frame.size * len(frame.fill)))
+        self._frame, self._fill = frame, np.frombuffer(frame.fill, f"u{len(frame.fill)}")
+        is_margin = np.ones(frame.size, bool)
+        self._inside(is_margin)[...] = False
+        self._margins = np.flatnonzero(is_margin)
+
+    def source(self, array: Array) -> Array:
+        return np.frombuffer(array, self._fill.dtype).reshape(self._frame.shape)
+
+    def destination(self, memory: Array) -> Array:
+        elements = memory.view(self._fill.dtype)
+        elements[self._margins] = self._fill
+        return self._inside(elements)
+
+    def _inside(self, elements: Array) -> Array:
+        frame, size = self._frame, elements.itemsize
+        return np.ndarray(frame.shape, elements.dtype, elements, frame.offset * size, [size * n for n in frame.strides])
 
 
 class Transfers:
@@ -35,20 +73,22 @@ class Transfers:
 class Pinned(Transfers):
     """For a device with its own memory. Only from page-locked memory can a driver copy without a wait of its own."""
 
-    def __init__(self, queue: cl.CommandQueue, arena: cl.Buffer, inputs: list[Span], outputs: list[Span]) -> None:
+    def __init__(self, queue: cl.CommandQueue, arena: cl.Buffer, inputs: list[Inlet], outputs: list[Span]) -> None:
         def locked(span: Span) -> tuple[Array, int]:
             buffer = cl.Buffer(queue.context, cl.mem_flags.ALLOC_HOST_PTR, span.size)
             return _mapped(queue, buffer, Span(0, span.size)), span.start
 
-        self._arena, self._inputs, self._outputs = arena, list(map(locked, inputs)), list(map(locked, outputs))
+        self._arena, self._outputs = arena, list(map(locked, outputs))
+        self._inputs = [locked(inlet.span) for inlet in inputs]
         queue.finish()
+        self._destinations = [x.destination(memory) for x, (memory, _) in zip(inputs, self._inputs, strict=True)]
 
     def run(self, queue: cl.CommandQueue, inputs: Sequence[Array], outputs: Sequence[Array], enqueue: Enqueue) -> None:
         # Dropping the event of a copy waits for it, so they are kept until the one wait.
         events = []
         try:
-            for array, (locked, start) in zip(inputs, self._inputs, strict=True):
-                locked[:] = array
+            for array, destination, (locked, start) in zip(inputs, self._destinations, self._inputs, strict=True):
+                destination[...] = array
                 events.append(cl.enqueue_copy(queue, self._arena, locked, dst_offset=start, is_blocking=False))
             enqueue(queue)
             for locked, start in self._outputs:
@@ -65,17 +105,18 @@ class Mapped(Transfers):
     The arena's inputs and outputs stay mapped between runs: to map them at the start of one would be a second wait.
     """
 
-    def __init__(self, queue: cl.CommandQueue, arena: cl.Buffer, inputs: list[Span], outputs: list[Span]) -> None:
-        self._arena, self._windows = arena, _merged(inputs + outputs)
-        self._inputs, self._outputs = list(map(self._within, inputs)), list(map(self._within, outputs))
+    def __init__(self, queue: cl.CommandQueue, arena: cl.Buffer, inputs: list[Inlet], outputs: list[Span]) -> None:
+        self._arena, self._windows = arena, _merged([inlet.span for inlet in inputs] + outputs)
+        self._inputs = [(inlet, *self._within(inlet.span)) for inlet in inputs]
+        self._outputs = list(map(self._within, outputs))
         self._maps: list[Any] = []
         self._map(queue)
 
     def run(self, queue: cl.CommandQueue, inputs: Sequence[Array], outputs: Sequence[Array], enqueue: Enqueue) -> None:
         if len(self._maps) < len(self._windows):
             self._map(queue)
-        for array, (window, part) in zip(inputs, self._inputs, strict=True):
-            self._maps[window][part] = array
+        for array, (inlet, window, part) in zip(inputs, self._inputs, strict=True):
+            inlet.destination(self._maps[window][part])[...] = array
         try:
             while self._maps:
                 self._maps.pop().base.release(queue)

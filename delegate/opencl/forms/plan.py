@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from delegate.graph import Array
+from delegate.graph import Array, Shape
 
 ARENA = 0
 CONSTANTS = 1
@@ -34,6 +34,18 @@ class Place(NamedTuple):
     """In bytes."""
 
 
+class Frame(NamedTuple):
+    """An input that lies within a larger buffer of `size` elements. The offset and the strides count those too."""
+
+    input: int
+    size: int
+    offset: int
+    shape: Shape
+    strides: tuple[int, ...]
+    fill: bytes
+    """One element, for all the places around the input."""
+
+
 @dataclass(frozen=True)
 class Launch:
     """Every kernel takes the arena, the constants, and then `numbers`."""
@@ -57,6 +69,7 @@ class Plan:
     header_bytes: int
     """The arena begins with this many zeros. In its first words the address of each shared region is then written."""
     inputs: list[Place]
+    frames: list[Frame]
     outputs: list[Place]
     """The graph's outputs, and then one more if there are `checks`."""
     checks: int

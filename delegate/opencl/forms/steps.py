@@ -115,6 +115,13 @@ class Step:
         """The views that it gathers from. It reads more of their buffers than they list."""
         return views_of(term for term in self.terms() if term.operands)
 
+    def alike_views(self) -> list[tuple[View, View]]:
+        """Each operand and result that are whole buffers in one layout, if no other index reads that element."""
+        stored, reads = [view for view, _ in self.stores if view.size == view.buffer.size], self.reads()
+        direct = (view for view in views_of(self.epilogue()) if not view.is_constant)
+        pairs = [(x, y) for x in direct for y in stored if x.layout == y.layout and x not in self.tables()]
+        return [(x, y) for x, y in pairs if sum(view.buffer is x.buffer for view in reads) == 1]
+
     def can_move(self, moved: Mapping[View, View]) -> bool:
         """Whether each of its views has a twin to take its place. A table's twin must not be a copy."""
         views = [*self.reads(), *(store.view for store in self.stores)]

@@ -75,6 +75,11 @@ class View:
         return any(size > 1 and stride == 0 for size, stride in self.axes())
 
     @property
+    def layout(self) -> tuple[object, ...]:
+        """All but which buffer it is."""
+        return self.dtype, self.buffer.size, self.shape, self.strides, self.offset
+
+    @property
     def order(self) -> Axes:
         """The axes from the outermost in memory to the innermost."""
         return _by_stride(self.shape, self.strides)
