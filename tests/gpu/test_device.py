@@ -83,7 +83,7 @@ def test_an_input_is_padded_as_it_is_copied(has_host_memory, dtype, monkeypatch)
     sketch = Sketch(dtype)
     padded = sketch("PAD", sketch.input(2, 9, 7, 3), [[0, 0], [1, 2], [3, 0], [0, 1]])
     x = sketch("AVERAGE_POOL_2D", padded, filter_height=2, filter_width=3, padding=Padding.VALID)
-    graph = sketch.finish(sketch.layer("CONV_2D", x, 4, 1, 1, 4))
+    graph = sketch.finish(sketch.layer("CONV_2D", x, 4, 3, 3, 4, padding=Padding.VALID))
     plan = checked(graph, device_target("gpu")).plan
     assert (len(plan.frames), plan.launches) == (1, 2)
     # The result lands on the padded input, so each run must write the margins again.
