@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from delegate.opencl.codegen.formulas import BOOL, FLOAT, HALF, Formulas, Vector, stored_type
+from delegate.opencl.codegen.lane_order import from_memory, to_memory
 from delegate.opencl.codegen.source import Index, Source
 from delegate.opencl.forms.steps import Step
 from delegate.opencl.forms.target import Target
@@ -40,7 +41,8 @@ class Access:
         return self._gathered(view, [at + lane * stride for lane in range(lanes)])
 
     def store(self, view: View, at: Index, value: Vector, stride: int, lanes: int) -> None:
-        text, kind = value.spread(lanes), stored_type(_moved_type(view), lanes)
+        kind = stored_type(_moved_type(view), lanes)
+        text = to_memory(value.spread(lanes), kind)
         if _moved_type(view).itemsize < 4:
             text = f"convert_{kind}({'-' * (view.dtype == BOOL)}{text})"
         if stride == 1 or lanes == 1:
@@ -88,7 +90,7 @@ class Access:
 
     def _loaded(self, text: str, view: View, lanes: int) -> Vector:
         if (dtype := _moved_type(view)).itemsize >= 4:
-            return self.formulas.named(text, dtype, lanes, "loaded")
+            return self.formulas.named(from_memory(text, stored_type(dtype, lanes)), dtype, lanes, "loaded")
         wide = self.formulas.named(f"convert_int{lanes if lanes > 1 else ''}({text})", np.dtype("i4"), lanes, "loaded")
         return self.formulas.cast(wide, BOOL) if view.dtype == BOOL else wide._replace(dtype=view.dtype)
 

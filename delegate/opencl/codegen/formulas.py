@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from delegate.opencl.codegen.lane_order import converted
 from delegate.opencl.codegen.source import Source
 from delegate.opencl.forms.instructions import DOT_SHORTS
 
@@ -112,7 +113,7 @@ class Formulas:
         if kind == x.kind and x.dtype != BOOL:
             result = Vector(text, dtype, x.lanes)
         else:
-            result = self.named(f"convert_{kind}({text})", dtype, x.lanes)
+            result = self.named(converted(text, x.kind, kind), dtype, x.lanes)
         return result if np.can_cast(x.dtype, dtype) else self._wrapped(result)
 
     def _template(self, function: str, operands: tuple[Vector, ...], lanes: int) -> str:
@@ -133,12 +134,13 @@ class Formulas:
         if lanes == 1:
             text = f"-({text})"
         elif operands[0].dtype.itemsize == 8:
-            text = f"convert_int{lanes}({text})"
+            wide = self.named(text, np.dtype(np.int64), lanes, "mask")
+            text = converted(wide.text, wide.kind, f"int{lanes}")
         return self.named(text, BOOL, lanes, "mask")
 
     def _where(self, condition: Vector, chosen: Vector, otherwise: Vector, lanes: int) -> Vector:
         is_wide = condition.lanes > 1 and chosen.dtype.itemsize == 8
-        mask = f"convert_long{lanes}({condition.text})" if is_wide else condition.text
+        mask = converted(condition.text, condition.kind, f"long{lanes}") if is_wide else condition.text
         return self.named(f"{mask} ? {chosen.spread(lanes)} : {otherwise.spread(lanes)}", chosen.dtype, lanes)
 
     def _wrapped(self, x: Vector) -> Vector:

@@ -1,4 +1,4 @@
-"""Filling the lanes when a convolution has few output channels."""
+"""Filling the lanes when a product has few output channels."""
 
 from __future__ import annotations
 
@@ -17,6 +17,11 @@ from delegate.ops.windows import Slide
 
 LEAST_REARRANGED = 2**21
 """Multiplications from which a convolution may be computed in a way that spreads an infinity or a NaN further."""
+
+
+def is_narrow(target: Target, columns: int, run: int) -> bool:
+    """Whether to put the lanes along the depth, which has runs of this many neighbours, and not along the columns."""
+    return 2 * columns < widest(max(run, 1), target.lanes) or 4 * columns <= min(run, target.lanes)
 
 
 def side_by_side(target: Target, image: Shape, weights: Any, slides: Sequence[Slide]) -> tuple[Any, Sequence[Slide]]:
@@ -38,8 +43,10 @@ def side_by_side(target: Target, image: Shape, weights: Any, slides: Sequence[Sl
     count = min((count for count in range(1, 4 * target.lanes + 1) if slide.outputs % count == 0), key=cost)
     # With very few channels the rival is a dot product along the filter's row.
     run = slide.taps * image[-1]
-    rival = min(cost(1), 1.5 * channels * -(-run // widest(run, target.lanes)) / image[-1])
-    if cost(count) > 0.9 * rival:
+    along_depth = 1.5 * channels * -(-run // widest(run, target.lanes)) / image[-1]
+    # An integer instruction takes two or more values from each lane of a tile, and only one along the depth.
+    along_depth *= 2 if weights.dtype.kind != "f" and target.instructions else 1
+    if cost(count) > 0.9 * (along_depth if is_narrow(target, channels, run) else cost(1)):
         return weights, slides
     taps = slide.taps + (count - 1) * slide.stride
     wide = np.zeros((count, *weights.shape[:-2], taps, image[-1]), weights.dtype)

@@ -14,7 +14,7 @@ from delegate.opencl.forms.steps import Apply, Contraction, Result, Term, read_a
 from delegate.opencl.forms.target import ITEMS_PER_UNIT, LAUNCH_ROUNDS
 from delegate.opencl.forms.views import View
 from delegate.opencl.lowering import winograd
-from delegate.opencl.lowering.folding import side_by_side
+from delegate.opencl.lowering.folding import is_narrow, side_by_side
 from delegate.opencl.lowering.movement import padded
 from delegate.opencl.lowering.reductions import reduction
 from delegate.opencl.lowering.values import Trace, Value, handles
@@ -156,7 +156,7 @@ def _at_once(trace: Trace, into: View, left: View, right: Any) -> Any:
 def _prefers_dot_products(trace: Trace, into: View, left: View) -> bool:
     """Whether there are too few columns to fill a vector, or too few rows to fill a GPU."""
     run, step = [(1, 0), *left.runs(range(len(into.shape) - 1, len(left.shape)))][-1]
-    narrow = 4 * into.shape[-1] <= min(run, trace.target.lanes) and step == 1
+    narrow = step == 1 and is_narrow(trace.target, into.shape[-1], run)
     flat = trace.target.family == "gpu" and math.prod(into.shape[1:-1]) < 4
     return narrow or flat or left.size == 0
 
