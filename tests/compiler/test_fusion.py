@@ -150,3 +150,12 @@ def test_a_profile_names_each_node_where_its_main_work_is(target):
     graph = add.finish(add("TRANSPOSE", add.convolve(x, 16), [0, 3, 1, 2]))
     names = [stage.ops for stage in compiled(graph, target).plan.stages]
     assert names == [("CONV_2D", "RELU"), ("CONV_2D",), ("TRANSPOSE",)]
+
+
+@pytest.mark.parametrize(("function", "clamps"), [(swish, 1), (lambda add, x: add("MUL", x, add("EXP", x)), 2)])
+def test_only_a_clamp_that_cannot_act_is_left_out(function, clamps):
+    add = Layers()
+    graph = add.finish(function(add, add("ADD", add.input(8), add.input(8))))
+    extremes = np.float32([np.inf, -np.inf, np.nan, 3e38, -3e38, 100, -100, 1])
+    source = checked(graph, device_target(), [extremes, extremes]).plan.source
+    assert source.count("(3.4028235e+38f) <") == clamps

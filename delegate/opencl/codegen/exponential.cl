@@ -5,8 +5,7 @@ static inline float$n exponential$lanes(float$n x) {
   // Adding 1.5 * 2^23 rounds to a whole power of two, and 126 more leaves the bits of half of it.
   float$n shifted = x * 1.44269504f + 12583038.0f;
   float$n power = shifted - 12583038.0f;
-  float$n rest = power * -0.693359375f + x;
-  rest = power * 2.12194440e-4f + rest;
+  float$n rest = power * -0.69314718f + x;
   float$n twice = rest * 0.0027884324f + 0.016734868f;
   twice = twice * rest + 0.08333268f;
   twice = twice * rest + 0.33333072f;

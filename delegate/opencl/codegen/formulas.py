@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from delegate.opencl.codegen.bounds import UNBOUNDED, Bounds, bounds_of, is_idle
 from delegate.opencl.codegen.lane_order import converted
 from delegate.opencl.codegen.source import Source
 from delegate.opencl.forms.instructions import DOT_SHORTS
@@ -49,6 +50,7 @@ class Vector(NamedTuple):
     lanes: int = 1
     is_number: bool = False
     """Whether it is known not to be NaN."""
+    bounds: Bounds = UNBOUNDED
 
     @property
     def kind(self) -> str:
@@ -79,7 +81,8 @@ def literal(value: float, dtype: np.dtype[Any]) -> Vector:
         suffix = {"int": "", "uint": "u", "long": "L", "ulong": "UL"}[held_type(dtype)]
         # C has no literal for the least integer: its digits alone would need a wider type.
         text = f"{int(value) + 1}{suffix} - 1" if value in (-(2**31), -(2**63)) else f"{int(value)}{suffix}"
-    return Vector(f"({text})" if text[0] == "-" else text, dtype, is_number=value == value)
+    bounds = (value, value) if dtype == FLOAT and value == value else UNBOUNDED
+    return Vector(f"({text})" if text[0] == "-" else text, dtype, is_number=value == value, bounds=bounds)
 
 
 class Formulas:
@@ -100,8 +103,13 @@ class Formulas:
             return self._where(operands[0], operands[1], operands[2], lanes)
         if function in _COMPARISONS or function in _TESTS:
             return self._test(function, operands, lanes)
+        bounds = [operand.bounds for operand in operands]
+        if dtype == FLOAT and operands[-1].is_number and is_idle(function, bounds[0], bounds[-1]):
+            return operands[0]
         text = self._template(function, operands, lanes).format(*(x.spread(lanes) for x in operands), lanes=lanes)
         result = self.named(text, dtype, lanes)
+        if dtype == FLOAT:
+            return result._replace(bounds=bounds_of(function, bounds))
         return self._wrapped(result) if function in _OVERFLOWING else result
 
     def cast(self, x: Vector, dtype: np.dtype[Any]) -> Vector:
