@@ -6,11 +6,10 @@ static inline float$n exponential$lanes(float$n x) {
   float$n shifted = x * 1.44269504f + 12583038.0f;
   float$n power = shifted - 12583038.0f;
   float$n rest = power * -0.69314718f + x;
-  float$n twice = rest * 0.0027884324f + 0.016734868f;
-  twice = twice * rest + 0.08333268f;
-  twice = twice * rest + 0.33333072f;
-  twice = twice * rest + 1.0f;
-  twice = twice * rest + 2.0f;
-  twice = twice * rest + 2.0f;
+  // Terms go in pairs, which need not wait for one another.
+  float$n square = rest * rest;
+  float$n twice = square * 0.0027884324f + (rest * 0.016734868f + 0.08333268f);
+  twice = twice * square + (rest * 0.33333072f + 1.0f);
+  twice = twice * square + (rest * 2.0f + 2.0f);
   return twice * as_float$n(as_uint$n(shifted) << 23);
 }

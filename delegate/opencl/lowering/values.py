@@ -199,12 +199,12 @@ class Value(Symbolic, NDArrayOperatorsMixin):
 
     def __array_function__(self, function: Any, types: Any, arguments: Any, keywords: Any) -> Any:
         if function not in _HANDLERS:
-            refuse(f"kernel for {function.__name__}")
+            refuse(f"kernel for this op, which needs NumPy's {function.__name__}")
         return _HANDLERS[function](self.trace, *arguments, **keywords)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, **keywords: Any) -> Any:
         if method not in _HANDLERS or "out" in keywords:
-            refuse(f"kernel for {ufunc.__name__}.{method}")
+            refuse(f"kernel for this op, which needs NumPy's {ufunc.__name__}.{method}")
         return _HANDLERS[method](self.trace, ufunc, *operands, **keywords)
 
     def _call(self, function: Any, *arguments: Any) -> Value:
