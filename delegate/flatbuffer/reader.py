@@ -23,6 +23,7 @@ from delegate.flatbuffer.sparsity import read_sparsity, stored_count
 from delegate.flatbuffer.tables import Table, item, locate, reading
 from delegate.graph import Array, Graph, Model, Node, Signature, Tensor, TensorType
 from delegate.graph.validation import require_within_limits
+from delegate.ops.storage import PACKED_BITS
 
 IDENTIFIER = b"TFL3"
 SCHEMA_VERSION = 3
@@ -30,14 +31,8 @@ SCHEMA_VERSION = 3
 Content: TypeAlias = bytes | bytearray | memoryview | mmap.mmap | NDArray[np.uint8]
 
 _TYPES = list(TensorType)
-_PACKED_BITS = {
-    TensorType.INT2: 2,
-    TensorType.INT4: 4,
-    TensorType.UINT4: 4,
-    TensorType.FLOAT8_E4M3FN: 8,
-    TensorType.FLOAT8_E5M2: 8,
-    TensorType.BFLOAT16: 16,
-}
+_STORED_BITS = PACKED_BITS | {TensorType.FLOAT8_E4M3FN: 8, TensorType.FLOAT8_E5M2: 8, TensorType.BFLOAT16: 16}
+"""For each value of the numeric types that NumPy lacks."""
 
 
 def read_model(source: str | os.PathLike[Any] | Content) -> Model:
@@ -144,7 +139,7 @@ def _complete(tensor: Tensor, table: Table, tensors: Sequence[Tensor], buffers: 
 def _view(tensor: Tensor, stored: memoryview) -> Array:
     dtype = tensor.type.dtype
     shape = (stored_count(tensor.sparsity, tensor.shape),) if tensor.sparsity else tensor.shape
-    bits = 8 * dtype.itemsize if tensor.type.is_native else _PACKED_BITS.get(tensor.type, 0)
+    bits = 8 * dtype.itemsize if tensor.type.is_native else _STORED_BITS.get(tensor.type, 0)
     if math.prod(shape) * bits > 8 * len(stored):
         raise ModelError(f"its {len(stored)} bytes are too few for {tensor.type.name} of shape {list(shape)}")
     return np.ndarray(shape if tensor.type.is_native else len(stored), dtype, stored)

@@ -27,7 +27,8 @@ def read_sparsity(table: Table, shape: Shape) -> Sparsity:
 def stored_count(sparsity: Sparsity, shape: Shape) -> int:
     """How many values the index places. Raises ModelError unless each has a place within `shape`."""
     count = 1
-    extents = _extents(sparsity, shape)
+    extents = sparsity.extents(shape)
+    _require(extents, shape)
     for axis, level in zip(sparsity.traversal_order, sparsity.dimensions, strict=True):
         if level.segments is None or level.indices is None:
             _require(level.dense_size == extents[axis], shape)
@@ -39,18 +40,6 @@ def stored_count(sparsity: Sparsity, shape: Shape) -> int:
             _require(not len(indices) or 0 <= int(indices.min()) <= int(indices.max()) < extents[axis], shape)
             count = len(indices)
     return count
-
-
-def _extents(sparsity: Sparsity, shape: Shape) -> list[int]:
-    """The tensor's axes counted in blocks, and then the axes of a block."""
-    levels = dict(zip(sparsity.traversal_order, sparsity.dimensions, strict=True))
-    extents = list(shape)
-    for block_axis, axis in enumerate(sparsity.block_map, start=len(shape)):
-        size = levels[block_axis].dense_size
-        _require(size > 0 and shape[axis] % size == 0, shape)
-        extents[axis] //= size
-        extents.append(size)
-    return extents
 
 
 def _require(fits: object, shape: Shape) -> None:

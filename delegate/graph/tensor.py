@@ -105,6 +105,18 @@ class Sparsity:
     block_map: tuple[int, ...]
     dimensions: tuple[SparseDimension, ...]
 
+    def extents(self, shape: Shape) -> list[int]:
+        """The tensor's axes counted in blocks, and then the axes of a block. Empty if blocks do not divide `shape`."""
+        levels = dict(zip(self.traversal_order, self.dimensions, strict=True))
+        extents = list(shape)
+        for block_axis, axis in enumerate(self.block_map, start=len(shape)):
+            size = levels[block_axis].dense_size
+            if size <= 0 or extents[axis] % size:
+                return []
+            extents[axis] //= size
+            extents.append(size)
+        return extents
+
 
 @dataclass(eq=False)
 class Tensor:

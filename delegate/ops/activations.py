@@ -9,8 +9,8 @@ from typing import Any, ClassVar
 import numpy as np
 
 from delegate.graph import Array, Evaluator, Tensor, TensorType
-from delegate.ops.base import require
-from delegate.ops.elementwise import FLOAT_AND_HALF, Unary, encoding
+from delegate.ops.base import FLOAT_AND_HALF, require
+from delegate.ops.elementwise import Unary, encoding
 from delegate.ops.fixed_point import QUANTIZED
 from delegate.ops.primitives import take
 from delegate.ops.tables import correctly_rounded, sampled

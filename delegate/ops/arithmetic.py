@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from delegate.graph import Evaluator, Shape, Tensor, TensorType
-from delegate.ops.base import FLOAT, NUMBERS, require
+from delegate.ops.base import FLOAT, NUMBERS, require, require_same_shape
 from delegate.ops.elementwise import BYTES, Binary, Numeric, encoding, from_steps, to_steps
 from delegate.ops.fixed_point import (
     QUANTIZED,
@@ -137,7 +137,7 @@ class AddN(Numeric):
 
     def shape(self, first: Tensor, second: Tensor, *others: Tensor) -> Shape:
         for other in (second, *others):
-            require(other.shape == first.shape, f"the shapes {list(first.shape)} and {list(other.shape)} differ")
+            require_same_shape(first, other)
         return first.shape
 
     def plain(self, *tensors: Tensor) -> Evaluator:

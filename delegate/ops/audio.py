@@ -10,8 +10,8 @@ import numpy as np
 from delegate.graph import Array, Shape, Tensor
 from delegate.ops.base import FLOAT, require, require_rank
 from delegate.ops.custom import CustomOp
-from delegate.ops.dilation import count_windows, window_view
 from delegate.ops.moving import Moving, require_scalar
+from delegate.ops.window_reduction import count_windows, window_view
 
 _LEAST_ENERGY = 1e-12
 _MOST_BANDS = 4096

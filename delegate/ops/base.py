@@ -14,8 +14,11 @@ from delegate.graph import Array, Evaluator, Node, Op, Quantization, Shape, Tens
 REGISTRY: dict[str, type[KnownOp]] = {}
 
 FLOAT = frozenset({TensorType.FLOAT32})
+FLOAT_AND_HALF = FLOAT | {TensorType.FLOAT16}
 NUMBERS = FLOAT | {TensorType.INT32, TensorType.INT64}
-NATIVE = frozenset(member for member in TensorType if member.is_native) | {TensorType.STRING}
+NATIVE = frozenset(member for member in TensorType if member.is_native)
+"""The types that NumPy has: floats, complex numbers, integers and bool."""
+MOVABLE = NATIVE | {TensorType.STRING}
 """The types whose values NumPy can move about. Strings are arrays of `bytes` objects."""
 _INDICES = frozenset({TensorType.INT16, TensorType.INT32, TensorType.INT64})
 
@@ -121,13 +124,17 @@ def _scale_and_zero_point(tensor: Tensor) -> tuple[bytes, bytes] | None:
 
 
 def require(condition: object, message: str) -> None:
-    """For shape rules: the operands do not agree unless `condition` holds."""
+    """Raise ValueError unless `condition` holds. The caller of the op puts the node's name before the message."""
     if not condition:
         raise ValueError(message)
 
 
 def require_rank(tensor: Tensor, rank: int, role: str) -> None:
     require(tensor.rank == rank, f"the {role} must have rank {rank}, but has shape {list(tensor.shape)}")
+
+
+def require_same_shape(first: Tensor, second: Tensor) -> None:
+    require(first.shape == second.shape, f"the shapes {list(first.shape)} and {list(second.shape)} differ")
 
 
 def normalize_axis(axis: int, rank: int) -> int:

@@ -6,7 +6,7 @@ import itertools
 import math
 from dataclasses import dataclass
 
-from delegate.graph import Array, Evaluator, Node, Shape, Tensor, TensorType
+from delegate.graph import Array, Evaluator, Node, Shape, Tensor
 from delegate.ops.base import NATIVE, require
 from delegate.ops.moving import Moving, read_shape, stored_zero
 from delegate.ops.padding import read_margins
@@ -47,7 +47,7 @@ class SpaceToDepth(BlockShuffle):
 
 class SpaceToBatchND(Moving):
     name = "SPACE_TO_BATCH_ND"
-    types = NATIVE - {TensorType.STRING}
+    types = NATIVE
     static_inputs = (1, 2)
 
     def shape(self, x: Tensor, block_shape: Array, paddings: Array) -> Shape:

@@ -11,8 +11,6 @@ from delegate.ops.base import NATIVE, DataDependentShape, KnownOp, require, requ
 from delegate.ops.elementwise import Unary, only_output, require_one_type
 from delegate.ops.storage import PACKED_BITS, reader
 
-_NUMERIC = NATIVE - {TensorType.STRING}
-
 
 class Cast(KnownOp):
     """To the type of its output. It converts stored values, whatever their scales."""
@@ -24,8 +22,8 @@ class Cast(KnownOp):
 
     def prepare(self, node: Node) -> Evaluator:
         (x,), output = node.operands, only_output(node)
-        require_types([x], _NUMERIC | set(PACKED_BITS))
-        require_types([output], _NUMERIC)
+        require_types([x], NATIVE | set(PACKED_BITS))
+        require_types([output], NATIVE)
         return reader(x, lambda values: _convert(values, output.type.dtype))
 
 
@@ -41,7 +39,7 @@ class Bitcast(KnownOp):
     def prepare(self, node: Node) -> Evaluator:
         (x,), output = node.operands, only_output(node)
         for tensor in (x, output):
-            require_types([tensor], _NUMERIC)
+            require_types([tensor], NATIVE)
         dtype = output.type.dtype
 
         def evaluate(values: Array) -> Array:

@@ -11,9 +11,9 @@ from numpy.typing import DTypeLike
 
 from delegate.errors import UnsupportedError
 from delegate.graph import Array, BlockQuantization, Evaluator, Node, Shape, Tensor, TensorType
-from delegate.ops.base import require, require_rank
+from delegate.ops.base import FLOAT_AND_HALF, require, require_rank
 from delegate.ops.hybrid import HybridWeights, QuantizedRows, blockwise_product, quantize_rows
-from delegate.ops.layer import FLOATS, Layer, require_bias
+from delegate.ops.layer import Layer, require_bias
 from delegate.ops.options import Padding
 from delegate.ops.primitives import convolve, convolve_channels, matmul
 from delegate.ops.rounded_product import rounded_product
@@ -176,7 +176,7 @@ class FullyConnected(Activated):
         if isinstance(layer.weights.quantization, BlockQuantization):
             product = blockwise_product(layer.weights, layer.weights.quantization)
             return lambda x, _: product(x)
-        if layer.weights.is_constant and layer.weights.type not in FLOATS:
+        if layer.weights.is_constant and layer.weights.type not in FLOAT_AND_HALF:
             weights = HybridWeights.of(layer.weights)
             return lambda x, _: weights.multiply(self.quantize_input(x))
         return super().float_product(layer)

@@ -10,14 +10,13 @@ from typing import Any, ClassVar, cast
 import numpy as np
 
 from delegate.graph import Array, Evaluator, Node, Shape, Tensor, TensorType
-from delegate.ops.base import FLOAT, KnownOp, require, require_types
+from delegate.ops.base import KnownOp, require, require_types
 from delegate.ops.fixed_point import saturate, scale_and_zero_point
 from delegate.ops.primitives import Symbolic, checked
 
 BOOL = frozenset({TensorType.BOOL})
 BYTES = frozenset({TensorType.UINT8, TensorType.INT8})
 SIGNED_QUANTIZED = frozenset({TensorType.INT8, TensorType.INT16})
-FLOAT_AND_HALF = FLOAT | {TensorType.FLOAT16}
 
 
 class Numeric(KnownOp):

@@ -11,7 +11,7 @@ import numpy as np
 
 from delegate.errors import UnsupportedError
 from delegate.graph import Array, BlockQuantization, Evaluator, Node, Quantization, Shape, Tensor, TensorType
-from delegate.ops.base import FLOAT, require, require_rank, require_types
+from delegate.ops.base import FLOAT, FLOAT_AND_HALF, require, require_rank, require_types
 from delegate.ops.gathering import flat_positions
 from delegate.ops.hybrid import signed
 from delegate.ops.moving import INTEGERS, Moving, read_shape
@@ -41,7 +41,7 @@ class EmbeddingLookup(Moving):
             return super().prepare(node)
         require_types([ids], INTEGERS)
         require_types([table], _SMALL_INTEGERS)
-        require_types([output], FLOAT | {TensorType.FLOAT16})
+        require_types([output], FLOAT_AND_HALF)
         values, scales = reader(table, signed), _scales(table)
 
         def evaluate(ids: Array, table: Array) -> Any:

@@ -8,9 +8,8 @@ from typing import Any
 import numpy as np
 
 from delegate.graph import Array, Evaluator, Tensor, TensorType
-from delegate.ops.base import FLOAT, NUMBERS
+from delegate.ops.base import FLOAT, FLOAT_AND_HALF, NUMBERS
 from delegate.ops.elementwise import (
-    FLOAT_AND_HALF,
     SIGNED_QUANTIZED,
     Binary,
     Unary,

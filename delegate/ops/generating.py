@@ -10,7 +10,7 @@ import numpy as np
 
 from delegate.graph import Array, Evaluator, Node, Shape, Tensor
 from delegate.ops.base import NUMBERS, KnownOp, normalize_axis, require, require_types
-from delegate.ops.moving import Moving, read_integer, read_shape, require_scalar
+from delegate.ops.moving import Moving, read_count, read_shape, require_scalar
 
 
 class Fill(Moving):
@@ -102,8 +102,7 @@ class OneHot(Moving):
     def shape(self, indices: Tensor, depth: Array, on: Tensor, off: Tensor) -> Shape:
         require_scalar(on, "on value")
         require_scalar(off, "off value")
-        axis, size = normalize_axis(self.axis, indices.rank + 1), read_integer(depth, "depth")
-        require(size >= 0, f"the depth must not be negative, but is {size}")
+        axis, size = normalize_axis(self.axis, indices.rank + 1), read_count(depth, "depth")
         return (*indices.shape[:axis], size, *indices.shape[axis:])
 
     def evaluate(self, indices: Array, depth: Array, on: Array, off: Array) -> Any:

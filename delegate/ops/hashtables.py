@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from delegate.graph import Array, Evaluator, Node, Shape, Tensor, TensorType
-from delegate.ops.base import NATIVE, Context, Contextual, KnownOp, require, require_rank, require_types
+from delegate.ops.base import MOVABLE, Context, Contextual, KnownOp, require, require_rank, require_types
 from delegate.ops.resources import HANDLE, require_handle
 
 
@@ -69,7 +69,7 @@ class HashtableFind(Contextual):
         return keys.shape
 
     def prepare_in(self, node: Node, context: Context) -> Evaluator:
-        require_types([node.operands[2], *node.outputs], NATIVE)
+        require_types([node.operands[2], *node.outputs], MOVABLE)
         types = tuple(tensor.type for tensor in node.operands[1:])
 
         def find(handle: Array, keys: Array, default: Array) -> Array:
@@ -107,7 +107,7 @@ class HashtableLookup(KnownOp):
 
     def prepare(self, node: Node) -> Evaluator:
         require_types(node.operands[:2], frozenset({TensorType.INT32}))
-        require_types([node.operands[2], *node.outputs[:1]], NATIVE)
+        require_types([node.operands[2], *node.outputs[:1]], MOVABLE)
         require_types(node.outputs[1:], frozenset({TensorType.UINT8}))
         return self.evaluate
 

@@ -8,14 +8,13 @@ import numpy as np
 
 from delegate.errors import UnsupportedError
 from delegate.graph import Array, Quantization, Tensor, TensorType
-from delegate.ops.base import require
+from delegate.ops.base import FLOAT_AND_HALF, require
 from delegate.ops.fixed_point import QUANTIZED, scale_and_zero_point
 from delegate.ops.storage import channel_scales
 
-FLOATS = frozenset({TensorType.FLOAT32, TensorType.FLOAT16})
 _SMALL = frozenset({TensorType.INT8, TensorType.INT4, TensorType.INT2})
 _WEIGHTS_AND_BIASES = {
-    TensorType.FLOAT32: (FLOATS | _SMALL | {TensorType.UINT8}, FLOATS),
+    TensorType.FLOAT32: (FLOAT_AND_HALF | _SMALL | {TensorType.UINT8}, FLOAT_AND_HALF),
     TensorType.UINT8: ({TensorType.UINT8}, {TensorType.INT32}),
     TensorType.INT8: (_SMALL, {TensorType.INT32}),
     TensorType.INT16: (_SMALL | {TensorType.INT16}, {TensorType.INT32, TensorType.INT64}),

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from delegate.graph import Evaluator, Shape, Tensor, TensorType
-from delegate.ops.base import NATIVE, NUMBERS, require
+from delegate.ops.base import MOVABLE, NUMBERS, require, require_same_shape
 from delegate.ops.elementwise import BOOL, Binary, Numeric, Unary, broadcast_shape, encoding, require_one_type, to_steps
 from delegate.ops.fixed_point import QUANTIZED, quantize_multiplier, rescale
 
@@ -109,7 +109,7 @@ class RightShift(Binary):
 class Selection(Numeric):
     """As in LiteRT, it picks stored values whatever their scales."""
 
-    types = NATIVE
+    types = MOVABLE
 
     def check_types(self, *tensors: Tensor) -> None:
         require_one_type(tensors[:1], BOOL)
@@ -124,7 +124,7 @@ class Select(Selection):
     def shape(self, condition: Tensor, x: Tensor, y: Tensor) -> Shape:
         if condition.size == x.size == y.size == 1:
             return x.shape
-        require(x.shape == y.shape, f"the shapes {list(x.shape)} and {list(y.shape)} differ")
+        require_same_shape(x, y)
         fits = condition.shape in ((), x.shape[:1], x.shape)
         require(fits, f"a condition of shape {list(condition.shape)} does not fit values of shape {list(x.shape)}")
         return x.shape

@@ -6,15 +6,15 @@ from collections.abc import Iterable
 from typing import ClassVar
 
 from delegate.graph import Array, Evaluator, Node, Quantization, Shape, Tensor
-from delegate.ops.base import NATIVE, KnownOp, integers, require, require_types
+from delegate.ops.base import MOVABLE, NATIVE, KnownOp, integers, require, require_types
 
-INTEGERS = frozenset(member for member in NATIVE if member.computed_dtype.kind in "iu")
+INTEGERS = frozenset(member for member in NATIVE if member.dtype.kind in "iu")
 
 
 class Moving(KnownOp):
     """As in LiteRT, stored values move as they are, whatever the quantization of the output."""
 
-    types = NATIVE
+    types = MOVABLE
     index_inputs: ClassVar[tuple[int, ...]] = ()
     """Positions of the inputs that say where values go, but have no say in the shapes of the outputs."""
 
@@ -46,6 +46,12 @@ def read_shape(sizes: Array) -> Shape:
 def read_integer(value: Array, role: str) -> int:
     require(value.size == 1, f"the {role} must be a single number, but has shape {list(value.shape)}")
     return int(value.item())
+
+
+def read_count(value: Array, role: str) -> int:
+    count = read_integer(value, role)
+    require(count >= 0, f"the {role} must not be negative, but is {count}")
+    return count
 
 
 def require_scalar(tensor: Tensor, role: str) -> None:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from delegate.graph import Array, Evaluator, Node, Shape, Tensor, TensorType
+from delegate.graph import Array, Evaluator, Node, Shape, Tensor
 from delegate.ops.base import NATIVE, require
 from delegate.ops.moving import Moving, along, require_scalar, stored_zero
 from delegate.ops.primitives import Margins, pad, padded_shape
@@ -22,7 +22,7 @@ def read_margins(paddings: Array, rank: int) -> Margins:
 
 class Pad(Moving):
     name = "PAD"
-    types = NATIVE - {TensorType.STRING}
+    types = NATIVE
     static_inputs = (1,)
 
     def shape(self, x: Tensor, paddings: Array, fill: Tensor | None = None) -> Shape:

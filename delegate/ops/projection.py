@@ -49,7 +49,7 @@ class LshProjection(KnownOp):
     def prepare(self, node: Node) -> Evaluator:
         seeds, x, *weights = node.operands
         require_types([seeds, *weights], FLOAT)
-        require_types([x], NATIVE - {TensorType.STRING})
+        require_types([x], NATIVE)
         require_types(node.outputs, frozenset({TensorType.INT32}))
         return self.evaluate
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from delegate.graph import Array, Evaluator, Graph, Node, Shape, Tensor, TensorType
-from delegate.ops.base import NATIVE, Context, Contextual, DataDependentShape, SubgraphShapes, require, require_types
+from delegate.ops.base import MOVABLE, Context, Contextual, DataDependentShape, SubgraphShapes, require, require_types
 
 HANDLE = frozenset({TensorType.RESOURCE})
 
@@ -42,7 +42,7 @@ class AssignVariable(Contextual):
         return []
 
     def prepare_in(self, node: Node, context: Context) -> Evaluator:
-        require_types(node.operands[1:], NATIVE)
+        require_types(node.operands[1:], MOVABLE)
         resources = context.resources
 
         def assign(handle: Array, value: Array) -> list[Array]:

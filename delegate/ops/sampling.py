@@ -11,7 +11,7 @@ import numpy as np
 
 from delegate.graph import Array, Evaluator, Node, Shape, Tensor
 from delegate.ops.base import FLOAT, KnownOp, require, require_types
-from delegate.ops.moving import INTEGERS, read_integer, read_shape
+from delegate.ops.moving import INTEGERS, read_count, read_shape
 
 _WORD = np.uint64(32)
 _LOW = np.uint64(2**32 - 1)
@@ -102,8 +102,7 @@ class Multinomial(Random):
         require(
             logits.rank == 2 and logits.shape[1] > 0, f"logits of shape {list(logits.shape)} are not rows of classes"
         )
-        count = read_integer(samples, "number of samples")
-        require(count >= 0, f"the number of samples must not be negative, but is {count}")
+        count = read_count(samples, "number of samples")
         return (logits.shape[0], count)
 
     def prepare(self, node: Node) -> Evaluator:

@@ -8,10 +8,10 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from delegate.graph import Array, Shape, Tensor, TensorType
+from delegate.graph import Array, Shape, Tensor
 from delegate.ops.base import NATIVE, NUMBERS, DataDependentShape, require
 from delegate.ops.gathering import flat_positions
-from delegate.ops.moving import Moving, read_integer, read_shape, require_scalar
+from delegate.ops.moving import Moving, read_count, read_shape, require_scalar
 from delegate.ops.primitives import checked
 
 
@@ -28,7 +28,7 @@ def combine_rows(values: Array, positions: Array, count: int, combine: np.ufunc 
 
 class ScatterND(Moving):
     name = "SCATTER_ND"
-    types = NATIVE - {TensorType.STRING}
+    types = NATIVE
     index_inputs = (0,)
     static_inputs = (2,)
 
@@ -99,8 +99,7 @@ class UnsortedSegment(Moving):
     def shape(self, x: Tensor, segments: Tensor, count: Array) -> Shape:
         fits = x.shape[: segments.rank] == segments.shape
         require(fits, f"segment ids of shape {list(segments.shape)} do not fit an input of shape {list(x.shape)}")
-        rows = read_integer(count, "number of segments")
-        require(rows >= 0, f"the number of segments must not be negative, but is {rows}")
+        rows = read_count(count, "number of segments")
         return (rows, *x.shape[segments.rank :])
 
     def evaluate(self, x: Array, segments: Array, count: Array) -> Array:

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from delegate.graph import Array, Evaluator, Tensor, TensorType
-from delegate.ops.base import require
-from delegate.ops.elementwise import BYTES, FLOAT_AND_HALF, RowWise, encoding, from_steps, require_quantization
+from delegate.ops.base import FLOAT_AND_HALF, require
+from delegate.ops.elementwise import BYTES, RowWise, encoding, from_steps, require_quantization
 from delegate.ops.fixed_point import (
     QUANTIZED,
     Multiplier,

@@ -81,7 +81,7 @@ class Where(KnownOp):
         raise DataDependentShape
 
     def prepare(self, node: Node) -> Evaluator:
-        require_types(node.operands, NATIVE - {TensorType.STRING})
+        require_types(node.operands, NATIVE)
         require_types(node.outputs, frozenset({TensorType.INT64}))
         return np.argwhere
 

@@ -7,17 +7,17 @@ from typing import Any
 import numpy as np
 
 from delegate.graph import Shape, Tensor, TensorType
-from delegate.ops.base import NATIVE, require
+from delegate.ops.base import NATIVE, require_same_shape
 from delegate.ops.elementwise import Numeric
 
-_REAL = frozenset(type for type in NATIVE - {TensorType.STRING} if type.dtype.kind != "c")
+_REAL = frozenset(type for type in NATIVE if type.dtype.kind != "c")
 
 
 class Pairwise(Numeric):
     types = _REAL
 
     def shape(self, x: Tensor, y: Tensor) -> Shape:
-        require(x.shape == y.shape, f"the shapes {list(x.shape)} and {list(y.shape)} differ")
+        require_same_shape(x, y)
         return x.shape
 
 

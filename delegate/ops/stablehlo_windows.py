@@ -8,17 +8,18 @@ from typing import Any
 
 import numpy as np
 
-from delegate.graph import Array, Evaluator, Node, Shape, Tensor, TensorType
+from delegate.graph import Array, Evaluator, Node, Shape, Tensor
 from delegate.ops.base import NATIVE, Context, Contextual, require
-from delegate.ops.dilation import count_windows, dilated, dilated_size, require_positive, window_view
+from delegate.ops.dilation import dilated, dilated_size, require_positive
 from delegate.ops.moving import Moving, require_scalar
 from delegate.ops.primitives import pad
+from delegate.ops.window_reduction import count_windows, window_view
 
 
 class Combining(Contextual, Moving):
     """An op whose subgraph makes one value of two. It is elementwise, so it is called on whole vectors."""
 
-    types = NATIVE - {TensorType.STRING}
+    types = NATIVE
 
     def combiner(self, node: Node, context: Context) -> Callable[[Array, Array], Array]:
         self.require_operands(node, node.outputs)
@@ -53,7 +54,7 @@ class Spacing:
 class StablehloPad(Moving):
     name = "STABLEHLO_PAD"
     options_table = "StablehloPadOptions"
-    types = Combining.types
+    types = NATIVE
     edge_padding_low: tuple[int, ...] = ()
     edge_padding_high: tuple[int, ...] = ()
     interior_padding: tuple[int, ...] = ()

@@ -6,7 +6,7 @@ import numpy as np
 
 from delegate.graph import Array, Evaluator, Node, Shape, Tensor, TensorType
 from delegate.ops.base import FLOAT, require, require_types
-from delegate.ops.moving import Moving, read_integer, require_scalar
+from delegate.ops.moving import Moving, read_count, require_scalar
 
 GONE = np.float32(-np.inf)
 """The score of a candidate that is out of the running."""
@@ -71,8 +71,7 @@ def _chosen_shape(boxes: Tensor, scores: Tensor, most: Array, *settings: Tensor)
     require(fits, f"boxes and scores need shapes [N, 4] and [N], not {list(boxes.shape)} and {list(scores.shape)}")
     for setting in settings:
         require_scalar(setting, f"setting {setting.name!r}")
-    count = read_integer(most, "size of the output")
-    require(count >= 0, f"the size of the output must not be negative, but is {count}")
+    count = read_count(most, "size of the output")
     return (count,)
 
 

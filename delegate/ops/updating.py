@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from delegate.graph import Array, Shape, Tensor, TensorType
+from delegate.graph import Array, Shape, Tensor
 from delegate.ops.base import NATIVE, require
 from delegate.ops.moving import Moving, along
 from delegate.ops.primitives import Symbolic, take
@@ -62,7 +62,7 @@ def _selected(x: Array, update: Array, starts: Any) -> Any:
 
 class MatrixDiag(Moving):
     name = "MATRIX_DIAG"
-    types = NATIVE - {TensorType.STRING}
+    types = NATIVE
 
     def shape(self, diagonal: Tensor) -> Shape:
         require(diagonal.rank > 0, "the diagonal must not be a scalar")

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from delegate.graph import Array, Evaluator, Node, Shape, Tensor, TensorType
-from delegate.ops.base import FLOAT, require, require_types
+from delegate.ops.base import FLOAT, require, require_same_shape, require_types
 from delegate.ops.custom import CustomOp
 from delegate.ops.encoding import Dequantize
 from delegate.ops.fixed_point import scale_and_zero_point
@@ -26,7 +26,7 @@ class NumericVerify(CustomOp):
     log_if_failed: bool = False
 
     def shape(self, x: Tensor, reference: Tensor) -> Shape:
-        require(x.shape == reference.shape, f"the shapes {list(x.shape)} and {list(reference.shape)} differ")
+        require_same_shape(x, reference)
         return x.shape
 
     def prepare(self, node: Node) -> Evaluator:

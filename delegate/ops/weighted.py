@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from delegate.graph import Array, Evaluator, Node, Tensor, TensorType
-from delegate.ops.base import KnownOp
+from delegate.ops.base import FLOAT_AND_HALF, KnownOp
 from delegate.ops.fixed_point import Rescaler, activation_range, quantize_multiplier, rescale, saturate
 from delegate.ops.hybrid import QuantizedRows, quantize_rows, signed
-from delegate.ops.layer import FLOATS, Layer
+from delegate.ops.layer import Layer
 from delegate.ops.options import Activation
 from delegate.ops.primitives import in_blocks
 from delegate.ops.storage import as_type, centred, plain_values, reader
@@ -88,7 +88,7 @@ class Weighted(KnownOp):
         return evaluate
 
     def float_product(self, layer: Layer) -> Evaluator:
-        if layer.weights.type in FLOATS:
+        if layer.weights.type in FLOAT_AND_HALF:
             read = reader(layer.weights, lambda weights: self.arrange(as_type(weights, np.float32)))
             return lambda x, weights, **context: self.contract(x, read(weights), 0, np.float32, **context)
         scales, read = layer.scales, reader(layer.weights, lambda weights: self.arrange(signed(weights)))

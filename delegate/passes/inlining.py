@@ -10,8 +10,8 @@ from delegate.graph import Graph, Node, Tensor, TensorType
 from delegate.ops.applying import blaming, describe, require_arity
 from delegate.ops.base import require
 from delegate.ops.control import Branching, Composite, While
+from delegate.ops.dynamic_slice import DynamicSlice
 from delegate.ops.rearranging import Reshape, Slice
-from delegate.ops.windowing import MovingWindow
 from delegate.passes.matching import encoding, integer_constant, values
 from delegate.passes.propagation import fold_constants, infer_shapes
 
@@ -70,7 +70,7 @@ class _Inliner:
         if not has_expansion(node):
             self._add_plain(node)
         elif isinstance(node.op, Slice):
-            self._add_plain(Node(MovingWindow(), node.inputs, node.outputs))
+            self._add_plain(Node(DynamicSlice(), node.inputs, node.outputs))
         else:
             with blaming(node):
                 require_arity(node.op, node.inputs)

@@ -1,4 +1,4 @@
-"""Passes that give convolutions and pools the padding and the dilation that other nodes did for them."""
+"""The pass that gives convolutions and pools the padding that a PAD did for them, and the ops that result."""
 
 from __future__ import annotations
 
@@ -8,15 +8,14 @@ from typing import TypeAlias
 
 import numpy as np
 
-from delegate.graph import Editor, Node, Quantization, Shape, Tensor, tensor_like
+from delegate.graph import Editor, Node, Quantization, Shape, Tensor
 from delegate.ops import Activation, Padding
 from delegate.ops.convolution import Conv2D, Convolution, DepthwiseConv2D
-from delegate.ops.padding import Pad
 from delegate.ops.pooling import LOWEST_FLOAT, MaxPool2D, Pool
 from delegate.ops.windows import Slide
-from delegate.passes.matching import integer_constant, is_dynamic_range, keeps_encoding, matches, sole_source, values
+from delegate.passes.matching import is_dynamic_range, keeps_encoding, matches, sole_source, values
 
-_CONVOLUTIONS = ("CONV_2D", "DEPTHWISE_CONV_2D")
+CONVOLUTIONS = ("CONV_2D", "DEPTHWISE_CONV_2D")
 _Window: TypeAlias = Convolution | Pool
 
 
@@ -57,7 +56,7 @@ _WITH_MARGINS: dict[type, type] = {
 
 def fold_padding(editor: Editor) -> None:
     """Let a convolution or a maximum pool do the PAD before it: as SAME padding if it is that, and else by margins."""
-    for node in matches(editor, *_CONVOLUTIONS, "MAX_POOL_2D"):
+    for node in matches(editor, *CONVOLUTIONS, "MAX_POOL_2D"):
         pad = sole_source(editor, node.operands[0], "PAD", "PADV2")
         if pad is None or type(node.op) not in _WITH_MARGINS or not keeps_encoding(pad):
             continue
@@ -106,31 +105,3 @@ def _is_rectified(node: Node | None) -> bool:
     if node is None or not isinstance(node.op, Convolution):
         return node is not None and node.op.name in ("RELU", "RELU6")
     return node.op.activation in (Activation.RELU, Activation.RELU6)
-
-
-def recover_dilation(editor: Editor) -> None:
-    """Turn SPACE_TO_BATCH_ND, a convolution and BATCH_TO_SPACE_ND into a PAD and a dilated convolution."""
-    for last in matches(editor, "BATCH_TO_SPACE_ND"):
-        middle = sole_source(editor, last.operands[0], *_CONVOLUTIONS)
-        first = middle and sole_source(editor, middle.operands[0], "SPACE_TO_BATCH_ND")
-        if not (first and middle and _is_plain(middle) and keeps_encoding(first) and keeps_encoding(last)):
-            continue
-        (image, block, paddings), (_, other_block, crops) = first.operands, last.operands
-        if block.size != 2 or not np.array_equal(values(block), values(other_block)):
-            continue
-        margins = np.pad(values(paddings) - values(crops), [(1, 1), (0, 0)])
-        if (margins < 0).any():
-            continue
-        padded = tensor_like(first.outputs[0], shape=tuple((margins.sum(axis=1) + image.shape).tolist()))
-        editor.add(Pad(), [image, integer_constant(margins)], [padded])
-        dilations = dict(zip(("dilation_h_factor", "dilation_w_factor"), values(block).tolist(), strict=True))
-        editor.replace(last, dataclasses.replace(middle.op, **dilations), [padded, *middle.inputs[1:]])
-        editor.remove(middle, heir=last)
-        editor.remove(first, heir=last)
-
-
-def _is_plain(node: Node) -> bool:
-    op = node.op
-    assert isinstance(op, Convolution)
-    is_dense = op.padding is Padding.VALID and op.strides == op.dilations == (1, 1)
-    return is_dense and not isinstance(op, ExplicitMargins) and not is_dynamic_range(node)

@@ -15,7 +15,7 @@ _IDLE_AT_SAME_SHAPE = frozenset(
     {"BROADCAST_TO", "CAST", "CONCATENATION", "RESHAPE", "SLICE", "SPLIT", "SPLIT_V", "SQUEEZE", "TILE"} | PADS
 )
 _NEUTRAL = {"ADD": -0.0, "SUB": 0.0, "MUL": 1.0, "DIV": 1.0}
-"""Second operands that change no bit of the first. Adding a positive zero would change a negative one."""
+"""Second operands that change no bit of a finite first one. Adding a positive zero would change a negative one."""
 
 _COMPARED_VALUES = 1024
 """Constants up to this size are the same if their values are. Converters repeat small ones, and share large ones."""

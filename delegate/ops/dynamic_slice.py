@@ -13,7 +13,7 @@ from delegate.ops.primitives import checked, take
 from delegate.ops.rearranging import Slice
 
 
-class MovingWindow(Slice):
+class DynamicSlice(Slice):
     """No size is -1, so the shape of the result does not depend on where it begins."""
 
     static_inputs = (2,)  # type: ignore[assignment]
