@@ -40,17 +40,7 @@ _V1_BLOCKS = [(64, 1), (128, 2), (128, 1), (256, 2), (256, 1), (512, 2), *[(512,
 
 def mobilenet_v1(network: Network) -> Graph:
     x = _RELU6.after(network, network.convolve, network.image(224), 32, 3, 2)
-    for channels, stride in [
-        (64, 1),
-        (128, 2),
-        (128, 1),
-        (256, 2),
-        (256, 1),
-        (512, 2),
-        *[(512, 1)] * 5,
-        (1024, 2),
-        (1024, 1),
-    ]:
+    for channels, stride in _V1_BLOCKS:
         x = _RELU6.after(network, network.depthwise, x, 3, stride)
         x = _RELU6.after(network, network.convolve, x, channels)
     return _classify_by_convolution(network, network.average(x, keep_dims=True))
