@@ -20,7 +20,7 @@ MODEL_HELP = f"A .tflite file, or a built-in model with seeded weights: {', '.jo
 ModelArgument: TypeAlias = Annotated[str, typer.Argument(metavar="MODEL", help=MODEL_HELP)]
 InputsArgument: TypeAlias = Annotated[
     list[str] | None,
-    typer.Argument(metavar="INPUT...", help="Pictures, .npy or .npz files, in the model's order or as NAME=PATH."),
+    typer.Argument(metavar="INPUT", help="Pictures, .npy or .npz files, in the model's order or as NAME=PATH."),
 ]
 Signature: TypeAlias = Annotated[
     str | None, typer.Option("--signature", "--signature-to-run-for", help="Run this signature, not the main subgraph.")

@@ -27,7 +27,10 @@ def tune(
     batch: flags.Batch = None,
     num_threads: flags.Threads = None,
 ) -> None:
-    """Time several schedules for each kernel, and use the fastest on this device from then on."""
+    """Time several schedules for each kernel, and keep the fastest.
+
+    Later runs on this device use them.
+    """
     subject, activity = tools.load(model, signature, batch), Activity()
     with observing(activity), search.budget(seconds):
         engine = Engine(subject, dataclasses.replace(options, tune=True), num_threads)

@@ -30,7 +30,10 @@ def verify(
     batch: flags.Batch = None,
     num_threads: flags.Threads = None,
 ) -> None:
-    """Check the delegate's answers, and name the first node that diverges."""
+    """Check the delegate's answers against a reference.
+
+    On a mismatch, it names the first node that diverges.
+    """
     subject = tools.load(model, signature, batch)
     if inputs:
         feeds = [read_feed(subject, inputs).arrays]

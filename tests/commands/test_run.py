@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+import delegate
 from delegate.graph import TensorType
 from tests.commands.models import chain, colour_classifier, identity, saved
 from tests.support.engines import oracle, run
@@ -108,7 +109,7 @@ def test_an_array_that_does_not_fit_is_refused(failure, array, message):
         (["good.png", "--std", "0"], "must not be zero"),
         (["good.png", "--mean", "1,2"], "one for each of the input's 3 channels"),
         (["good.png", "--labels", "text"], "text has 2 lines, but the model has 3 classes"),
-        (["good.png", "--labels", "absent"], "absent"),
+        (["good.png", "--labels", "absent"], "error: absent: No such file"),
         (["--signature", "other"], "has no signature 'other'"),
         (["--batch", "2"], "for built-in models"),
         (["--precision", "float8"], "precision must be one of"),
@@ -131,6 +132,14 @@ def test_a_bad_model_or_command_line_gets_one_line(failure):
     assert "neither a file nor a built-in model (mobilenet_v1" in failure("run", "mobilenet")
     assert "--mean" in failure("run", "page.tflite", "--mean", "grey", status=2)
     assert "--colour" in failure("run", "page.tflite", "--colour", status=2)
+
+
+def test_help_and_version_are_where_people_look_for_them(command):
+    overview = command("--help").out
+    assert command().out == command("-h").out == overview
+    assert "..." not in overview.partition("Commands:")[2]
+    assert command("run", "-h").out == command("run", "--help").out
+    assert command("--version").out == f"delegate {delegate.__version__}\n"
 
 
 def test_a_full_disk_leaves_the_old_output(failure, monkeypatch):
