@@ -13,11 +13,11 @@ from delegate.cli.terminal import say, show
 from delegate.graph import Array
 from delegate.opencl.options import Options
 from delegate.tools import load, sample_feed
+from delegate.tools.array_files import save_arrays
 from delegate.tools.classes import Classes, top_classes
 from delegate.tools.encoding import dequantize
 from delegate.tools.engines import Engine
 from delegate.tools.feeds import Feed, read_feed
-from delegate.tools.files import save_arrays
 from delegate.tools.labels import parse_labels
 from delegate.tools.tables import Table, summary
 
@@ -29,7 +29,7 @@ def run(
     options: Options,
     model: flags.ModelArgument,
     inputs: flags.InputsArgument = None,
-    output: Annotated[Path | None, typer.Option("--output", "-o", help="Write the outputs to this .npz file.")] = None,
+    output: Annotated[Path | None, typer.Option("--output", "-o", help="Save the outputs, as .npz or .npy.")] = None,
     labels: Annotated[Path | None, typer.Option(help="A file with one label a line, in place of the model's.")] = None,
     top: Annotated[int, typer.Option("--top", "--top-k", min=1, help="How many classes to show.")] = 5,
     mean: Annotated[str | None, typer.Option(metavar="X|R,G,B", help="Subtracted from pixels of 0 to 255.")] = None,

@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-import zipfile
-import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import numpy as np
-
 from delegate.flatbuffer.metadata import InputDescription, read_description
 from delegate.graph import Array, Tensor
+from delegate.tools.array_files import load_arrays
 from delegate.tools.encoding import fit, is_quantized
 from delegate.tools.engines import Arrays
 from delegate.tools.pictures import read_picture
@@ -32,12 +29,12 @@ def read_feed(subject: Subject, files: Sequence[str], mean: Sequence[float] = ()
     `mean` and `std` are for pictures.
     """
     given = InputDescription(tuple(mean) or None, tuple(std) or None)
-    sources = _assign(subject, [entry for file in files for entry in _entries(subject, file)])
-    if (mean or std) and all(array is not None for _, array in sources.values()):
+    entries = _assign(subject, [entry for file in files for entry in _entries(subject, file)])
+    if (mean or std) and all(entry.array is not None for entry in entries.values()):
         raise ValueError("a mean and a deviation apply to pictures, and no input is one")
     feed = Feed()
-    for name, (path, array) in sources.items():
-        tensor = subject.inputs[name]
+    for name, entry in entries.items():
+        tensor, path, array = subject.inputs[name], entry.path, entry.array
         if array is None:
             picture = read_picture(path, tensor, given, _stated(subject, tensor))
             feed.arrays[name], feed.origins[name] = picture.values, f"{path.name}, {picture.treatment}"
@@ -64,7 +61,7 @@ def _entries(subject: Subject, file: str) -> list[_Entry]:
         raise ValueError(f"{path} does not exist")
     if path.suffix.lower() not in (".npy", ".npz"):
         return [_Entry(name, path, None)]
-    arrays = _load_arrays(path)
+    arrays = load_arrays(path)
     if name is not None and len(arrays) != 1:
         raise ValueError(f"{path} holds {len(arrays)} arrays, but is given for the one input {name!r}")
     if name is not None or list(arrays) == [f"arr_{position}" for position in range(len(arrays))]:
@@ -72,17 +69,8 @@ def _entries(subject: Subject, file: str) -> list[_Entry]:
     return [_Entry(key, path, array) for key, array in arrays.items()]
 
 
-def _load_arrays(path: Path) -> Arrays:
-    """Arrays without a name get the ones that `np.savez` gives them."""
-    try:
-        with path.open("rb") as file:
-            loaded = np.load(file, allow_pickle=False)
-            return {"arr_0": loaded} if isinstance(loaded, np.ndarray) else {k: np.asarray(loaded[k]) for k in loaded}
-    except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
-        raise ValueError(f"{path} is damaged, holds Python objects, or was not written by NumPy") from error
-
-
-def _assign(subject: Subject, entries: Sequence[_Entry]) -> dict[str, tuple[Path, Array | None]]:
+def _assign(subject: Subject, entries: Sequence[_Entry]) -> dict[str, _Entry]:
+    """The entry for each input, by its name."""
     named = [entry.name for entry in entries if entry.name is not None]
     for name in named:
         subject.input(name)
@@ -92,7 +80,7 @@ def _assign(subject: Subject, entries: Sequence[_Entry]) -> dict[str, tuple[Path
         wanted = ", ".join(f"{name!r} {list(tensor.shape)}" for name, tensor in subject.inputs.items())
         raise ValueError(f"got {len(entries)} inputs, but {subject.name} takes {len(subject.inputs)}: {wanted}")
     others = (name for name in subject.inputs if name not in named)
-    return {next(others) if entry.name is None else entry.name: (entry.path, entry.array) for entry in entries}
+    return {next(others) if entry.name is None else entry.name: entry for entry in entries}
 
 
 def _stated(subject: Subject, tensor: Tensor) -> InputDescription:

@@ -75,6 +75,15 @@ def test_a_batch_resizes_the_model(command):
     np.testing.assert_allclose(np.load("out.npz")["y"], -np.tanh(np.abs(A - B)).repeat(3, axis=0), rtol=1e-5)
 
 
+def test_a_npy_file_takes_a_lone_output(command, failure):
+    np.save("x.npy", A)
+    command("run", saved(identity((1, 8))), "x.npy", "-o", "y.npy")
+    np.testing.assert_array_equal(np.load("y.npy"), A, strict=True)
+    model = chain()
+    model.subgraphs[0].outputs += model.subgraphs[0].nodes[0].outputs
+    assert "there are 2; name a .npz file" in failure("run", saved(model), "-o", "both.npy")
+
+
 @pytest.mark.parametrize(("name", "key"), [("file", "file"), ("a/b:0", "a/b:0"), ("/../x", "__/x"), ("", "output_0")])
 def test_output_names_are_safe_keys(command, name, key):
     command("run", saved(chain(name)), "-o", "out.npz")

@@ -1,0 +1,56 @@
+"""Named arrays in NumPy's .npy and .npz files."""
+
+from __future__ import annotations
+
+import io
+import re
+import zipfile
+import zlib
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+
+from delegate.files import write_atomically
+from delegate.graph import Array
+
+
+def load_arrays(path: Path) -> dict[str, Array]:
+    """Arrays without a name get the ones that `np.savez` gives them."""
+    try:
+        with path.open("rb") as file:
+            loaded = np.load(file, allow_pickle=False)
+            if isinstance(loaded, np.ndarray):
+                return {"arr_0": loaded}
+            return {name: np.asarray(loaded[name]) for name in loaded}
+    except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+        raise ValueError(f"{path} is damaged, holds Python objects, or was not written by NumPy") from error
+
+
+def save_arrays(path: Path, arrays: Mapping[str, Array]) -> None:
+    """A .npz file, unless the path ends in .npy. Raises ValueError if it does and there is not just one array."""
+    if path.suffix.lower() != ".npy":
+        write_atomically(path, _as_npz(arrays))
+    elif len(arrays) == 1:
+        write_atomically(path, _as_npy(*arrays.values()))
+    else:
+        raise ValueError(f"{path} can hold one array, and there are {len(arrays)}; name a .npz file")
+
+
+def _as_npy(array: Array) -> bytes:
+    content = io.BytesIO()
+    np.save(content, array.astype(np.bytes_) if array.dtype == object else array, allow_pickle=False)
+    return content.getvalue()
+
+
+def _as_npz(arrays: Mapping[str, Array]) -> bytes:
+    """Its keys are the names, changed only where an unzip tool could take one for an outside path."""
+    content = io.BytesIO()
+    # np.savez takes names as keywords, so it cannot store "file".
+    with zipfile.ZipFile(content, "w") as archive:
+        for name, array in arrays.items():
+            key = re.sub(r"^/|^\w:|\.\.|[\\\x00-\x1f]", "_", name)
+            while f"{key}.npy" in archive.namelist():
+                key += "_"
+            archive.writestr(f"{key}.npy", _as_npy(array))
+    return content.getvalue()
