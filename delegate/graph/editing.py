@@ -110,7 +110,11 @@ class Editor(Inspector):
         known = [field.name for field in dataclasses.fields(node.op)]
         if unknown := options.keys() - known:
             raise EditError(f"{node.op.name} has no option {min(unknown)!r}; it has {', '.join(known) or 'none'}")
-        self.replace(node, dataclasses.replace(node.op, **options))
+        try:
+            op = dataclasses.replace(node.op, **options)
+        except (TypeError, ValueError) as error:
+            raise EditError(f"{label(node)} cannot have these options: {error}") from error
+        self.replace(node, op)
 
     def insert(self, edge: Tensor | InputPort, op: Op, *operands: Tensor | None, **fields: Any) -> Node:
         """Put a node before one port, or before all that read or return a tensor.

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import enum
+import functools
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any, ClassVar, Protocol, TypeAlias
 
 import numpy as np
@@ -42,6 +44,13 @@ class KnownOp(Op):
         if "name" in vars(cls):
             REGISTRY[cls.name] = cls
 
+    def __post_init__(self) -> None:
+        """Options are compared by identity and hashed, so a number becomes its enum's member and a list a tuple."""
+        op: type = type(self)
+        for option, kind in _converted_options(op):
+            if type(value := getattr(self, option)) is not kind:
+                object.__setattr__(self, option, kind(value))
+
     def evaluate(self, *inputs: Any, **unused: Any) -> Any:
         """The evaluation of an op that needs to know nothing about its node."""
         raise NotImplementedError
@@ -52,6 +61,11 @@ class KnownOp(Op):
         for tensor in static:
             require_types([tensor], _INDICES)
         return self.evaluate
+
+
+@functools.cache
+def _converted_options(op: type[KnownOp]) -> list[tuple[str, type]]:
+    return [(field.name, type(field.default)) for field in fields(op) if isinstance(field.default, enum.Enum | tuple)]
 
 
 class Context(Protocol):

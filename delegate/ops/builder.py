@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from delegate.graph import Graph, Node, Op, Shape, Tensor, TensorType
+from delegate.graph import Array, Graph, Node, Op, Shape, Tensor, TensorType
 from delegate.ops.applying import output_shapes
 from delegate.ops.base import DataDependentShape
 from delegate.ops.strings import encode_strings
@@ -21,21 +21,21 @@ class GraphBuilder:
 
     def input(self, shape: Shape, type: TensorType = TensorType.FLOAT32, name: str = "", **fields: Any) -> Tensor:
         """`fields` are further fields of the tensor, such as `shape_signature`."""
-        tensor = self._keep(Tensor(name, type, shape, **fields), "input")
+        tensor = self._keep(Tensor(name, type, tuple(shape), **fields), "input")
         self.graph.inputs.append(tensor)
         return tensor
 
     def variable(self, shape: Shape, type: TensorType = TensorType.FLOAT32, name: str = "", **fields: Any) -> Tensor:
         """State that a recurrent op updates in place."""
-        return self._keep(Tensor(name, type, shape, is_variable=True, **fields), "variable")
+        return self._keep(Tensor(name, type, tuple(shape), is_variable=True, **fields), "variable")
 
     def constant(self, value: ArrayLike, name: str = "") -> Tensor:
-        """Arrays keep their type. Python numbers, alone or in lists, become float32 or int32."""
+        """Arrays keep their type. Python numbers, alone or in lists, become float32, complex64 or int32."""
         data = np.asarray(value)
         if TensorType.of(data.dtype) is TensorType.STRING:
             return self._keep(Tensor(name, TensorType.STRING, data.shape, encode_strings(data)), "constant")
-        if not isinstance(value, np.ndarray | np.generic) and data.dtype.kind != "b":
-            data = data.astype(np.float32 if data.dtype.kind == "f" else np.int32)
+        if not isinstance(value, np.ndarray | np.generic):
+            data = _narrowed(data)
         return self._keep(Tensor.of(data, name), "constant")
 
     def add(self, op: Op, *inputs: Tensor | ArrayLike | None, type: TensorType | None = None) -> Tensor:
@@ -66,6 +66,14 @@ class GraphBuilder:
         tensor.name = tensor.name or f"{role}_{len(self.graph.tensors)}"
         self.graph.tensors.append(tensor)
         return tensor
+
+
+def _narrowed(numbers: Array) -> Array:
+    kind = numbers.dtype.kind
+    narrow: Array = numbers.astype({"b": np.bool_, "f": np.float32, "c": np.complex64}.get(kind, np.int32))
+    if kind in "iu" and not np.array_equal(narrow, numbers):
+        raise ValueError("an integer does not fit in int32: give the constant as an array of the type that you mean")
+    return narrow
 
 
 def _stored_shapes(node: Node, outputs: int | None) -> list[Shape]:

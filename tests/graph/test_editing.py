@@ -78,6 +78,7 @@ MISUSES = {
     "no node writes": lambda e: e.node("x"),
     "no node -1": lambda e: e.node(-1),
     "no option 'stride'": lambda e: e.set_options(e.node("sum"), stride=2),
+    "not a valid Activation": lambda e: e.set_options(e.node("sum"), fused_activation_function="RELU"),
     "named 'x' already": lambda e: e.rename(e.node("sum"), "x"),
     "neither a constant": lambda e: e.set_outputs([tensor_like(e.tensor("x"))]),
 }
