@@ -6,6 +6,7 @@ import io
 import math
 import mmap
 import os
+import stat
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, BinaryIO, TypeAlias
@@ -54,9 +55,11 @@ def read_model(source: str | os.PathLike[Any] | Content) -> Model:
 
 
 def _map(file: BinaryIO) -> memoryview:
-    # Neither an empty file nor a pipe can be mapped.
-    has_size = os.fstat(file.fileno()).st_size > 0
-    return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if has_size else b"")
+    status = os.fstat(file.fileno())
+    if not stat.S_ISREG(status.st_mode):
+        raise ModelError("it is a pipe or a device, which cannot be mapped; save the model to a file first")
+    # Nor can an empty file be mapped.
+    return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if status.st_size else b"")
 
 
 def _read(content: memoryview, file: BinaryIO) -> Model:

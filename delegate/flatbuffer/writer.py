@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import struct
 from collections.abc import Iterable, Mapping
 
 import numpy as np
@@ -15,6 +16,7 @@ from delegate.flatbuffer.reader import IDENTIFIER, SCHEMA_VERSION, written_tenso
 from delegate.flatbuffer.sparsity import write_sparsity
 from delegate.flatbuffer.tables import TableWriter
 from delegate.graph import BlockQuantization, Graph, Model, Node, Signature, Tensor
+from delegate.graph.ports import label
 
 _INSIDE_LIMIT = 1 << 30
 """Half of what a flatbuffer can hold."""
@@ -116,14 +118,17 @@ class _ModelWriter:
         return known[data]
 
     def _node(self, node: Node, indices: _Indices) -> int:
-        custom = custom_options(node.op)
+        try:
+            custom, options = custom_options(node.op), write_options(self._writer, node.op)
+        except (OverflowError, TypeError, struct.error) as error:
+            raise ValueError(f"the options of {label(node)} do not fit in a file: {error}") from error
         return self._writer.table(
             "Operator",
             opcode_index=self._codes.setdefault(OpCode.of(node), len(self._codes)),
             inputs=indices.of(node.inputs),
             outputs=indices.of(node.outputs),
             intermediates=indices.of(node.intermediates) or None,
-            **write_options(self._writer, node.op),
+            **options,
             **(self._payloads.place(custom, CUSTOM_OPTIONS) if custom else {}),
         )
 

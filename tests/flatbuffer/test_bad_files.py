@@ -1,6 +1,7 @@
 import dataclasses
 import gzip
 import io
+import os
 import struct
 import zipfile
 
@@ -187,3 +188,10 @@ def test_a_mutated_file_is_read_or_refused(by_offset):
         except ModelError:
             refused += 1
     assert 0 < refused < len(content) // 2
+
+
+@pytest.mark.skipif(os.name != "posix", reason="it opens a pipe by way of /dev/fd")
+def test_a_pipe_is_not_taken_for_an_empty_file():
+    source, sink = os.pipe()
+    with os.fdopen(source, "rb"), os.fdopen(sink, "wb"), pytest.raises(ModelError, match="it is a pipe"):
+        read_model(f"/dev/fd/{source}")

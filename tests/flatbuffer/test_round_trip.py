@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from delegate.flatbuffer import read_model, write_model
 from delegate.flatbuffer.operators import OpaqueOptions
 from delegate.graph import Model, Tensor, TensorType
-from delegate.ops import Opaque
+from delegate.ops import REGISTRY, Opaque
 from tests.flatbuffer.models import SPARSE_WEIGHTS, WEIGHTS, dense_model, full_model, sparse_model
 from tests.support.contents import contents
 from tests.support.engines import assert_same, oracle, run
@@ -113,4 +113,12 @@ def test_the_writer_refuses_to_drop_options_that_it_does_not_know():
     model = dense_model()
     model.subgraphs[0].nodes[0].op = Opaque("BUILTIN_999", 999, OpaqueOptions(None))
     with pytest.raises(ValueError, match="newer than our schema"):
+        write_model(model)
+
+
+@pytest.mark.parametrize("name", ["CONV_2D", "MaxUnpooling2D"])
+def test_the_writer_names_the_node_whose_option_no_file_can_hold(name):
+    model = dense_model()
+    model.subgraphs[0].nodes[0].op = REGISTRY[name](stride_w=2**40)
+    with pytest.raises(ValueError, match=f"the options of {name} .* do not fit"):
         write_model(model)
