@@ -62,7 +62,7 @@ class Unary(Elementwise):
 
 class Binary(Elementwise):
     def shape(self, x: Tensor, y: Tensor) -> Shape:
-        return broadcast_shape(x, y)
+        return broadcast_shape(x.shape, y.shape)
 
 
 class RowWise(Numeric):
@@ -73,12 +73,12 @@ class RowWise(Numeric):
         return x.shape
 
 
-def broadcast_shape(*tensors: Tensor) -> Shape:
+def broadcast_shape(*shapes: Shape) -> Shape:
     try:
-        return np.broadcast_shapes(*(tensor.shape for tensor in tensors))
+        return np.broadcast_shapes(*shapes)
     except ValueError:
-        shapes = " and ".join(str(list(tensor.shape)) for tensor in tensors)
-        raise ValueError(f"the shapes {shapes} do not broadcast") from None
+        listed = " and ".join(str(list(shape)) for shape in shapes)
+        raise ValueError(f"the shapes {listed} do not broadcast") from None
 
 
 def only_output(node: Node) -> Tensor:

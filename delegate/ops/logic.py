@@ -138,4 +138,4 @@ class SelectV2(Selection):
     evaluate = staticmethod(np.where)
 
     def shape(self, condition: Tensor, x: Tensor, y: Tensor) -> Shape:
-        return broadcast_shape(condition, x, y)
+        return broadcast_shape(condition.shape, x.shape, y.shape)

@@ -37,7 +37,8 @@ class Activation(enum.IntEnum):
         """The activation as it is fused into another op, for an array or a symbolic value."""
         low, high = self.bounds
         if high < math.inf:
-            return np.clip(x, x.dtype.type(low), x.dtype.type(high))
+            least = max(low, 0) if x.dtype.kind == "u" else low
+            return np.clip(x, x.dtype.type(least), x.dtype.type(high))
         return x if low == -math.inf else np.maximum(x, low)
 
     def confiner(self, dtype: Any = np.float32) -> Callable[[Any], Any]:

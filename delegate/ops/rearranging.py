@@ -49,6 +49,7 @@ class Squeeze(Rearranging):
 
     def evaluate(self, x: Array) -> Array:
         axes = tuple({normalize_axis(axis, len(x.shape)) for axis in self.squeeze_dims})
+        require(all(x.shape[axis] == 1 for axis in axes), f"axes {sorted(axes)} of {list(x.shape)} must have size 1")
         return x.reshape(placeholder(x.shape).squeeze(axes or None).shape)
 
 
@@ -66,7 +67,10 @@ class Transpose(Rearranging):
     static_inputs = (1,)
 
     def evaluate(self, x: Array, permutation: Array) -> Array:
-        return x.transpose([normalize_axis(axis, len(x.shape)) for axis in integers(permutation)])
+        rank = len(x.shape)
+        axes = [normalize_axis(axis, rank) for axis in integers(permutation)]
+        require(sorted(axes) == list(range(rank)), f"{axes} is not a permutation of the axes of {list(x.shape)}")
+        return x.transpose(axes)
 
 
 class Slice(Rearranging):
@@ -99,6 +103,9 @@ class StridedSlice(Rearranging):
         require(begin.size == end.size == strides.size, "begin, end and strides must have one length")
         bounds = zip(integers(begin), integers(end), integers(strides), strict=True)
         index = [self._entry(1 << position, *bound) for position, bound in enumerate(bounds)]
+        require(index.count(...) <= 1, "its ellipsis_mask marks more than one axis")
+        sliced = len(index) - index.count(None) - index.count(...)
+        require(sliced <= len(x.shape), f"it slices {sliced} axes of an input of shape {list(x.shape)}")
         return x[tuple(index) if ... in index else (*index, ...)]
 
     def _entry(self, bit: int, begin: int, end: int, stride: int) -> slice | int | EllipsisType | None:
@@ -108,6 +115,7 @@ class StridedSlice(Rearranging):
             return None
         if self.shrink_axis_mask & bit:
             return 0 if self.begin_mask & bit else begin
+        require(stride, "strides must not be zero")
         start = None if self.begin_mask & bit else begin
         if self.offset:
             end = _stop_after(end, (0 if stride > 0 else -1) if start is None else start)

@@ -106,7 +106,7 @@ class Prelu(Binary):
     quantized_types = QUANTIZED
 
     def shape(self, x: Tensor, alpha: Tensor) -> Shape:
-        fits = broadcast_shape(x, alpha) == x.shape
+        fits = broadcast_shape(x.shape, alpha.shape) == x.shape
         require(fits, f"slopes of shape {list(alpha.shape)} do not fit an input of shape {list(x.shape)}")
         return x.shape
 

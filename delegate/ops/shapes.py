@@ -7,7 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from delegate.graph import Array, Evaluator, Node, Shape, Tensor, TensorType
-from delegate.ops.base import KnownOp, integers, require_rank
+from delegate.ops.base import KnownOp, require_rank
+from delegate.ops.elementwise import broadcast_shape
+from delegate.ops.moving import read_shape
 
 
 class ShapeReader(KnownOp):
@@ -50,4 +52,4 @@ class BroadcastArgs(KnownOp):
         return max(first.shape, second.shape)
 
     def evaluate(self, first: Array, second: Array) -> Array:
-        return np.array(np.broadcast_shapes(tuple(integers(first)), tuple(integers(second))), first.dtype)
+        return np.array(broadcast_shape(read_shape(first), read_shape(second)), first.dtype)

@@ -1,7 +1,7 @@
 """Operands that elementwise ops and reducers cannot take get an error that names the cause."""
 
 import pytest
-from numpy import int8, int16, int32
+from numpy import int8, int16, int32, uint32
 
 from delegate.graph import TensorType
 from delegate.ops import REGISTRY, Activation, GraphBuilder
@@ -57,6 +57,18 @@ def test_wrong_tensors(message):
 def test_wrong_values(message, built, path):
     with pytest.raises(RuntimeError, match=message if path == "numpy" else "out of range|" + message):
         attempt(built, path)
+
+
+def test_shapes_given_as_values_that_do_not_broadcast():
+    with pytest.raises(RuntimeError, match=r"\[2, 3\] and \[4\] do not broadcast"):
+        attempt(bad("BROADCAST_ARGS", words(2, 3), words(4)), "numpy")
+
+
+@pytest.mark.parametrize("path", PATHS[:2])
+def test_unsigned_values_under_an_activation_with_a_negative_bound(path):
+    factors = fed(3, dtype=uint32, values=[0, 1, 5])
+    built = case("unsigned", REGISTRY["MUL"](Activation.RELU_N1_TO_1), factors, factors)
+    assert run(engine(to_bytes(built.model()), path)[0], built.feeds()[0])[0].tolist() == [0, 1, 1]
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""The weights of recurrent ops: their checks, and their float and dynamic-range products."""
+"""What recurrent ops share: the checks of weights, their float and dynamic-range products, and float activations."""
 
 from __future__ import annotations
 
