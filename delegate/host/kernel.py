@@ -8,7 +8,8 @@ from collections.abc import Callable, Mapping, Sequence
 from delegate.graph import Array, Shape, Tensor
 from delegate.host.context import Context
 from delegate.host.structs import Allocation, TfLiteContext, TfLiteTensor, memory, read_integers, view
-from delegate.opencl.runner import Executable, Runner
+from delegate.opencl.executable import Executable
+from delegate.opencl.runner import Runner
 
 
 class Kernel:

@@ -70,4 +70,5 @@ def compile_steps(lowered: Lowered, target: Target) -> Plan:
         frames=frames,
         outputs=[memory.place(buffer) for buffer in lowered.outputs],
         checks=lowered.checks,
+        has_alarm=lowered.has_alarm,
     )

@@ -14,12 +14,14 @@ from delegate.graph import Graph, Node, Tensor
 from delegate.opencl.caching.recall import Recall
 from delegate.opencl.compiler import compile_graph
 from delegate.opencl.device import Device, Program, find_device
+from delegate.opencl.executable import Build
 from delegate.opencl.forms.plan import Plan
 from delegate.opencl.forms.target import Target
+from delegate.opencl.ledger import Ledger, Outcome, SubgraphRecord
 from delegate.opencl.options import Options
 from delegate.opencl.progress import observer
-from delegate.opencl.report import Ledger, Outcome, Report, SubgraphRecord
-from delegate.opencl.runner import Build, Runner
+from delegate.opencl.report import Report
+from delegate.opencl.runner import Runner
 from delegate.opencl.selection.calibration import readings
 from delegate.opencl.selection.choosing import select
 from delegate.opencl.selection.pace import Judge, Rival
@@ -72,7 +74,7 @@ class Application:
         announce = functools.partial(self._ledger.subgraphs.__setitem__, subgraph, record)
         return Claim(graph, choice, self.build, functools.partial(self._ledger.note, record), announce, lent)
 
-    def build(self, graph: Graph) -> tuple[Program, Plan]:
+    def build(self, graph: Graph, rearranges: bool) -> tuple[Program, Plan]:
         """For a partition with inferred shapes."""
         options, device = self._options, self._device
         if device is None or self._recall is None:
@@ -81,6 +83,7 @@ class Application:
         target = replace(device.target(options.schedules, self._num_threads), precision=options.precision)
         with observer().compiling():
             target = tuned_target(searched, device, target, options.cache_folder, options.tune)
+            target = replace(target, rearranges=rearranges)
             return device.load_fitting(target, functools.partial(self._recall.plan, graph, compile_graph=_compile))
 
     def report(self) -> Report:
@@ -100,7 +103,7 @@ class Application:
         # Threads beyond the cores do the rival no good. A CPU driver knows how many this process may use.
         options, cores = self._options, device.target("cpu").workers if device.is_cpu else os.cpu_count() or 1
         threads = min(max(self._num_threads or 0, 0) or cores, cores)
-        measure = functools.partial(readings, device, device.target(options.schedules, 1), options.cache_folder)
+        measure = functools.partial(readings, device, device.target(options.schedules, 1))
         return Judge(measure, device.target(options.schedules, self._num_threads), device.is_cpu, self._rival, threads)
 
 

@@ -103,8 +103,8 @@ def _plan(graph: Graph, partition: PartitionReport, application: Application, su
     """An interpreter does not hand out its plans, so this asks again and gets them from the cache."""
     plans = []
 
-    def build(shaped: Graph) -> tuple[Program, Plan]:
-        program, plan = application.build(shaped)
+    def build(shaped: Graph, rearranges: bool) -> tuple[Program, Plan]:
+        program, plan = application.build(shaped, rearranges)
         plans.append(plan)
         return program, plan
 

@@ -95,7 +95,7 @@ def _chosen(call, step):
     for axis, tile in reversed(list(zip(axes, tiles, strict=True))):
         covered = (covered[..., np.newaxis] + inner * _positions(axis, tile)[:, np.newaxis]).reshape(len(tile), -1)
         # An axis of the routine stands for those of the step whose strides lie within its span.
-        unit, own = abs(axis.stride(stored)), np.abs(stored.strides)
+        unit, own = abs(axis.stride(stored)), np.abs(np.array(stored.strides, int))
         strides += inner * np.where((unit <= own) & (own < unit * axis.size), own // max(unit, 1), 0)
         inner *= axis.size
     mask = np.zeros(inner, bool)

@@ -5,13 +5,16 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from delegate.opencl import delegate as application
 from delegate.opencl.forms.instructions import DOT_BYTES, DOT_SHORTS
 from delegate.opencl.lowering import folding, winograd
 from delegate.ops import Activation, Padding
 from delegate.ops.convolution import Conv2D, DepthwiseConv2D, FullyConnected
-from tests.compiler.compiling import CPU, checked, compiled, device_target
+from tests.compiler.compiling import CPU, checked, compiled, device_target, results_of
 from tests.compiler.networks import Layers
 from tests.support.case import stored
+from tests.support.comparing import compare
+from tests.support.engines import DEVICE_PATHS
 from tests.support.weights import int8, integer_case
 
 SAME, VALID = Padding.SAME, Padding.VALID
@@ -77,6 +80,26 @@ def test_a_small_layer_keeps_a_nan_to_its_own_windows():
     graph, image = convolution((1, 5, 24, 3), 6), np.ones((1, 5, 24, 3), np.float32)
     image[0, 2, 9, 1] = np.nan
     checked(graph, device_target(), [image])
+
+
+@pytest.mark.parametrize("path", DEVICE_PATHS)
+@pytest.mark.parametrize("channels", [16, 3], ids=["winograd", "side-by-side"])
+@pytest.mark.parametrize(
+    ("entrance", "value"), [("RELU", np.nan), ("RELU", np.inf), ("NEG", -np.inf), ("LOG", -1), ("RSQRT", 0)]
+)
+def test_a_rearranged_layer_keeps_a_nan_to_its_own_windows(path, channels, entrance, value, monkeypatch):
+    monkeypatch.setattr(folding, "LEAST_REARRANGED", 0)
+    monkeypatch.setattr(winograd, "best_tile", lambda *unused: 4 if channels == 16 else None)
+    add = Layers()
+    graph = add.finish(add.convolve(add(entrance, add.input(1, 9, 24, 2)), channels))
+    clean = np.random.default_rng(0).uniform(1, 2, (1, 9, 24, 2)).astype(np.float32)
+    spoiled = clean.copy()
+    spoiled[0, 5, 9, 1] = value
+    with results_of(application, "compile_graph") as plans:
+        compare(graph, path, [[clean], [clean]])
+        assert [plan.has_alarm for plan in plans] == [True]
+        compare(graph, path, [[clean], [spoiled], [clean], [spoiled]])
+        assert [plan.has_alarm for plan in plans] == [True, False]
 
 
 def with_only(*functions, **changes):

@@ -99,5 +99,6 @@ def test_a_zoo_network_has_a_tight_arena_and_no_phase_for_a_light_node(name):
         assert found.plan.arena_bytes <= 1.2 * bound
         phases = [{node.op.name for step in phase for node in step.nodes} for phase in phases_of(found.steps)]
         # On a CPU, one pass over the image is faster than scaling each value again for each tile of columns.
-        assert name == "bert" or all(ops & LAYERS or (ops == {"MUL"} and target is CPU) for ops in phases)
+        # The watch for NaN works for no node.
+        assert name == "bert" or all(ops & LAYERS or not ops or (ops == {"MUL"} and target is CPU) for ops in phases)
     assert name == "bert" or not any(launch.name.startswith("map") for launch in found.plan.sequence)

@@ -34,20 +34,21 @@ def test_small_work_pays_where_xnnpack_would_not_take_it():
     assert (pays(CPU, 10**5), pays(CPU, 10**5, type=TensorType.INT16)) == (False, True)
 
 
-@pytest.mark.parametrize("damage", [b"", b"[1, 2]", b"{", b"\xff\xfe", b"3"])
+@pytest.mark.parametrize("damage", [b"", bytes(68), b"\xff\xfe"])
 def test_readings_are_kept_and_a_damaged_record_is_measured_again(tmp_path, monkeypatch, damage):
     measured, read = [], calibration.readings.__wrapped__
     monkeypatch.setattr(calibration, "_measure", lambda *arguments: measured.append(1) or CPU)
-    arguments = find_device(), Target(), tmp_path
+    arguments = find_device(cache_folder=tmp_path), Target()
+    others = set((tmp_path / "compiled").glob("*"))
     assert (read(*arguments), read(*arguments), len(measured)) == (CPU, CPU, 1)
-    (record,) = (tmp_path / "readings").iterdir()
+    (record,) = set((tmp_path / "compiled").iterdir()) - others
     record.write_bytes(damage)
     assert (read(*arguments), len(measured)) == (CPU, 2)
 
 
 @pytest.mark.parametrize("schedules", ["cpu", "gpu"])
-def test_measured_readings_are_usable(tmp_path, schedules):
+def test_measured_readings_are_usable(schedules):
     device = find_device()
-    found = calibration.readings(device, device.target(schedules, 1), tmp_path)
+    found = calibration.readings(device, device.target(schedules, 1))
     assert np.isfinite(found).all()
     assert min(found._replace(copied_byte=1)) > 0

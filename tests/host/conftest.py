@@ -8,9 +8,9 @@ def compilations(monkeypatch):
     """The input shapes of each graph that is compiled, or taken from the cache on disk, during the test."""
     shapes, build = [], delegate.Application.build
 
-    def recording(application, graph):
+    def recording(application, graph, rearranges):
         shapes.append([tensor.shape for tensor in graph.inputs])
-        return build(application, graph)
+        return build(application, graph, rearranges)
 
     monkeypatch.setattr(delegate.Application, "build", recording)
     return shapes

@@ -464,7 +464,14 @@ class CompiledPlan(object):
         o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(24))
         return o == 0
 
-def CompiledPlanStart(builder): builder.StartObject(11)
+    # CompiledPlan
+    def HasAlarm(self):
+        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(26))
+        if o != 0:
+            return bool(self._tab.Get(flatbuffers.number_types.BoolFlags, o + self._tab.Pos))
+        return False
+
+def CompiledPlanStart(builder): builder.StartObject(12)
 def CompiledPlanAddVersion(builder, version): builder.PrependUint32Slot(0, version, 0)
 def CompiledPlanAddSource(builder, source): builder.PrependUOffsetTRelativeSlot(1, flatbuffers.number_types.UOffsetTFlags.py_type(source), 0)
 def CompiledPlanAddSequence(builder, sequence): builder.PrependUOffsetTRelativeSlot(2, flatbuffers.number_types.UOffsetTFlags.py_type(sequence), 0)
@@ -481,6 +488,7 @@ def CompiledPlanStartOutputsVector(builder, numElems): return builder.StartVecto
 def CompiledPlanAddChecks(builder, checks): builder.PrependInt64Slot(9, checks, 0)
 def CompiledPlanAddFrames(builder, frames): builder.PrependUOffsetTRelativeSlot(10, flatbuffers.number_types.UOffsetTFlags.py_type(frames), 0)
 def CompiledPlanStartFramesVector(builder, numElems): return builder.StartVector(4, numElems, 4)
+def CompiledPlanAddHasAlarm(builder, hasAlarm): builder.PrependBoolSlot(11, hasAlarm, 0)
 def CompiledPlanEnd(builder): return builder.EndObject()
 
 

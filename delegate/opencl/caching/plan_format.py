@@ -40,6 +40,7 @@ def write_plan(plan: Plan) -> list[bytes | memoryview]:
         frames=[writer.table("PlanFrame", **frame._asdict()) for frame in plan.frames],
         outputs=list(map(place, plan.outputs)),
         checks=plan.checks,
+        has_alarm=plan.has_alarm,
     )
     head = writer.finish(root, _PLAN)
     return [head, bytes(-len(head) % PAGE), plan.constants.data]
@@ -64,6 +65,7 @@ def read_plan(content: memoryview) -> Plan:
             frames=list(map(_frame, root.tables("frames", "PlanFrame"))),
             outputs=list(map(_place, root.tables("outputs", "PlanPlace"))),
             checks=root.scalar("checks"),
+            has_alarm=root.scalar("has_alarm"),
         )
 
 

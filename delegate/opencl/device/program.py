@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import threading
 from collections.abc import Callable, Sequence
 
@@ -47,7 +48,10 @@ class Program:
         self._sequence = list(map(self._ready, plan.sequence))
 
     def bind(self, inputs: Sequence[Array], outputs: Sequence[Array]) -> Callable[[], None]:
-        """A call that runs the plan on these arrays. It raises IndexError if a computed index was out of range."""
+        """A call that runs the plan on these arrays.
+
+        It raises IndexError if a computed index was out of range, and FloatingPointError at the plan's alarm.
+        """
         return self._bound(inputs, outputs, self._enqueue)
 
     def profile(self, inputs: Sequence[Array], outputs: Sequence[Array]) -> list[KernelTime]:
@@ -62,7 +66,7 @@ class Program:
             for stage, event in zip(self._plan.stages, events, strict=True):
                 times.append(KernelTime(stage.name, stage.ops, (event.profile.end - event.profile.start) * 1e-9))
 
-        with translating("time the kernels"):
+        with translating("time the kernels"), contextlib.suppress(FloatingPointError):
             self._bound(inputs, outputs, enqueue)()
         return times
 
@@ -96,6 +100,8 @@ class Program:
                 except cl.Error as error:
                     raise DeviceError(f"OpenCL could not run a partition: {error}") from error
             if flags and flags[0].any():
+                if plan.has_alarm and flags[0][-1]:
+                    raise FloatingPointError("this plan is right only for finite values")
                 raise IndexError("an index is out of range, or an operand is invalid, such as a divisor of zero")
 
         return call

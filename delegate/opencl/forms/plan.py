@@ -74,6 +74,8 @@ class Plan:
     """The graph's outputs, and then one more if there are `checks`."""
     checks: int
     """The number of flags in that last output. Each is set if a computed index was out of range."""
+    has_alarm: bool
+    """If so, the last flag instead says that the run met a NaN or an infinity, which this plan would spread."""
 
     @property
     def launches(self) -> int:

@@ -43,6 +43,8 @@ class Target:
     """Tuned schedules, by the digest of their step."""
     precision: Literal["float32", "float16"] = "float32"
     """How weights and the tensors between nodes may be stored."""
+    rearranges: bool = True
+    """Whether float convolutions may be computed in ways that are right only for finite values."""
 
     def has(self, function: str) -> bool:
         return any(instruction.function == function for instruction in self.instructions)

@@ -16,7 +16,7 @@ from delegate.opencl.lowering.values import Value
 from delegate.ops.windows import Slide
 
 LEAST_REARRANGED = 2**21
-"""Multiplications from which a convolution may be computed in a way that spreads an infinity or a NaN further."""
+"""Multiplications from which a quicker way to convolve repays the watch for NaN that it needs."""
 
 
 def is_narrow(target: Target, columns: int, run: int) -> bool:

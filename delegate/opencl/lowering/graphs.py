@@ -14,6 +14,7 @@ from delegate.opencl.forms.target import Target
 from delegate.opencl.forms.views import Buffer
 from delegate.opencl.lowering.repeats import Repeats
 from delegate.opencl.lowering.values import Trace, Value, refuse
+from delegate.opencl.lowering.watching import alarm
 
 
 @dataclass(frozen=True)
@@ -23,13 +24,15 @@ class Lowered:
     outputs: list[Buffer]
     """The graph's, and then the flags of the checks if there are any."""
     checks: int
+    has_alarm: bool = False
 
 
 def lower_graph(graph: Graph, target: Target) -> Lowered:
     """Shapes must have been inferred. Raises UnsupportedError with the reason if the device cannot run a node."""
     trace = Trace(target)
     values: dict[Tensor, Any] = {tensor: _input(trace, tensor) for tensor in graph.inputs}
-    inputs = [values[tensor].view.buffer for tensor in graph.inputs]
+    given = {tensor: x.copy() for tensor, x in values.items()}
+    inputs = [given[tensor].view.buffer for tensor in graph.inputs]
     repeats = Repeats(trace, _lower)
     for node in graph.nodes:
         if not node.is_folded:
@@ -38,8 +41,10 @@ def lower_graph(graph: Graph, target: Target) -> Lowered:
                 values.update(zip(node.outputs, repeats.lower(node, operands), strict=True))
     producers = graph.producers()
     outputs = [_output(trace, values.get(tensor, tensor.data), producers.get(tensor)) for tensor in graph.outputs]
+    flag = alarm(trace, graph, values | given)
+    trace.checks += [] if flag is None else [flag]
     outputs += [_output(trace, np.stack(trace.checks), None)] if trace.checks else []
-    return Lowered(trace.steps, inputs, outputs, len(trace.checks))
+    return Lowered(trace.steps, inputs, outputs, len(trace.checks), flag is not None)
 
 
 def _output(trace: Trace, x: Any, producer: Node | None) -> Buffer:

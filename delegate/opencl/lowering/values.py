@@ -57,6 +57,8 @@ class Trace:
         self.steps: list[Step] = []
         self.checks: list[Value] = []
         """Flags that are set if an index was out of range."""
+        self.rearranged: set[int] = set()
+        """The ids of the ops that are computed in a way that would spread a NaN. A loop's turns share them."""
         self.nodes: list[Node] = []
         """The node being lowered."""
         self._first_step = 0

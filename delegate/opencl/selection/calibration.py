@@ -3,19 +3,16 @@ still gets right."""
 
 from __future__ import annotations
 
-import contextlib
 import functools
-import hashlib
-import json
 import platform
 import timeit
 from collections.abc import Callable
-from pathlib import Path
 
 import numpy as np
 import threadpoolctl
 
 from delegate.graph import Graph
+from delegate.opencl.caching.cache import key_of
 from delegate.opencl.compiler import compile_graph
 from delegate.opencl.device import Device
 from delegate.opencl.forms.target import Target
@@ -31,16 +28,13 @@ _VALUES = 2**18
 
 
 @functools.cache
-def readings(device: Device, target: Target, folder: Path) -> Readings:
-    """Kept in `folder` if that can be written. A damaged record is measured again."""
-    key = repr((VERSION, platform.node(), device.name, device.index, target))
-    record = folder / "readings" / f"{hashlib.sha256(key.encode()).hexdigest()}.json"
-    with contextlib.suppress(OSError, ValueError, TypeError):
-        return Readings(*map(float, json.loads(record.read_bytes())))
+def readings(device: Device, target: Target) -> Readings:
+    """Measured unless the device's cache has them."""
+    key = key_of("readings", VERSION, Readings._fields, platform.node(), device.identity, target)
+    if (record := device.cache.get(key)) is not None:
+        return Readings(*np.frombuffer(record, np.float64).tolist())
     found = _measure(device, target)
-    with contextlib.suppress(OSError):
-        record.parent.mkdir(parents=True, exist_ok=True)
-        record.write_text(json.dumps(found))
+    device.cache.put(key, np.array(found, np.float64).tobytes())
     return found
 
 

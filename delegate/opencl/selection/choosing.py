@@ -7,8 +7,8 @@ from collections.abc import Iterable
 from delegate.errors import UnsupportedError
 from delegate.graph import Graph, Node, Tensor
 from delegate.opencl.compiler import Cost
+from delegate.opencl.ledger import reason_for
 from delegate.opencl.options import Options
-from delegate.opencl.report import reason_for
 from delegate.opencl.selection.costs import CostOf, expansion_costs, node_cost
 from delegate.opencl.selection.pace import Judge
 from delegate.opencl.surroundings import Surroundings
