@@ -29,13 +29,15 @@ class OpResolverType(enum.Enum):
     BUILTIN_WITHOUT_DEFAULT_DELEGATES = 3
 
 
-def load_model(path: str | os.PathLike[str] | None, content: bytes | bytearray | memoryview | None) -> Model:
+def load_model(path: str | bytes | os.PathLike[str] | None, content: bytes | bytearray | memoryview | None) -> Model:
     if not isinstance(content, bytes | bytearray | memoryview | np.ndarray | mmap.mmap | None):
         raise ValueError(f"`model_content` must be bytes, not {type(content).__name__}")
     if path and content is not None and len(content):
         raise ValueError("Can't both provide `model_path` and `model_content`")
+    if isinstance(path, bytes) and b"\0" in path:  # No path has that byte: a model was given as the first argument.
+        return read_model(path)
     if path:
-        return read_model(os.fspath(path))
+        return read_model(os.fsdecode(path))
     if content is not None and len(content):
         return read_model(content)
     raise ValueError("`model_path` or `model_content` must be specified.")
@@ -52,9 +54,10 @@ def choose_delegate(given: Sequence[Delegate], resolver: OpResolverType) -> Dele
 
     if not given:
         return Delegate()
-    if len(given) > 1 or not isinstance(given[0], Delegate):
+    if not isinstance(given, Sequence) or len(given) > 1 or not isinstance(given[0], Delegate):
         raise ValueError(
-            "experimental_delegates takes one delegate, made by delegate.OpenCLDelegate or delegate.load_delegate"
+            "experimental_delegates takes a list of one delegate, "
+            "made by delegate.OpenCLDelegate(...) or delegate.load_delegate(...)"
         )
     return given[0]
 

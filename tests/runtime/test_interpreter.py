@@ -119,6 +119,7 @@ def test_misuse_raises_what_litert_raises_and_does_no_lasting_harm(name):
         ({"num_threads": "2"}, "num_threads"),
         ({"experimental_op_resolver_type": 3}, "resolver"),
         ({"experimental_delegates": ["gpu"]}, "one delegate"),
+        ({"experimental_delegates": object()}, "a list of one delegate"),
     ],
 )
 def test_bad_argument_is_a_value_error(arguments, message):
@@ -137,7 +138,8 @@ def test_model_comes_from_a_path_or_any_buffer(tmp_path):
     path = tmp_path / "modèle un.tflite"
     path.write_bytes(CONTENT)
     buffers = (bytearray(CONTENT), memoryview(CONTENT), np.frombuffer(CONTENT, np.uint8))
-    for source in ({"model_path": path}, {"model_path": str(path)}, *({"model_content": x} for x in buffers)):
+    paths = (path, str(path), bytes(path), CONTENT)
+    for source in (*({"model_path": x} for x in paths), *({"model_content": x} for x in buffers)):
         interpreter = delegate.Interpreter(**source, experimental_op_resolver_type=litert.OpResolverType.BUILTIN_REF)
         assert_same(run(interpreter, [VALUES]), [answer(VALUES)])
 
