@@ -70,7 +70,7 @@ def benchmark(
         num_threads=num_threads if num_threads > 0 else None,
         use_delegate=use_gpu,
         require_full_delegation=require_full_delegation,
-        check=subject.is_built_in and use_gpu,
+        check=subject.is_built_in,
         profile=profile,
         compare=compare,
     )

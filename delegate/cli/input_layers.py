@@ -12,8 +12,9 @@ from delegate.tools import Subject, sample_feed
 from delegate.tools.engines import Arrays
 
 _SHAPE = re.compile(r"([0-9]{1,9}(,[0-9]{1,9})*)?")
+_NUMBER = r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
 # A tensor's name may have a colon of its own, as in "input:0".
-_RANGE = re.compile(r"([^,]+),(-?[0-9.]+),(-?[0-9.]+)(?::|$)")
+_RANGE = re.compile(rf"([^,]+),({_NUMBER}),({_NUMBER})(?::|$)")
 
 
 def layer_feed(subject: Subject, names: str, shapes: str, ranges: str, files: str) -> Arrays:

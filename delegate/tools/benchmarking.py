@@ -86,7 +86,7 @@ def benchmark(
 ) -> Benchmark:
     """Time the model on `feed`, or on seeded noise. `compare` adds NumPy and, where it is installed, LiteRT.
 
-    With `check`, an answer that is not NumPy's raises RuntimeError.
+    With `check`, an answer that is not NumPy's raises RuntimeError. With no node delegated, nothing is checked.
     """
     options, feed, duration = options or Options(), feed or sample_feed(subject), duration or Duration()
     start = time.perf_counter()
@@ -95,8 +95,8 @@ def benchmark(
     init = time.perf_counter() - start
     answer = call()
     first = time.perf_counter() - start - init
-    error = _check(subject, options, feed, answer) if check else None
     report = engine.report() if use_delegate else None
+    error = _check(subject, options, feed, answer) if check and report and report.delegated_nodes else None
     if require_full_delegation:
         _require_full_delegation(report)
     warmup = repeat(call, duration.warmup_runs, duration.warmup_min_secs, duration.max_secs)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -14,7 +15,7 @@ from delegate.tools.encoding import dequantize
 from delegate.tools.labels import Labels, parse_labels
 from delegate.tools.subject import Subject
 
-_ATTACHED = "the file attached to the model"
+_logger = logging.getLogger(__name__)
 
 
 class Entry(NamedTuple):
@@ -46,15 +47,24 @@ def top_classes(
         if values.dtype.kind not in "fiu" or not values.size:
             continue
         if stated.value_labels:
-            found[name] = _numbered(values, count, labels or parse_labels(stated.value_labels, _ATTACHED))
+            found[name] = _numbered(values, count, labels or _attached(stated.value_labels))
         elif _holds_scores(values):
-            candidate = labels or (parse_labels(stated.labels, _ATTACHED) if stated.labels else None)
+            candidate = labels or _attached(stated.labels)
             misfit = candidate.misfit(values.shape[-1]) if candidate else None
             found[name] = _ranked(values, count, None if misfit else candidate)
             misfits += [misfit] if misfit else []
     if labels and all(classes.labels is None for classes in found.values()):
         raise ValueError(misfits[0] if misfits else f"{labels.origin} is of no use: no output is a row of scores")
     return found
+
+
+def _attached(content: bytes | None) -> Labels | None:
+    """The user cannot mend a file inside the model, so a bad one must not cost them the outputs."""
+    try:
+        return parse_labels(content, "the file attached to the model") if content else None
+    except ValueError as error:
+        _logger.warning("The classes have no labels: %s", error)
+        return None
 
 
 def _holds_scores(values: Array) -> bool:
@@ -70,7 +80,8 @@ def _ranked(values: Array, count: int, labels: Labels | None) -> Classes:
     return Classes(rows, labels)
 
 
-def _numbered(values: Array, count: int, labels: Labels) -> Classes:
+def _numbered(values: Array, count: int, labels: Labels | None) -> Classes:
+    names = labels.names if labels else {}
     rows = np.atleast_2d(np.nan_to_num(values, nan=-1))
     numbers = [[int(value) for value in row.ravel()[:count]] for row in rows]
-    return Classes([[Entry(number, labels.names.get(number, ""), None) for number in row] for row in numbers], labels)
+    return Classes([[Entry(number, names.get(number, ""), None) for number in row] for row in numbers], labels)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 
 import numpy as np
@@ -35,6 +36,8 @@ def _sample(random: np.random.Generator, type: TensorType, shape: Shape, bounds:
         return np.asarray(random.random(shape) < 0.5)
     if type.dtype.kind not in "iu":
         low, high = bounds or (-1.0, 1.0)
+        if not 0 <= high - low < math.inf:
+            raise ValueError(f"the range {low:g} to {high:g} must be finite, with its low end first")
         return np.asarray(random.uniform(low, high, shape), type.dtype)
     limits = np.iinfo(type.dtype)
     # Wide integers are token numbers, positions or counts, for which only small positive values are safe.

@@ -22,6 +22,11 @@ def test_with_no_model_it_checks_and_times_mobilenet_v2(command):
     assert re.search(LINE, out, re.MULTILINE)
 
 
+def test_numpy_is_not_checked_against_itself():
+    subject, brief = tools.load("mobilenet_v3_small"), tools.Duration(num_runs=1, min_secs=0, warmup_min_secs=0)
+    assert tools.benchmark(subject, tools.Options(max_delegated_partitions=0), duration=brief, check=True).error is None
+
+
 def test_json_has_the_profile_and_the_peers(command):
     flags = ["--json", "--compare", "--enable_op_profiling=true", "--report_peak_memory_footprint=1", "--num_runs=1"]
     options = ["--selection=all", "--exclude-ops", "TANH", "--num_threads=-1"]
@@ -45,7 +50,7 @@ def test_every_option_of_the_delegate_is_a_flag(command):
 
 def test_input_layers_take_shapes_ranges_and_raw_files(command):
     Path("raw").write_bytes(np.arange(6, dtype=np.float32).tobytes())
-    feed = layer_feed(tools.load(saved(chain())), "b:0,a:0", "2,3:1,3", "a:0,5,6:b:0,-1,1", "b::0:raw")
+    feed = layer_feed(tools.load(saved(chain())), "b:0,a:0", "2,3:1,3", "a:0,5.,6e0:b:0,-1e-3,.5", "b::0:raw")
     assert feed["b:0"].tolist() == [[0, 1, 2], [3, 4, 5]]
     assert feed["a:0"].shape == (1, 3) and (np.abs(feed["a:0"] - 5.5) <= 0.5).all()
 
@@ -58,6 +63,9 @@ def test_input_layers_take_shapes_ranges_and_raw_files(command):
         (["--input_layer_shape=1,8"], "a shape for each of ['a:0', 'b:0']"),
         (["--input_layer_shape=1,8:1,7"], "SUB"),
         (["--input_layer_value_range=a:0,1"], "NAME,LOW,HIGH"),
+        (["--input_layer_value_range=a:0,1.2.3,4"], "NAME,LOW,HIGH"),
+        (["--input_layer_value_range=a:0,5,4"], "low end first"),
+        (["--input_layer_value_range=a:0,0,1e999"], "must be finite"),
         (["--input_layer_value_files=a:0:model.tflite"], "but float32 [1, 8] takes 32"),
         (["--num_runs=0"], "num_runs must be"),
     ],

@@ -41,6 +41,16 @@ def test_metadata_gives_scaling_and_labels_unless_flags_do(command):
     assert result.rows[-1] == ["2", "1.0000", r"[b]leu\x1b[2J"]
 
 
+@pytest.mark.parametrize("content", ["rouge\nvert\nbleu é\n".encode("latin-1"), b"5 euro\n5 pounds\ncoin\n"])
+def test_a_bad_attached_label_file_costs_only_the_labels(command, content):
+    model = colour_classifier()
+    model.files["colours"] = content
+    Image.new("RGB", (4, 4), (0, 255, 0)).save("green.png")
+    result = command("run", saved(model), "green.png", "--top", 1)
+    assert result.rows[-1] == ["1", "1.0000"]
+    assert result.err.startswith("warning: The classes have no labels: the file attached to the model, line")
+
+
 def test_floats_are_quantized_and_scores_dequantized(command):
     np.save("x.npy", [-1.0, 0.75, 100.0])
     result = command("run", saved(identity((1, 3), TensorType.INT8, 0.25, -3)), "x.npy", "-o", "y.npz")
