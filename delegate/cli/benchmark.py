@@ -14,7 +14,8 @@ from delegate.cli.input_layers import layer_feed
 from delegate.cli.terminal import say, show, show_json
 from delegate.opencl.options import Options
 from delegate.tools import Benchmark, Duration, Subject
-from delegate.tools.tables import Table, ranges, size, summary, time_table
+from delegate.tools.tables import Table, placement_table, time_table
+from delegate.tools.wording import size, summary
 
 _USUAL = Duration()
 _DEFAULT_MODEL = "mobilenet_v2"
@@ -85,15 +86,10 @@ def _show(subject: Subject, result: Benchmark, peak: int | None) -> None:
     say(f"{subject.title}: {summary(result.report) if result.report else 'on NumPy alone'}")
     if result.error is not None:
         say(f"The answer agrees with NumPy's, to a relative error of {result.error:.1e}.")
-    rows = [
-        [number, part.subgraph, "device" if part.delegated else "NumPy", len(part.nodes), ranges(part.nodes)]
-        for number, part in enumerate(result.report.partitions if result.report else [])
-    ]
-    show(Table("Partitions", ["#", "subgraph", "runs on", "nodes", "indices"], ">><><", rows))
+    if result.report:
+        show(placement_table(result.report))
     show(time_table(result.kernels))
-    own = next(iter(result.comparison.values()), 0.0)
-    rows = [[name, f"{time / 1e3:.3f}", f"{time / own:.2f}x"] for name, time in result.comparison.items()]
-    show(Table("Taking turns", ["engine", "median ms", "relative time"], "<>>", rows))
+    show(_comparison_table(result.comparison))
     timing = result.inference
     spread = f"least {timing.least / 1e3:.3f}, most {timing.most / 1e3:.3f}"
     say()
@@ -101,6 +97,12 @@ def _show(subject: Subject, result: Benchmark, peak: int | None) -> None:
     say(result.line)
     if peak is not None:
         say(f"Peak memory of the process: {size(peak)}")
+
+
+def _comparison_table(medians: dict[str, float]) -> Table:
+    own = next(iter(medians.values()), 0.0)
+    rows = [[name, f"{time / 1e3:.3f}", f"{time / own:.2f}x"] for name, time in medians.items()]
+    return Table("Taking turns", ["engine", "median ms", "relative time"], "<>>", rows)
 
 
 def _peak_memory() -> int:

@@ -8,7 +8,8 @@ from delegate.cli import flags
 from delegate.cli.terminal import say, show, show_json
 from delegate.opencl.device import ADVICE, DeviceInfo, list_devices
 from delegate.opencl.device.discovery import gist
-from delegate.tools.tables import Table, size
+from delegate.tools.tables import Table
+from delegate.tools.wording import size
 
 
 def devices(json: flags.Json = False) -> None:

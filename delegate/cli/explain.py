@@ -13,6 +13,7 @@ from delegate.cli.terminal import complain, say, show, show_json
 from delegate.files import write_atomically
 from delegate.opencl.options import Options
 from delegate.tools import Explanation, tables
+from delegate.tools.wording import summary
 
 
 @flags.with_options()
@@ -46,7 +47,7 @@ def explain(
 
 
 def _show(explanation: Explanation) -> None:
-    say(f"{explanation.title}: {tables.summary(explanation.report)}")
+    say(f"{explanation.title}: {summary(explanation.report)}")
     show(tables.partition_table(explanation))
     show(tables.refusal_table(explanation))
     show(tables.fusion_table(explanation))

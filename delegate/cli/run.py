@@ -19,7 +19,8 @@ from delegate.tools.encoding import dequantize
 from delegate.tools.engines import Engine
 from delegate.tools.feeds import Feed, read_feed
 from delegate.tools.labels import parse_labels
-from delegate.tools.tables import Table, summary
+from delegate.tools.tables import Table
+from delegate.tools.wording import summary
 
 _SHOWN_VALUES = 6
 

@@ -9,7 +9,8 @@ from typing import Any
 import rich.table
 from rich.console import Console
 
-from delegate.tools.tables import Table, printable
+from delegate.tools.tables import Table
+from delegate.tools.wording import printable
 
 _UNBOUNDED = 10_000
 

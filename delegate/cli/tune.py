@@ -15,7 +15,8 @@ from delegate.opencl.options import Options
 from delegate.opencl.progress import Finding, observing
 from delegate.opencl.tuning import search
 from delegate.tools.engines import Engine
-from delegate.tools.tables import Table, counted, summary
+from delegate.tools.tables import Table
+from delegate.tools.wording import counted, summary
 
 
 @flags.with_options()

@@ -11,8 +11,9 @@ from delegate.cli import flags
 from delegate.cli.terminal import say, show
 from delegate.opencl.options import Options
 from delegate.tools.feeds import read_feed
-from delegate.tools.tables import Table, counted, summary
+from delegate.tools.tables import Table
 from delegate.tools.verifying import Divergence, Reference
+from delegate.tools.wording import counted, summary
 
 _REFERENCES = {"numpy": "NumPy", "litert": "LiteRT's reference kernels"}
 

@@ -64,8 +64,12 @@ def _boxes(explanation: Explanation, subgraph: int) -> Iterator[_Box]:
     for index, node in enumerate(graph.nodes):
         if not node.is_folded:
             caption = "  ".join([f"#{index}", *map(_form, node.outputs[:1])])
-            details = [f"node {index}: {node.op.name}", reasons.get(index, "delegated"), *_operand_lines(node)]
-            details.insert(1, f"partition {parts[index].number}")
+            details = [
+                f"node {index}: {node.op.name}",
+                f"partition {parts[index].number}",
+                reasons.get(index, "delegated"),
+                *_operand_lines(node),
+            ]
             place = anchor(subgraph, index)
             yield _Box(node.op.name, caption, details, colour(parts[index]), node.operands, node.outputs, place)
     for tensor in graph.outputs:

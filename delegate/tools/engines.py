@@ -34,7 +34,10 @@ class Engine:
         self.interpreter = _interpreter(kind, num_threads=num_threads, **subject.source, **keywords)
 
     def bind(self, feed: Mapping[str, Array]) -> Callable[[], Arrays]:
-        """Allocate for the feed's shapes. Each call copies the feed in, invokes, and copies the outputs out."""
+        """Each call copies the feed in, invokes, and copies the outputs out.
+
+        The main subgraph is allocated here, for the feed's shapes. A signature is allocated by its first call.
+        """
         subject, interpreter = self._subject, self.interpreter
         if subject.signature is not None:
             runner = interpreter.get_signature_runner(subject.signature)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from xml.etree.ElementTree import Element
 
-from delegate.tools.tables import printable
+from delegate.tools.wording import printable
 
 
 def tag(name: str, /, *content: Element | str, **attributes: object) -> Element:

@@ -10,6 +10,7 @@ from delegate.tools import tables
 from delegate.tools.drawing import anchor, colour, draw
 from delegate.tools.explaining import Explanation, Part
 from delegate.tools.markup import tag
+from delegate.tools.wording import counted, summary
 
 
 def render_page(explanation: Explanation) -> str:
@@ -29,7 +30,7 @@ def render_page(explanation: Explanation) -> str:
 
 def _sidebar(explanation: Explanation) -> Iterator[Element]:
     yield tag("h1", explanation.title)
-    yield tag("p", tables.summary(explanation.report))
+    yield tag("p", summary(explanation.report))
     yield tag("nav", *(_segment(explanation, part) for part in explanation.parts))
     yield tag("p", "Follow a link to reach a node. Point at a node for its tensors.", class_="hint")
     yield tag("label", tag("input", type="checkbox", id="overview"), tag("span", " Zoom out"))
@@ -44,7 +45,7 @@ def _sidebar(explanation: Explanation) -> Iterator[Element]:
 def _pictures(explanation: Explanation) -> Iterator[Element]:
     for index, graph in explanation.graphs.items():
         hidden = sum(node.is_folded for node in graph.nodes)
-        remark = f" ({tables.counted(hidden, 'node')} on constants alone not shown)" if hidden else ""
+        remark = f" ({counted(hidden, 'node')} on constants alone not shown)" if hidden else ""
         yield tag("h2", f"Subgraph {index} {graph.name}{remark}", id=f"subgraph-{index}")
         yield draw(explanation, index)
 
@@ -54,7 +55,7 @@ def _segment(explanation: Explanation, part: Part) -> Element:
     return tag(
         "a",
         href=_link(explanation, part.partition.subgraph, nodes),
-        title=f"partition {part.number}: {tables.counted(len(nodes), 'node')}",
+        title=f"partition {part.number}: {counted(len(nodes), 'node')}",
         class_=colour(part),
         style=f"flex-grow: {len(nodes)}",
     )

@@ -8,12 +8,13 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from delegate.opencl.forms.plan import KernelTime
-from delegate.opencl.report import Refusal, Report
+from delegate.opencl.report import PartitionReport, Refusal, Report
+from delegate.tools.wording import ranges, size
 
 if TYPE_CHECKING:
     from delegate.tools.explaining import Explanation, Part
 
-_SHOWN_RANGES = 3
+_PLACEMENT_HEADINGS, _PLACEMENT_ALIGNMENT = ["#", "subgraph", "runs on", "nodes", "indices"], ">><><"
 
 
 @dataclass(frozen=True)
@@ -25,26 +26,15 @@ class Table:
     rows: Sequence[Sequence[object]]
 
 
-def printable(text: object) -> str:
-    """Names from a model may hold control characters, which a terminal would obey."""
-    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in str(text))
-
-
-def counted(number: int, noun: str, plural: str = "") -> str:
-    return f"{number} {noun if number == 1 else plural or noun + 's'}"
-
-
-def summary(report: Report) -> str:
-    if report.device is None:
-        return "no OpenCL device works, so every node runs on NumPy"
-    partitions = counted(sum(part.delegated for part in report.partitions), "partition")
-    launches = counted(report.kernels, "launch", "launches")
-    return f"{report.delegated_nodes} of {report.nodes} nodes on {report.device}, in {partitions} and {launches}"
+def placement_table(report: Report) -> Table:
+    """The columns of `partition_table` that a report alone can fill."""
+    rows = [_placement(number, partition) for number, partition in enumerate(report.partitions)]
+    return Table("Partitions", _PLACEMENT_HEADINGS, _PLACEMENT_ALIGNMENT, rows)
 
 
 def partition_table(explanation: Explanation) -> Table:
-    headings = ["#", "subgraph", "runs on", "nodes", "indices", "in", "out", "kernels", "arena"]
-    return Table("Partitions", headings, ">><><>>>>", [_partition_row(part) for part in explanation.parts])
+    headings, alignment = [*_PLACEMENT_HEADINGS, "in", "out", "kernels", "arena"], _PLACEMENT_ALIGNMENT + ">>>>"
+    return Table("Partitions", headings, alignment, [_partition_row(part) for part in explanation.parts])
 
 
 def refusal_table(explanation: Explanation) -> Table:
@@ -67,30 +57,14 @@ def time_table(times: Sequence[KernelTime]) -> Table:
     return Table("Time per kernel, each run alone", ["us", "share", "kernel", "ops"], ">><<", rows)
 
 
-def ranges(indices: Iterable[int]) -> str:
-    """Such as `0-3, 7`."""
-    runs: list[list[int]] = []
-    for index in sorted(indices):
-        if runs and runs[-1][1] == index - 1:
-            runs[-1][1] = index
-        else:
-            runs.append([index, index])
-    shown = [str(first) if first == last else f"{first}-{last}" for first, last in runs[:_SHOWN_RANGES]]
-    return ", ".join(shown + ["..."] * (len(runs) > _SHOWN_RANGES))
-
-
-def size(count: int) -> str:
-    for unit, bits in (("GiB", 30), ("MiB", 20), ("KiB", 10)):
-        if count >> bits:
-            return f"{count / (1 << bits):.1f} {unit}"
-    return f"{count} B"
+def _placement(number: int, partition: PartitionReport) -> list[object]:
+    engine = "device" if partition.delegated else "NumPy"
+    return [number, partition.subgraph, engine, len(partition.nodes), ranges(partition.nodes)]
 
 
 def _partition_row(part: Part) -> list[object]:
-    partition, plan = part.partition, part.plan
-    place = [part.number, partition.subgraph, "device" if partition.delegated else "NumPy"]
-    compiled = [len(plan.stages), size(plan.arena_bytes)] if plan else ["", ""]
-    return [*place, len(partition.nodes), ranges(partition.nodes), size(part.bytes_in), size(part.bytes_out), *compiled]
+    compiled = [len(part.plan.stages), size(part.plan.arena_bytes)] if part.plan else ["", ""]
+    return [*_placement(part.number, part.partition), size(part.bytes_in), size(part.bytes_out), *compiled]
 
 
 def _tally(names: Iterable[str]) -> str:
