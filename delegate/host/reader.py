@@ -68,8 +68,8 @@ def read_graph(context: Context) -> Graph:
     # One partition of all nodes has the subgraph's outputs. A host that preserves all tensors makes one of each node.
     graph.outputs = [graph.tensors[index] for subset in context.preview(plan) for index in subset.outputs]
     read = graph.consumers().keys() - graph.producers().keys()
-    graph.inputs = [tensor for tensor in graph.tensors if tensor in read and tensor.data is None]
-    graph.inputs = [tensor for tensor in graph.inputs if not tensor.is_variable]
+    fed = {tensor for tensor in read if tensor.data is None and not tensor.is_variable}
+    graph.inputs = [tensor for tensor in graph.tensors if tensor in fed]
     return graph
 
 
