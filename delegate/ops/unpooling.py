@@ -105,7 +105,7 @@ class MaxUnpooling2D(IndexedPool):
         return np.where(is_chosen, image[:, :, None, :, None], np.float32(0)).reshape(self._output_shape(image.shape))
 
 
-def separated(graph: Graph, delegated: Set[Node]) -> dict[Node, str]:
+def split_from_their_pools(graph: Graph, delegated: Set[Node]) -> dict[Node, str]:
     """The delegated nodes that would exchange places with a host, whose XNNPACK counts and stores them otherwise."""
     pools = [node for node in graph.nodes if isinstance(node.op, MaxPoolingWithArgmax2D)]
     readers = graph.consumers() if pools else {}

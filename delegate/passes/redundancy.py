@@ -14,8 +14,8 @@ from delegate.passes.propagation import infer_shapes
 _IDLE_AT_SAME_SHAPE = frozenset(
     {"BROADCAST_TO", "CAST", "CONCATENATION", "RESHAPE", "SLICE", "SPLIT", "SPLIT_V", "SQUEEZE", "TILE"} | PADS
 )
-_NEUTRAL = {"ADD": -0.0, "SUB": 0.0, "MUL": 1.0, "DIV": 1.0}
-"""Second operands that change no bit of a finite first one. Adding a positive zero would change a negative one."""
+_NEUTRAL = {"ADD": 0, "SUB": 0, "MUL": 1, "DIV": 1}
+"""For integers. On floats these ops are never idle, since they turn an infinity into the nearest finite value."""
 
 _COMPARED_VALUES = 1024
 """Constants up to this size are the same if their values are. Converters repeat small ones, and share large ones."""
@@ -88,8 +88,6 @@ def _copies(node: Node, position: int) -> bool:
         return bool((values(node.operands[3]) > 0).all())
     if name in _NEUTRAL:
         other = node.operands[1 - position]
-        is_exact = result.type in (TensorType.FLOAT32, TensorType.INT32, TensorType.INT64) and not result.quantization
-        if not is_exact or not is_plain_constant(other):
-            return False
-        return values(other).tobytes() == np.full_like(values(other), _NEUTRAL[name]).tobytes()
+        is_exact = result.type in (TensorType.INT32, TensorType.INT64) and not result.quantization
+        return is_exact and is_plain_constant(other) and bool((values(other) == _NEUTRAL[name]).all())
     return name in _IDLE_AT_SAME_SHAPE

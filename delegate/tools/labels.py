@@ -7,7 +7,7 @@ import io
 import re
 from dataclasses import dataclass
 
-_INDEXED = re.compile(r'"?([0-9]{1,9})"? ?([:,; ]) ?(.{1,9999})')
+_INDEXED = re.compile(r'"?([0-9]{1,9})(?:\.0{1,9})?"? ?([:,; ]) ?(.{1,9999})')
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,7 @@ NAMES = {0: "café", 1: "tench, Tinca tinca", 2: "8 ball"}
         "0\tcafé\n1\ttench, Tinca tinca\n2\t8 ball\n",
         '"0","café"\n"1","tench, Tinca tinca"\n"2","8 ball"\n',
         "0,café,\n1,tench, Tinca tinca,\n2,8 ball,\n,,\n",
+        "0.0,café\n1.0,tench, Tinca tinca\n2.0,8 ball\n",
         "0;café\n1;tench, Tinca tinca\n2;8 ball\n",
     ],
 )

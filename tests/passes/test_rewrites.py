@@ -137,14 +137,11 @@ IDENTITIES = {
     "SLICE": [[0, 0], [3, -1]],
     "STRIDED_SLICE": [[0, 0], [3, 3], [1, 1]],
     "CONCATENATION": [],
-    "MUL": [[1.0, 1.0, 1.0]],
-    "SUB": [0.0],
-    "DIV": [1.0],
 }
 LOOKALIKES = {
     "TRANSPOSE": [[1, 0]],
     "STRIDED_SLICE": [[0, 2], [3, -4], [1, -1]],
-    "MUL": [np.ones((2, 3, 3), np.float32)],
+    "MUL": [1.0],
     "ADD": [0.0],
 }
 
@@ -153,6 +150,16 @@ LOOKALIKES = {
 def test_an_identity_goes(name):
     add = Sketch()
     assert rewritten(add.finish(add("TANH", add(name, add.input(3, 3), *IDENTITIES[name])))) == ["TANH"]
+
+
+@pytest.mark.parametrize(
+    ("name", "operand", "goes"),
+    [("MUL", [1, 1, 1], True), ("SUB", 0, True), ("ADD", 1, False), ("MUL", np.ones((2, 3, 3), np.int32), False)],
+)
+def test_idle_arithmetic_on_integers_goes(name, operand, goes):
+    add = Sketch()
+    whole = add("CAST", add.input(3, 3), type=TensorType.INT32)
+    assert (name not in rewritten(add.finish(add("NEG", add(name, whole, operand))))) == goes
 
 
 @pytest.mark.parametrize("name", LOOKALIKES)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import threading
 from collections.abc import Callable, Sequence
 
@@ -45,7 +46,8 @@ class Program:
             cl.enqueue_copy(queue, self._arena, self._header)
         source = flags.USE_HOST_PTR if in_place else flags.COPY_HOST_PTR
         self._constants = cl.Buffer(queue.context, flags.READ_ONLY | source, hostbuf=plan.constants)
-        self._sequence = list(map(self._ready, plan.sequence))
+        # Arguments are set once, so each launch has a kernel object of its own.
+        self._sequence = [self._ready(launch, self._kernel(launch.kernel)) for launch in plan.sequence]
 
     def bind(self, inputs: Sequence[Array], outputs: Sequence[Array]) -> Callable[[], None]:
         """A call that runs the plan on these arrays.
@@ -60,8 +62,9 @@ class Program:
         def enqueue(queue: cl.CommandQueue) -> None:
             queue.finish()
             timed = cl.CommandQueue(queue.context, properties=cl.command_queue_properties.PROFILING_ENABLE)
-            stages = list(map(self._ready, self._plan.stages))
-            events = [cl.enqueue_nd_range_kernel(timed, *stage) for stage in stages]
+            # Making a kernel object is slow, and an unrolled loop has thousands of stages.
+            kernel = functools.cache(self._kernel)
+            events = [cl.enqueue_nd_range_kernel(timed, *self._ready(x, kernel(x.kernel))) for x in self._plan.stages]
             timed.finish()
             for stage, event in zip(self._plan.stages, events, strict=True):
                 times.append(KernelTime(stage.name, stage.ops, (event.profile.end - event.profile.start) * 1e-9))
@@ -118,10 +121,11 @@ class Program:
                     )
             return self._transfers
 
-    def _ready(self, launch: Launch) -> _Ready:
-        """Arguments are set once. Each launch has its own kernel object, since setting them is not thread-safe."""
+    def _kernel(self, name: str) -> cl.Kernel:
         assert self._kernels is not None
-        kernel = cl.Kernel(self._kernels, launch.kernel)
+        return cl.Kernel(self._kernels, name)
+
+    def _ready(self, launch: Launch, kernel: cl.Kernel) -> _Ready:
         if launch.group_size > (most := _group_limit(kernel)):
             raise KernelRefusedError(f"{launch.name} needs groups of {launch.group_size}, and the driver allows {most}")
         values: list[cl.Buffer | np.int32] = [self._arena, self._constants, *map(np.int32, launch.numbers)]

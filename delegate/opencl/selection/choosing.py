@@ -14,7 +14,7 @@ from delegate.opencl.selection.pace import Judge
 from delegate.opencl.surroundings import Surroundings
 from delegate.ops import Opaque
 from delegate.ops.shapes import ShapeReader
-from delegate.ops.unpooling import separated
+from delegate.ops.unpooling import split_from_their_pools
 from delegate.partition import Choice, Partition, Refusals, Rule, at_least, at_most, choose, judging
 from delegate.passes import fold_constants, infer_shapes
 from delegate.passes.inlining import expansion, has_expansion
@@ -27,7 +27,7 @@ def select(
     survey = _Survey(graph, options, cost_of, lent)
     rules: list[Rule] = [survey.cut_off_from_shapes, at_least(options.min_nodes_per_partition)]
     if judge.rival == "host":
-        rules.append(lambda parts: separated(graph, {node for part in parts for node in part.nodes}))
+        rules.append(lambda parts: split_from_their_pools(graph, {node for part in parts for node in part.nodes}))
     if options.selection == "auto":
         rules.append(judging(lambda part: survey.loss(part, judge)))
     if options.max_delegated_partitions is not None:
