@@ -4,7 +4,9 @@ import tempfile
 import pytest
 from hypothesis import HealthCheck, settings
 
+from delegate.opencl import delegate
 from delegate.opencl.caching import fingerprints
+from delegate.opencl.selection.pace import Readings
 
 # Seeded, so that a failure repeats. Kernel builds make the time of an example meaningless.
 settings.register_profile("seeded", derandomize=True, deadline=None, suppress_health_check=[HealthCheck.too_slow])
@@ -24,3 +26,9 @@ def pytest_configure(config):
 def _own_plans(monkeypatch):
     """Tests patch the compiler, so they share the driver's binaries but no plans."""
     monkeypatch.setattr(fingerprints, "GENERATOR", os.urandom(32))
+
+
+@pytest.fixture(autouse=True)
+def _stated_readings(monkeypatch):
+    """What `selection="auto"` picks in a test must not depend on how busy the machine is."""
+    monkeypatch.setattr(delegate, "readings", lambda device, target: Readings(6, 0.1, 1e-5, 1e-5, 0, 0.8, 1e-5, 1e-5))

@@ -15,15 +15,20 @@ CPU = Readings(5, 0.1, 1e-5, 1e-5, 0, 0.8, 1e-5, 1e-5)
 GPU = Readings(30, 5, 1e-7, 1e-5, 1e-4, 0.8, 1e-5, 1e-5)
 
 
-def pays(readings, multiply_adds, crossing=0, type=TensorType.FLOAT32, rival="host"):
+def pays(readings, multiply_adds, crossing=0, type=TensorType.FLOAT32, rival="host", threads=1, is_whole=True):
     node = Node(FullyConnected(), [Tensor("x", type, (1,))], [])
-    judge = Judge(lambda: readings, Target(), readings.copied_byte == 0, rival, 1)
-    return judge.loss({node: Cost(multiply_adds, crossing)}, crossing, 0) is None
+    judge = Judge(lambda: readings, Target(workers=threads), readings.copied_byte == 0, rival, threads)
+    return judge.loss({node: Cost(multiply_adds, crossing)}, crossing, 0, is_whole) is None
 
 
 def test_a_slow_driver_leaves_the_work_to_xnnpack_but_not_to_numpy():
     slow = CPU._replace(multiply_add=2.5e-5)
     assert (pays(CPU, 10**8), pays(slow, 10**8), pays(slow, 10**8, rival="numpy")) == (True, False, True)
+
+
+def test_a_narrow_gain_does_not_repay_taking_turns_with_a_host_s_threads():
+    assert [pays(CPU, 4 * 10**6, threads=2, is_whole=whole) for whole in (True, False)] == [True, False]
+    assert pays(CPU, 2 * 10**6, threads=1, is_whole=False)
 
 
 def test_copies_count_against_a_gpu():

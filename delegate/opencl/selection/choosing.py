@@ -48,6 +48,7 @@ class _Survey:
                 fold_constants(Graph(nodes=[node]))
             except Exception as error:
                 self.refusals[node] = reason_for(error)
+        self._working = sum(not node.is_folded for node in graph.nodes)
         copy = graph.copy()
         self._shaped = dict(zip(graph.tensors, copy.tensors, strict=True))
         self._guessed = {self._shaped[tensor] for tensor in lent.guessed} if lent else set()
@@ -97,7 +98,8 @@ class _Survey:
         inner = {tensor for node in part.nodes if node in self._costs for tensor in node.outputs}.difference(
             part.outputs
         )
-        return judge.loss(costs, self._bytes([*part.inputs, *part.outputs]), self._bytes(inner))
+        is_whole = len(part.working_nodes) == self._working
+        return judge.loss(costs, self._bytes([*part.inputs, *part.outputs]), self._bytes(inner), is_whole)
 
     def _bytes(self, tensors: Iterable[Tensor]) -> int:
         shaped = [self._shaped[tensor] for tensor in tensors if not tensor.is_constant]

@@ -15,6 +15,8 @@ Rival: TypeAlias = Literal["numpy", "host"]
 """What runs the nodes that the delegate leaves."""
 
 _BRIDGE_US = 4
+_HANDOVER_US = 20
+"""Where a host runs part of a model, its threads and the driver's take turns on the same cores."""
 _HOST_NODE_US = 0.2
 _HOST_EFFICIENCY = 0.5
 """XNNPACK's usual share of the rate of BLAS, on the small layers for which the choice is close."""
@@ -53,9 +55,14 @@ class Judge:
     rival: Rival
     threads: int
 
-    def loss(self, costs: Mapping[Node, Cost], crossing: int, inner: int) -> str | None:
-        """Why a partition would not pay, if it would not. The numbers are the bytes of its tensors of each kind."""
+    def loss(self, costs: Mapping[Node, Cost], crossing: int, inner: int, is_whole: bool) -> str | None:
+        """Why a partition would not pay, if it would not.
+
+        The numbers are the bytes of its tensors of each kind. `is_whole` says that it is all of its subgraph's work.
+        """
         ours, theirs = self._on_device(costs, crossing, inner), sum(map(self._on_rival, costs, costs.values()))
+        if self.is_cpu and self.rival == "host" and self.threads > 1 and not is_whole:
+            ours += _HANDOVER_US
         if ours < theirs:
             return None
         return (
