@@ -7,6 +7,7 @@ from delegate.graph import TensorType
 from delegate.opencl.kernels import pointwise
 from tests.compiler.compiling import checked, compiled, device_target, execute
 from tests.compiler.networks import Layers
+from tests.compiler.replaying import replay
 
 
 def scaled(add, x):
@@ -62,3 +63,17 @@ def test_exp_and_tanh_over_all_floats(lanes):
         np.testing.assert_allclose(exp, np.exp(wide).astype(np.float32), rtol=4e-7, atol=2e-38)
         np.testing.assert_allclose(tanh, np.tanh(wide).astype(np.float32), rtol=4e-7, atol=2e-38)
     assert np.nanmax(np.abs(tanh)) == 1
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.int8])
+@pytest.mark.parametrize(
+    ("lanes", "shape", "order"),
+    [(4, (9, 2, 21), [2, 1, 0]), (8, (3, 17, 8), [0, 2, 1]), (8, (5, 7), [1, 0]), (16, (33, 2, 16), [1, 2, 0])],
+)
+def test_a_transposing_map_loads_squares(dtype, lanes, shape, order):
+    add = Layers(dtype)
+    moved = add("TRANSPOSE", add("REVERSE_V2", add.input(*shape), [0]), order)
+    graph = add.finish(add("ADD", add.input(*moved.shape), moved) if add.is_float else moved)
+    found = checked(graph, device_target(lanes=lanes))
+    assert "shufflevector" in found.plan.source
+    replay(found)

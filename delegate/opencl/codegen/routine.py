@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import contextlib
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from delegate.opencl.codegen.access import Access
 from delegate.opencl.codegen.formulas import Vector, literal
@@ -16,6 +16,8 @@ from delegate.opencl.forms.steps import Apply, Literal, Read, Step, Term, walk
 from delegate.opencl.forms.target import Target
 from delegate.opencl.forms.views import Buffer, View
 
+Loaded: TypeAlias = Mapping[View, Vector] | None
+"""Values that views have at a point, and that are in registers already."""
 OUTLINED = "static __attribute__((noinline, min_vector_width(512)))"
 """For the functions of a CPU program. Unless told, LLVM cuts vectors of 512 bits in two."""
 _MOST_UNROLLED = 500
@@ -96,7 +98,9 @@ class Writer(Access):
         self._scratch_bytes += -(-count * like.lanes * max(like.dtype.itemsize, 4) // 64) * 64
         return self.source.variable(f"__local {like.kind} *", f"(__local {like.kind} *)(scratch + {start})", hint)
 
-    def evaluate(self, roots: Sequence[Term], point: Point, result: Vector | None = None) -> list[Vector]:
+    def evaluate(
+        self, roots: Sequence[Term], point: Point, result: Vector | None = None, loaded: Loaded = None
+    ) -> list[Vector]:
         """The values of terms at a point. Their lanes run along the one axis of it that has any."""
         along, values = _lane_axis(point), dict[Term, Vector]()
         for term in walk(roots):
@@ -105,6 +109,8 @@ class Writer(Access):
                 values[term] = literal(term.value, term.dtype)
             elif isinstance(term, Apply):
                 values[term] = self.formulas.apply(term.function, term.dtype, *operands)
+            elif isinstance(term, Read) and loaded and term.view in loaded:
+                values[term] = loaded[term.view]
             elif isinstance(term, Read):
                 values[term] = self._read(term, offset(term.view, point), along, *operands)
             else:
@@ -112,10 +118,11 @@ class Writer(Access):
                 values[term] = result
         return [values[root] for root in roots]
 
-    def finish(self, point: Point, result: Vector | None = None) -> None:
+    def finish(self, point: Point, result: Vector | None = None, loaded: Loaded = None) -> None:
         """The step's stores at one point."""
         along, stores = _lane_axis(point), self.step.stores
-        for (view, _), value in zip(stores, self.evaluate([term for _, term in stores], point, result), strict=True):
+        values = self.evaluate([term for _, term in stores], point, result, loaded)
+        for (view, _), value in zip(stores, values, strict=True):
             self.store(view, offset(view, point), value, along.stride(view), along.lanes)
 
     def finish_tile(self, tile: Point, results: Sequence[Vector]) -> None:

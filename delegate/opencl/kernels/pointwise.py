@@ -17,6 +17,7 @@ from delegate.opencl.forms.steps import Apply, Reduction, Step
 from delegate.opencl.forms.target import Target
 from delegate.opencl.kernels.distribution import GROUP, ITEM, joined, shared_axes, worker_tiles
 from delegate.opencl.kernels.pointwise_schedules import Schedule, group_size
+from delegate.opencl.kernels.squares import finish_square
 
 _INT = np.dtype(np.int32)
 
@@ -73,6 +74,8 @@ def _numbered(writer: Writer, axes: list[Axis], number: Index) -> Point:
 def _whole_tile(writer: Writer, schedule: Schedule, tile: Point) -> None:
     if isinstance(writer.step.core, Reduction):
         writer.finish_tile(tile, _Sums(writer, schedule, writer.step.core).over(tile))
+    elif across := next((axis for axis in tile if axis.block > 1), None):
+        finish_square(writer, tile, across)
     else:
         writer.finish(tile_points(writer.source, tile)[0])
 

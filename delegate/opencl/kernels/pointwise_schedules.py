@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import itertools
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from delegate.opencl.codegen.nest import Axis, merged_axes, tile_count, widest
 from delegate.opencl.forms.steps import Apply, Reduction, Step, views_of, walk
 from delegate.opencl.forms.target import ITEMS_PER_UNIT, Choice, Target
 from delegate.opencl.forms.views import Axes, View
+from delegate.opencl.kernels.squares import crosswise
 
 _COSTLY = {"exp": 12, "tanh": 24, "divide": 4, "sqrt": 6, "log": 40, "power": 80, "sin": 40, "cos": 40}
 _MOST_UNROLLED = 7
+_FLOATS_PER_LINE = 16
 
 
 @dataclass
@@ -99,6 +101,8 @@ def choose(step: Step, target: Target, outer: Axes | None = None) -> Schedule:
     if target.family == "gpu":
         _choose_team(schedule, target)
     schedule.cycles = costs.of(schedule)
+    if target.family == "cpu":
+        _choose_square(step, schedule, target)
     return schedule
 
 
@@ -154,6 +158,19 @@ def _choose_block(schedule: Schedule, costs: _Costs, target: Target) -> None:
     if choices:
         best, size = min(choices, key=cost)
         best.block = size
+
+
+def _choose_square(step: Step, schedule: Schedule, target: Target) -> None:
+    """If no axis is contiguous in every view, take the lanes along the one that is written, and load across it."""
+    kept = schedule.kept
+    if all(stride in (0, 1) for axis in kept if axis.lanes > 1 for stride in axis.strides.values()):
+        return
+    along = replace(kept[-1], lanes=widest(kept[-1].size, target.lanes))
+    if across := next((axis for axis in kept[:-1] if crosswise(step, along, axis)), None):
+        for axis in kept:
+            axis.lanes = 1
+        kept[-1], across.block = along, widest(across.size, _FLOATS_PER_LINE)
+        schedule.cycles /= 2
 
 
 def _choose_team(schedule: Schedule, target: Target) -> None:
