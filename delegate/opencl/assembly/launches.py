@@ -89,7 +89,10 @@ def _kernel(batch: list[_Chain], regions: list[str], functions: Functions) -> st
         twins = list(equal)
         branch = _branch(twins[0], [[next(addresses) for _ in _views([x])] for x in twins], start, size, functions)
         start += len(twins) * twins[0][0].routine.parts
-        branches.append(f"if (group < {start}) " * (len(twins) < len(batch)) + f"{{\n    {branch}\n  }}")
+        is_conditional = len(twins) < len(batch)
+        # PoCL 3.0 mishandles a test on the work-item that follows a branch's last barrier.
+        end = _BETWEEN_JOBS.rstrip() * (is_conditional and _has_barriers(twins[0]))
+        branches.append(f"if (group < {start}) " * is_conditional + f"{{\n    {branch}{end}\n  }}")
     return (
         f"__kernel __attribute__((reqd_work_group_size({size}, 1, 1))) __attribute__((vec_type_hint(float4)))\n"
         f"void run(__global uchar *arena, __global uchar *constants{parameters}) {{\n"
