@@ -19,7 +19,7 @@ import table
 from delegate import tools, zoo
 from delegate.opencl.compiler import compile_graph
 from delegate.opencl.forms.target import Target
-from delegate.passes import infer_shapes, optimize
+from delegate.passes import optimize
 
 _H100 = Target(family="gpu", workers=132, lanes=4, group_size=1024, local_bytes=48 * 1024)
 _USAGE = re.compile(
@@ -32,7 +32,6 @@ def main() -> int:
     table.head("model", "launches", "kernels", "most registers", "spilled bytes", "stack bytes")
     for name in arguments.models:
         graph = tools.load(name, None, arguments.batch).model.subgraphs[0]
-        infer_shapes(graph)
         optimize(graph)
         plan = compile_graph(graph, replace(_H100, precision=arguments.precision))
         usage = {

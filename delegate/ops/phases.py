@@ -18,6 +18,7 @@ from numpy.typing import DTypeLike
 
 from delegate.graph import Array, Shape
 from delegate.ops.base import require
+from delegate.ops.dilation import dilated_size
 from delegate.ops.primitives import convolve
 from delegate.ops.windows import Slide
 
@@ -76,7 +77,7 @@ class Phases:
 
 
 def reaches(taps: Sequence[int], dilations: Sequence[int]) -> Shape:
-    return tuple((count - 1) * dilation + 1 for count, dilation in zip(taps, dilations, strict=True))
+    return tuple(map(dilated_size, taps, dilations))
 
 
 def _kinds(taps: int, stride: int, dilation: int) -> list[_Kind]:

@@ -1,4 +1,4 @@
-"""Letting a result take the place of an operand that nothing reads afterwards. It is then in the cache already."""
+"""Letting a result take the place of an operand that nothing reads afterwards. That makes the arena smaller."""
 
 from __future__ import annotations
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeAlias, cast
 
@@ -43,9 +44,13 @@ class FramedInlet(Inlet):
     def __init__(self, start: int, frame: Frame) -> None:
         super().__init__(Span(start, frame.size * len(frame.fill)))
         self._frame, self._fill = frame, np.frombuffer(frame.fill, f"u{len(frame.fill)}")
-        is_margin = np.ones(frame.size, bool)
+
+    @functools.cached_property
+    def _margins(self) -> Array:
+        """Every binding makes an inlet, and only those of the first are asked for a destination."""
+        is_margin = np.ones(self._frame.size, bool)
         self._inside(is_margin)[...] = False
-        self._margins = np.flatnonzero(is_margin)
+        return np.flatnonzero(is_margin)
 
     def source(self, array: Array) -> Array:
         return np.frombuffer(array, self._fill.dtype).reshape(self._frame.shape)

@@ -12,7 +12,7 @@ import numpy as np
 from delegate.graph import Shape
 from delegate.opencl.codegen.nest import widest
 from delegate.opencl.forms.target import Target
-from delegate.opencl.lowering.values import Value
+from delegate.opencl.lowering.values import Trace, Value
 from delegate.ops.windows import Slide
 
 LEAST_REARRANGED = 2**21
@@ -21,18 +21,18 @@ LEAST_REARRANGED = 2**21
 
 def is_narrow(target: Target, columns: int, run: int) -> bool:
     """Whether to put the lanes along the depth, which has runs of this many neighbours, and not along the columns."""
-    return 2 * columns < widest(max(run, 1), target.lanes) or 4 * columns <= min(run, target.lanes)
+    return 2 * columns < widest(max(run, 1), target.lanes)
 
 
-def side_by_side(target: Target, image: Shape, weights: Any, slides: Sequence[Slide]) -> tuple[Any, Sequence[Slide]]:
+def side_by_side(trace: Trace, image: Shape, weights: Any, slides: Sequence[Slide]) -> tuple[Any, Sequence[Slide]]:
     """A convolution that gives several neighbouring outputs as the channels of one, if that is cheaper.
 
     Its filters are wider, and hold the original ones at each shift, with zeros around them.
     """
-    slide, channels = slides[-1], len(weights)
+    target, slide, channels, is_float = trace.target, slides[-1], len(weights), weights.dtype.kind == "f"
     work = image[0] * math.prod(each.outputs for each in slides) * weights.size
     is_plain = not isinstance(weights, Value) and slide.dilation == 1 and weights.shape[-1] == image[-1]
-    if not is_plain or work < LEAST_REARRANGED or channels % target.lanes == 0:
+    if not is_plain or work < LEAST_REARRANGED or channels % target.lanes == 0 or (is_float and not target.rearranges):
         return weights, slides
 
     def cost(count: int) -> float:
@@ -45,9 +45,11 @@ def side_by_side(target: Target, image: Shape, weights: Any, slides: Sequence[Sl
     run = slide.taps * image[-1]
     along_depth = 1.5 * channels * -(-run // widest(run, target.lanes)) / image[-1]
     # An integer instruction takes two or more values from each lane of a tile, and only one along the depth.
-    along_depth *= 2 if weights.dtype.kind != "f" and target.instructions else 1
+    along_depth *= 2 if not is_float and target.instructions else 1
     if cost(count) > 0.9 * (along_depth if is_narrow(target, channels, run) else cost(1)):
         return weights, slides
+    if is_float and count > 1:
+        trace.note_rearranged()
     taps = slide.taps + (count - 1) * slide.stride
     wide = np.zeros((count, *weights.shape[:-2], taps, image[-1]), weights.dtype)
     for place in range(count):

@@ -93,14 +93,11 @@ def _matmul(trace: Trace, x: Any, weights: Any, zero_point: int = 0, dtype: Any 
 def _convolve(
     trace: Trace, image: Any, weights: Any, slides: Sequence[Slide], zero_point: int = 0, dtype: Any = np.float32
 ) -> Any:
-    shape, is_float = output_shape(len(image), slides, len(weights)), np.dtype(dtype).kind == "f"
-    if trace.target.rearranges or not is_float:
-        tile = winograd.best_tile(trace.target, image.shape, weights, slides)
-        weights, slides = (weights, slides) if tile else side_by_side(trace.target, image.shape, weights, slides)
-        if is_float and (tile or len(weights) != shape[-1]):
-            trace.rearranged.update(id(node.op) for node in trace.nodes)
-        if tile:
-            return winograd.convolve(trace, image, weights, slides, tile)
+    if trace.target.rearranges and (tile := winograd.best_tile(trace.target, image.shape, weights, slides)):
+        trace.note_rearranged()
+        return winograd.convolve(trace, image, weights, slides, tile)
+    shape = output_shape(len(image), slides, len(weights))
+    weights, slides = side_by_side(trace, image.shape, weights, slides)
     image, weights, zero_point = _as_factors(trace, image, weights, zero_point, dtype, len(weights))
     patches = _windows(trace, image, slides, zero_point)
     *outer, (channels, step) = patches.axes()

@@ -75,6 +75,9 @@ class Trace:
         yield
         self.nodes, self._first_step, self._sources = outer
 
+    def note_rearranged(self) -> None:
+        self.rearranged.update(id(node.op) for node in self.nodes)
+
     def allocate(self, dtype: Any, shape: Shape, order: Axes | None = None) -> View:
         if math.prod(shape) > MOST_ELEMENTS:
             refuse(f"tensors of more than {MOST_ELEMENTS} elements")

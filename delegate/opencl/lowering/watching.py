@@ -14,11 +14,12 @@ import numpy as np
 from delegate.graph import Graph, Node, Tensor, TensorType
 from delegate.opencl.lowering.values import Trace, Value
 from delegate.ops.rearranging import Rearranging
+from delegate.passes.matching import PADS
 
 _TAME = {"CONV_2D", "CONV_3D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED", "TRANSPOSE_CONV", "Convolution2DTransposeBias"}
 _TAME |= {"MAX_POOL_2D", "AVERAGE_POOL_2D", "MEAN", "SUM", "ADD", "SUB", "MUL", "MAXIMUM", "MINIMUM", "DEQUANTIZE"}
 _TAME |= {"RELU", "RELU6", "PRELU", "LEAKY_RELU", "LOGISTIC", "TANH", "HARD_SWISH", "GELU"}
-_TAME |= {"PAD", "PADV2", "MIRROR_PAD", "CONCATENATION", "RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR"}
+_TAME |= {*PADS, "CONCATENATION", "RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR"}
 
 
 def alarm(trace: Trace, graph: Graph, values: Mapping[Tensor, Any]) -> Any:
