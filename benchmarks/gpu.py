@@ -22,9 +22,9 @@ from torch_twin import Twin
 
 from delegate import tools, zoo
 from delegate.graph import Array
+from delegate.tools.benchmarking.timing import interleave, repeat
 from delegate.tools.differences import Tolerance
 from delegate.tools.engines import Engine
-from delegate.tools.timing import interleave, repeat
 
 FORMATS = ("float32", "float16", "int8")
 _PEERS = ("eager", "graph", "TF32 eager", "TF32 graph")
@@ -89,24 +89,24 @@ def _cases(arguments: argparse.Namespace) -> Iterator[tuple[str, int, str]]:
 
 def _measure(model: str, batch: int, number_format: str, arguments: argparse.Namespace) -> tuple[str, dict[str, float]]:
     original = tools.load(model, batch=batch)
-    subject = tools.load(f"{model}_int8", batch=batch) if number_format == "int8" else original
+    loaded = tools.load(f"{model}_int8", batch=batch) if number_format == "int8" else original
     precision = "float16" if number_format == "float16" else "float32"
     texts = {"device": arguments.device, "schedules": arguments.schedules, "precision": precision}
-    engine = Engine(subject, tools.Options.from_strings(texts))
-    feed = tools.sample_feed(subject)
+    engine = Engine(loaded, tools.Options.from_strings(texts))
+    feed = tools.sample_feed(loaded)
     ours = engine.bind(feed)
     (answer,) = ours().values()
-    _check("our", answer, _reference(subject), Tolerance.of(subject.model, precision))
+    _check("our", answer, _reference(loaded), Tolerance.of(loaded.model, precision))
     if refused := engine.report().refused:
         raise RuntimeError(f"{len(refused)} nodes are not delegated: {refused[0].reason}")
     calls = {"ours": ours} | _torch_calls(original, number_format, arguments.torch_device)
     return engine.report().device, interleave(calls, arguments.rounds, arguments.seconds)
 
 
-def _reference(subject: tools.Subject) -> Array:
+def _reference(loaded: tools.LoadedModel) -> Array:
     """NumPy's answer for the first and the last item. For a whole batch it would take longer than all the timing."""
-    ends = {name: _ends(array) for name, array in tools.sample_feed(subject).items()}
-    (answer,) = Engine(subject, "numpy").bind(ends)().values()
+    ends = {name: _ends(array) for name, array in tools.sample_feed(loaded).items()}
+    (answer,) = Engine(loaded, "numpy").bind(ends)().values()
     return answer
 
 
@@ -119,10 +119,10 @@ def _check(whose: str, answer: Array, expected: Array, tolerance: Tolerance) -> 
         raise RuntimeError(f"{whose} answer has a relative error of {difference.error:.1e}, {difference.detail}")
 
 
-def _torch_calls(subject: tools.Subject, number_format: str, device: str) -> dict[str, Callable[[], Array]]:
-    (array,), expected = tools.sample_feed(subject).values(), _reference(subject)
+def _torch_calls(loaded: tools.LoadedModel, number_format: str, device: str) -> dict[str, Callable[[], Array]]:
+    (array,), expected = tools.sample_feed(loaded).values(), _reference(loaded)
     dtype = torch.float32 if number_format == "float32" else torch.float16
-    graph = subject.model.subgraphs[0]
+    graph = loaded.model.subgraphs[0]
     twins = [Twin(graph, device, dtype, layout) for layout in (torch.contiguous_format, torch.channels_last)]
     calls = {}
     for tf32 in (False, True) if device == "cuda" and dtype is torch.float32 else (False,):
@@ -131,9 +131,7 @@ def _torch_calls(subject: tools.Subject, number_format: str, device: str) -> dic
             candidates = [_host_to_host(twin, array, device, tf32, mode == "graph") for twin in twins]
             calls[name] = min(candidates, key=lambda call: min(repeat(call, 5, 0, 1)))
             is_reduced = tf32 or dtype is torch.float16
-            _check(
-                f"PyTorch's {name}", calls[name](), expected, _REDUCED if is_reduced else Tolerance.of(subject.model)
-            )
+            _check(f"PyTorch's {name}", calls[name](), expected, _REDUCED if is_reduced else Tolerance.of(loaded.model))
     return calls
 
 

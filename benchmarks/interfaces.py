@@ -15,8 +15,8 @@ from ai_edge_litert import interpreter as litert
 import delegate
 from delegate import zoo
 from delegate.flatbuffer import write_model
-from delegate.tools.benchmarking import usable_threads
-from delegate.tools.timing import interleave
+from delegate.tools.benchmarking.measurement import usable_threads
+from delegate.tools.benchmarking.timing import interleave
 
 MODELS = ("mobilenet_v3_small", "resnet50")
 

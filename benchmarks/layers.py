@@ -17,9 +17,9 @@ import delegate
 from delegate import tools
 from delegate.graph import Tensor, TensorType
 from delegate.ops import REGISTRY, GraphBuilder
-from delegate.tools.benchmarking import peer_call, usable_threads
+from delegate.tools.benchmarking.measurement import peer_call, usable_threads
+from delegate.tools.benchmarking.timing import interleave
 from delegate.tools.engines import Engine
-from delegate.tools.timing import interleave
 
 
 class Layer(GraphBuilder):
@@ -70,12 +70,12 @@ LAYERS: dict[str, Callable[[Layer], Tensor]] = {
 def ratio(build: Callable[[Layer], Tensor], batch: int, folder: Path) -> str:
     layer = Layer(batch)
     delegate.save(layer.finish(build(layer)), folder / "layer.tflite")
-    subject, threads = tools.load(str(folder / "layer.tflite")), usable_threads()
-    feed = tools.sample_feed(subject)
-    if not (verdict := tools.verify(subject, tools.Options(), feeds=[feed], num_threads=threads)).holds:
+    loaded, threads = tools.load(str(folder / "layer.tflite")), usable_threads()
+    feed = tools.sample_feed(loaded)
+    if not (verdict := tools.verify(loaded, tools.Options(), feeds=[feed], num_threads=threads)).holds:
         raise RuntimeError(f"wrong answer: {verdict.divergence}")
-    ours = Engine(subject, tools.Options(), threads).bind(feed)
-    times = interleave({"ours": ours, "peer": peer_call(subject, "xnnpack", feed, threads)}, 3, 0.05)
+    ours = Engine(loaded, tools.Options(), threads).bind(feed)
+    times = interleave({"ours": ours, "peer": peer_call(loaded, "xnnpack", feed, threads)}, 3, 0.05)
     return f"{1e3 * times['ours']:.3f} ms, {times['peer'] / times['ours']:.2f}x"
 
 

@@ -19,9 +19,9 @@ from pathlib import Path
 import table
 
 from delegate import tools, zoo
-from delegate.tools.benchmarking import peer_call, usable_threads
+from delegate.tools.benchmarking.measurement import peer_call, usable_threads
+from delegate.tools.benchmarking.timing import interleave
 from delegate.tools.engines import Arrays, Engine
-from delegate.tools.timing import interleave
 
 
 def main() -> int:
@@ -33,18 +33,18 @@ def main() -> int:
     table.head("model", "delegated", "ours, ms", *(heading for name in peers for heading in (f"{name}, ms", "ratio")))
     for model in [*(zoo.NAMES if arguments.zoo else ()), *arguments.models]:
         try:
-            subject = tools.load(model)
-            feed = tools.sample_feed(subject)
-            verdict = tools.verify(subject, options, feeds=[feed], num_threads=threads)
+            loaded = tools.load(model)
+            feed = tools.sample_feed(loaded)
+            verdict = tools.verify(loaded, options, feeds=[feed], num_threads=threads)
             if not verdict.holds:
                 raise RuntimeError(f"wrong answer: {verdict.divergence}")
         except (ValueError, RuntimeError) as error:
             print(f"{model}: {error}", file=sys.stderr)
             failures += 1
             continue
-        calls = {"ours": Engine(subject, options, threads).bind(feed)} | _working(peers, subject, feed, threads)
+        calls = {"ours": Engine(loaded, options, threads).bind(feed)} | _working(peers, loaded, feed, threads)
         times = interleave(calls, arguments.rounds, arguments.seconds)
-        cells = [subject.name, f"{verdict.report.delegated_nodes}/{verdict.report.nodes}", f"{1e3 * times['ours']:.3f}"]
+        cells = [loaded.name, f"{verdict.report.delegated_nodes}/{verdict.report.nodes}", f"{1e3 * times['ours']:.3f}"]
         for name in peers:
             if name in times:
                 ratios[name].append(times[name] / times["ours"])
@@ -68,30 +68,30 @@ def _parse_arguments() -> argparse.Namespace:
     return parser.parse_args()
 
 
-def _working(peers: dict[str, Callable], subject: tools.Subject, feed: Arrays, threads: int) -> dict[str, Callable]:
+def _working(peers: dict[str, Callable], loaded: tools.LoadedModel, feed: Arrays, threads: int) -> dict[str, Callable]:
     calls = {}
     for name, prepare in peers.items():
         try:
-            calls[name] = prepare(subject, feed, threads)
+            calls[name] = prepare(loaded, feed, threads)
         except Exception as error:  # OpenVINO's exceptions have no other base in common.
-            print(f"{name} cannot run {subject.name}: {' '.join(str(error).split())[:200]}", file=sys.stderr)
+            print(f"{name} cannot run {loaded.name}: {' '.join(str(error).split())[:200]}", file=sys.stderr)
     return calls
 
 
-def _xnnpack(subject: tools.Subject, feed: Arrays, threads: int) -> Callable:
-    return peer_call(subject, "xnnpack", feed, threads)
+def _xnnpack(loaded: tools.LoadedModel, feed: Arrays, threads: int) -> Callable:
+    return peer_call(loaded, "xnnpack", feed, threads)
 
 
-def _openvino(subject: tools.Subject, feed: Arrays, threads: int) -> Callable:
+def _openvino(loaded: tools.LoadedModel, feed: Arrays, threads: int) -> Callable:
     import openvino
 
     # Left alone, it would compute in bfloat16 on CPUs that have it.
     settings = {"INFERENCE_NUM_THREADS": threads, "INFERENCE_PRECISION_HINT": "f32", "PERFORMANCE_HINT": "LATENCY"}
     core, arrays = openvino.Core(), list(feed.values())
     with tempfile.TemporaryDirectory() as folder:
-        path = Path(subject.source.get("model_path") or Path(folder, "model.tflite"))
-        if subject.is_built_in:
-            path.write_bytes(subject.source["model_content"])
+        path = Path(loaded.source.get("model_path") or Path(folder, "model.tflite"))
+        if loaded.is_built_in:
+            path.write_bytes(loaded.source["model_content"])
         model = core.read_model(path)
         # With a batch size left open, it would take a slower path.
         model.reshape({position: array.shape for position, array in enumerate(arrays)})

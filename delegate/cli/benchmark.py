@@ -13,7 +13,7 @@ from delegate.cli import flags
 from delegate.cli.input_layers import layer_feed
 from delegate.cli.terminal import say, show, show_json
 from delegate.opencl.options import Options
-from delegate.tools import Benchmark, Duration, Subject
+from delegate.tools import Benchmark, Duration, LoadedModel
 from delegate.tools.tables import Table, placement_table, time_table
 from delegate.tools.wording import size, summary
 
@@ -61,17 +61,17 @@ def benchmark(
     )
     if gpu_precision_loss_allowed:
         options = dataclasses.replace(options, precision="float16")
-    subject = tools.load(next(name for name in (model, graph, _DEFAULT_MODEL) if name is not None), signature, batch)
-    feed = layer_feed(subject, input_layer, input_layer_shape, input_layer_value_range, input_layer_value_files)
+    loaded = tools.load(next(name for name in (model, graph, _DEFAULT_MODEL) if name is not None), signature, batch)
+    feed = layer_feed(loaded, input_layer, input_layer_shape, input_layer_value_range, input_layer_value_files)
     result = tools.benchmark(
-        subject,
+        loaded,
         options,
         feed=feed,
         duration=duration,
         num_threads=num_threads if num_threads > 0 else None,
         use_delegate=use_gpu,
         require_full_delegation=require_full_delegation,
-        check=subject.is_built_in,
+        check=loaded.is_built_in,
         profile=profile,
         compare=compare,
     )
@@ -79,11 +79,11 @@ def benchmark(
     if json:
         show_json(result.as_dict() | {"peak_memory_bytes": peak})
     else:
-        _show(subject, result, peak)
+        _show(loaded, result, peak)
 
 
-def _show(subject: Subject, result: Benchmark, peak: int | None) -> None:
-    say(f"{subject.title}: {summary(result.report) if result.report else 'on NumPy alone'}")
+def _show(loaded: LoadedModel, result: Benchmark, peak: int | None) -> None:
+    say(f"{loaded.title}: {summary(result.report) if result.report else 'on NumPy alone'}")
     if result.error is not None:
         say(f"The answer agrees with NumPy's, to a relative error of {result.error:.1e}.")
     if result.report:

@@ -12,7 +12,9 @@ from delegate.cli import flags
 from delegate.cli.terminal import complain, say, show, show_json
 from delegate.files import write_atomically
 from delegate.opencl.options import Options
-from delegate.tools import Explanation, tables
+from delegate.tools import Explanation
+from delegate.tools.explaining import tables
+from delegate.tools.tables import time_table
 from delegate.tools.wording import summary
 
 
@@ -51,4 +53,4 @@ def _show(explanation: Explanation) -> None:
     show(tables.partition_table(explanation))
     show(tables.refusal_table(explanation))
     show(tables.fusion_table(explanation))
-    show(tables.time_table(explanation.times))
+    show(time_table(explanation.times))

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from delegate.graph import Array, Shape
-from delegate.tools import Subject, sample_feed
+from delegate.tools import LoadedModel, sample_feed
 from delegate.tools.engines import Arrays
 
 _SHAPE = re.compile(r"([0-9]{1,9}(,[0-9]{1,9})*)?")
@@ -17,16 +17,16 @@ _NUMBER = r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
 _RANGE = re.compile(rf"([^,]+),({_NUMBER}),({_NUMBER})(?::|$)")
 
 
-def layer_feed(subject: Subject, names: str, shapes: str, ranges: str, files: str) -> Arrays:
+def layer_feed(loaded: LoadedModel, names: str, shapes: str, ranges: str, files: str) -> Arrays:
     """Seeded noise, or the contents of raw files, as the four flags describe."""
-    layers = names.split(",") if names else list(subject.inputs)
+    layers = names.split(",") if names else list(loaded.inputs)
     for name in layers:
-        subject.input(name)
-    feed = sample_feed(subject, shapes=_shapes(layers, shapes), ranges=_ranges(ranges))
+        loaded.input(name)
+    feed = sample_feed(loaded, shapes=_shapes(layers, shapes), ranges=_ranges(ranges))
     for entry in filter(None, files.replace("::", ":").split(",")):
-        owners = [name for name in subject.inputs if entry.startswith(f"{name}:")]
+        owners = [name for name in loaded.inputs if entry.startswith(f"{name}:")]
         if not owners:
-            raise ValueError(f"--input_layer_value_files takes NAME:PATH, and the names are {list(subject.inputs)}")
+            raise ValueError(f"--input_layer_value_files takes NAME:PATH, and the names are {list(loaded.inputs)}")
         name = max(owners, key=len)
         feed[name] = _read_raw(Path(entry[len(name) + 1 :]), feed[name])
     return feed

@@ -13,12 +13,12 @@ from delegate.cli.terminal import say, show
 from delegate.graph import Array
 from delegate.opencl.options import Options
 from delegate.tools import load, sample_feed
-from delegate.tools.array_files import save_arrays
-from delegate.tools.classes import Classes, top_classes
-from delegate.tools.encoding import dequantize
 from delegate.tools.engines import Engine
-from delegate.tools.feeds import Feed, read_feed
-from delegate.tools.labels import parse_labels
+from delegate.tools.inputs.array_files import save_arrays
+from delegate.tools.inputs.conversion import dequantize
+from delegate.tools.inputs.feeds import Feed, read_feed
+from delegate.tools.running.classes import Classes, top_classes
+from delegate.tools.running.labels import parse_labels
 from delegate.tools.tables import Table
 from delegate.tools.wording import summary
 
@@ -41,23 +41,23 @@ def run(
 ) -> None:
     """Run a model once on the given inputs, or on seeded noise."""
     means, deviations = flags.numbers(mean, "--mean"), flags.numbers(std, "--std")
-    subject = load(model, signature, batch)
+    loaded = load(model, signature, batch)
     names = parse_labels(labels.read_bytes(), str(labels)) if labels else None
     if inputs or means or deviations:
-        feed = read_feed(subject, inputs or [], means, deviations)
+        feed = read_feed(loaded, inputs or [], means, deviations)
     else:
-        feed = Feed(sample_feed(subject), dict.fromkeys(subject.inputs, "seeded noise"))
-    engine = Engine(subject, options, num_threads)
+        feed = Feed(sample_feed(loaded), dict.fromkeys(loaded.inputs, "seeded noise"))
+    engine = Engine(loaded, options, num_threads)
     outputs = engine.bind(feed.arrays)()
-    classes = top_classes(subject, outputs, top, names)
+    classes = top_classes(loaded, outputs, top, names)
     if output:
         save_arrays(output, outputs)
 
-    say(f"{subject.title}: {summary(engine.report())}")
+    say(f"{loaded.title}: {summary(engine.report())}")
     for name, origin in feed.origins.items():
         say(f"input {name}: {origin}")
     for name, array in outputs.items():
-        say(f"output {name}: {array.dtype} {list(array.shape)}, {_glimpse(dequantize(array, subject.outputs[name]))}")
+        say(f"output {name}: {array.dtype} {list(array.shape)}, {_glimpse(dequantize(array, loaded.outputs[name]))}")
     for name, found in classes.items():
         if found.labels or len(outputs) == 1:
             show(_class_table(name, found))

@@ -32,11 +32,11 @@ def tune(
 
     Later runs on this device use them.
     """
-    subject, activity = tools.load(model, signature, batch), Activity()
+    loaded, activity = tools.load(model, signature, batch), Activity()
     with observing(activity), search.budget(seconds):
-        engine = Engine(subject, dataclasses.replace(options, tune=True), num_threads)
-        engine.bind(tools.sample_feed(subject))()
-    say(f"{subject.title}: {summary(engine.report())}")
+        engine = Engine(loaded, dataclasses.replace(options, tune=True), num_threads)
+        engine.bind(tools.sample_feed(loaded))()
+    say(f"{loaded.title}: {summary(engine.report())}")
     if not engine.report().delegated_nodes:
         raise RuntimeError("nothing is delegated, so there is nothing to tune; `delegate explain` says why")
     faster = [finding for finding in activity.findings if finding.seconds < finding.usual_seconds]

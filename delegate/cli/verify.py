@@ -10,7 +10,7 @@ from delegate import tools
 from delegate.cli import flags
 from delegate.cli.terminal import say, show
 from delegate.opencl.options import Options
-from delegate.tools.feeds import read_feed
+from delegate.tools.inputs.feeds import read_feed
 from delegate.tools.tables import Table
 from delegate.tools.verifying import Divergence, Reference
 from delegate.tools.wording import counted, summary
@@ -35,14 +35,14 @@ def verify(
 
     On a mismatch, it names the first node that diverges.
     """
-    subject = tools.load(model, signature, batch)
+    loaded = tools.load(model, signature, batch)
     if inputs:
-        feeds = [read_feed(subject, inputs).arrays]
+        feeds = [read_feed(loaded, inputs).arrays]
     else:
-        feeds = [tools.sample_feed(subject, seed + run) for run in range(runs)]
-    verdict = tools.verify(subject, options, feeds=feeds, against=against, tolerance=tolerance, num_threads=num_threads)
+        feeds = [tools.sample_feed(loaded, seed + run) for run in range(runs)]
+    verdict = tools.verify(loaded, options, feeds=feeds, against=against, tolerance=tolerance, num_threads=num_threads)
     reference = _REFERENCES[verdict.reference]
-    say(f"{subject.title}: {summary(verdict.report)}")
+    say(f"{loaded.title}: {summary(verdict.report)}")
     rows = [[name, f"{x.error:.1e}", f"{x.allowed:g}", x.detail] for name, x in verdict.outputs.items()]
     show(Table("Relative errors", ["output", "error", "allowed", ""], "<>><", rows))
     say()

@@ -12,7 +12,7 @@ from delegate.graph import Array
 from delegate.opencl.options import Options
 from delegate.opencl.report import Report
 from delegate.runtime import Interpreter, OpResolverType
-from delegate.tools.subject import Subject
+from delegate.tools.loading import LoadedModel
 
 Arrays: TypeAlias = dict[str, Array]
 Peer: TypeAlias = Literal["numpy", "litert", "xnnpack"]
@@ -24,27 +24,29 @@ def has_litert() -> bool:
 
 
 class Engine:
-    """An interpreter for the subject: ours with a delegate that has these options, or a peer.
+    """An interpreter for the loaded: ours with a delegate that has these options, or a peer.
 
     Further keywords go to the interpreter.
     """
 
-    def __init__(self, subject: Subject, kind: Options | Peer, num_threads: int | None = None, **keywords: Any) -> None:
-        self._subject = subject
-        self.interpreter = _interpreter(kind, num_threads=num_threads, **subject.source, **keywords)
+    def __init__(
+        self, loaded: LoadedModel, kind: Options | Peer, num_threads: int | None = None, **keywords: Any
+    ) -> None:
+        self._loaded = loaded
+        self.interpreter = _interpreter(kind, num_threads=num_threads, **loaded.source, **keywords)
 
     def bind(self, feed: Mapping[str, Array]) -> Callable[[], Arrays]:
         """Each call copies the feed in, invokes, and copies the outputs out.
 
         The main subgraph is allocated here, for the feed's shapes. A signature is allocated by its first call.
         """
-        subject, interpreter = self._subject, self.interpreter
-        if subject.signature is not None:
-            runner = interpreter.get_signature_runner(subject.signature)
+        loaded, interpreter = self._loaded, self.interpreter
+        if loaded.signature is not None:
+            runner = interpreter.get_signature_runner(loaded.signature)
             return lambda: dict(runner(**feed))
-        indices = subject.model.subgraphs[0].tensor_indices()
-        inputs = [(indices[tensor], feed[name]) for name, tensor in subject.inputs.items()]
-        outputs = {name: indices[tensor] for name, tensor in subject.outputs.items()}
+        indices = loaded.model.subgraphs[0].tensor_indices()
+        inputs = [(indices[tensor], feed[name]) for name, tensor in loaded.inputs.items()]
+        outputs = {name: indices[tensor] for name, tensor in loaded.outputs.items()}
         for detail, (index, array) in zip(interpreter.get_input_details(), inputs, strict=True):
             if tuple(detail["shape"]) != array.shape:
                 interpreter.resize_tensor_input(index, array.shape)

@@ -14,8 +14,8 @@ from delegate.opencl.options import Options
 from delegate.opencl.report import Report
 from delegate.tools.differences import Difference, Tolerance
 from delegate.tools.engines import Arrays, Engine, has_litert
-from delegate.tools.samples import sample_feed
-from delegate.tools.subject import Subject
+from delegate.tools.inputs.samples import sample_feed
+from delegate.tools.loading import LoadedModel
 
 Reference: TypeAlias = Literal["numpy", "litert"]
 
@@ -47,7 +47,7 @@ class Verdict:
 
 
 def verify(
-    subject: Subject,
+    loaded: LoadedModel,
     options: Options | None = None,
     *,
     feeds: Sequence[Mapping[str, Array]] = (),
@@ -63,10 +63,10 @@ def verify(
     options = options or Options(selection="all")
     if tolerance is not None and not tolerance >= 0:
         raise ValueError(f"the tolerance must not be negative, but is {tolerance}")
-    limits = Tolerance.of(subject.model, options.precision) if tolerance is None else Tolerance(tolerance, tolerance)
-    trial = _Trial(subject, feeds or [sample_feed(subject, seed) for seed in range(3)], limits, num_threads)
+    limits = Tolerance.of(loaded.model, options.precision) if tolerance is None else Tolerance(tolerance, tolerance)
+    trial = _Trial(loaded, feeds or [sample_feed(loaded, seed) for seed in range(3)], limits, num_threads)
     # Ours goes first: it checks the model, which LiteRT takes on trust.
-    engine = Engine(subject, options, num_threads)
+    engine = Engine(loaded, options, num_threads)
     answers = trial.answers(engine)
     reference, expected = trial.reference_answers(against)
     verdict = Verdict(reference, engine.report(), trial.worst(answers, expected), None)
@@ -78,7 +78,7 @@ def verify(
 
 @dataclass(frozen=True)
 class _Trial:
-    subject: Subject
+    loaded: LoadedModel
     feeds: Sequence[Mapping[str, Array]]
     tolerance: Tolerance
     num_threads: int | None
@@ -88,7 +88,7 @@ class _Trial:
 
     def reference_answers(self, against: Reference | None) -> tuple[Reference, list[Arrays]]:
         if against is not None:
-            return against, self.answers(Engine(self.subject, against))
+            return against, self.answers(Engine(self.loaded, against))
         if has_litert():
             try:
                 return self.reference_answers("litert")
@@ -100,15 +100,15 @@ class _Trial:
         pairs = list(zip(answers, expected, strict=True))
         return {
             name: max((self.tolerance.compare(got[name], want[name]) for got, want in pairs), key=lambda x: x.error)
-            for name in self.subject.outputs
+            for name in self.loaded.outputs
         }
 
     def first_wrong_tensor(self, options: Options, reference: Reference) -> Divergence | None:
-        subgraph = self.subject.subgraph
-        graph = self.subject.model.subgraphs[subgraph]
+        subgraph = self.loaded.subgraph
+        graph = self.loaded.model.subgraphs[subgraph]
         indices = graph.tensor_indices()
         kinds: list[Options | Reference] = [options, reference]
-        engines = [Engine(self.subject, x, self.num_threads, experimental_preserve_all_tensors=True) for x in kinds]
+        engines = [Engine(self.loaded, x, self.num_threads, experimental_preserve_all_tensors=True) for x in kinds]
         for feed in self.feeds:
             for engine in engines:
                 engine.bind(feed)()
@@ -122,15 +122,15 @@ class _Trial:
 
     def first_harmful_node(self, options: Options, expected: list[Arrays]) -> Divergence | None:
         """Keeping every tensor undoes fusion, and can hide a fault. So bisect on how many nodes are delegated."""
-        nodes = self.subject.model.subgraphs[self.subject.subgraph].nodes
+        nodes = self.loaded.model.subgraphs[self.loaded.subgraph].nodes
         faults: dict[int, list[tuple[str, Difference]]] = {}
 
         def is_wrong(last: int) -> bool:
-            engine = Engine(self.subject, dataclasses.replace(options, last_delegate_node_index=last), self.num_threads)
+            engine = Engine(self.loaded, dataclasses.replace(options, last_delegate_node_index=last), self.num_threads)
             faults[last] = [pair for pair in self.worst(self.answers(engine), expected).items() if not pair[1].holds]
             return bool(faults[last])
 
         first = bisect.bisect_left(range(len(nodes)), True, key=is_wrong)
         if first == len(nodes):
             return None
-        return Divergence(self.subject.subgraph, first, nodes[first].op.name, *faults[first][0], only_when_fused=True)
+        return Divergence(self.loaded.subgraph, first, nodes[first].op.name, *faults[first][0], only_when_fused=True)

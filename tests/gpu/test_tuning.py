@@ -6,7 +6,7 @@ from delegate.opencl.device import Device
 from delegate.opencl.progress import Observer, observing
 from delegate.opencl.tuning import search
 from delegate.opencl.tuning.trials import Trial
-from tests.commands.conftest import command  # noqa: F401
+from tests.cli.conftest import command  # noqa: F401
 from tests.gpu import models
 from tests.support.comparing import compare
 from tests.support.engines import to_bytes

@@ -3,7 +3,7 @@ import pytest
 
 from delegate import zoo
 from delegate.tools.differences import Tolerance
-from delegate.tools.encoding import dequantize, fit
+from delegate.tools.inputs.conversion import dequantize, fit
 from delegate.zoo.pictures import seeded_picture
 from tests.support.engines import engine, oracle, run, to_bytes
 

@@ -15,11 +15,11 @@ from delegate.graph import Array
 from delegate.opencl.forms.plan import KernelTime
 from delegate.opencl.options import Options
 from delegate.opencl.report import Report
+from delegate.tools.benchmarking.timing import Timing, interleave, repeat
 from delegate.tools.differences import Tolerance
 from delegate.tools.engines import Engine, Peer, has_litert
-from delegate.tools.samples import sample_feed
-from delegate.tools.subject import Subject
-from delegate.tools.timing import Timing, interleave, repeat
+from delegate.tools.inputs.samples import sample_feed
+from delegate.tools.loading import LoadedModel
 
 _logger = logging.getLogger(__name__)
 _PROFILED_RUNS = 9
@@ -72,7 +72,7 @@ class Benchmark:
 
 
 def benchmark(
-    subject: Subject,
+    loaded: LoadedModel,
     options: Options | None = None,
     *,
     feed: Mapping[str, Array] | None = None,
@@ -88,30 +88,30 @@ def benchmark(
 
     With `check`, an answer that is not NumPy's raises RuntimeError. With no node delegated, nothing is checked.
     """
-    options, feed, duration = options or Options(), feed or sample_feed(subject), duration or Duration()
+    options, feed, duration = options or Options(), feed or sample_feed(loaded), duration or Duration()
     start = time.perf_counter()
-    engine = Engine(subject, options if use_delegate else "numpy", num_threads)
+    engine = Engine(loaded, options if use_delegate else "numpy", num_threads)
     call = engine.bind(feed)
     init = time.perf_counter() - start
     answer = call()
     first = time.perf_counter() - start - init
     report = engine.report() if use_delegate else None
-    error = _check(subject, options, feed, answer) if check and report and report.delegated_nodes else None
+    error = _check(loaded, options, feed, answer) if check and report and report.delegated_nodes else None
     if require_full_delegation:
         _require_full_delegation(report)
     warmup = repeat(call, duration.warmup_runs, duration.warmup_min_secs, duration.max_secs)
     inference = repeat(call, duration.num_runs, duration.min_secs, duration.max_secs)
-    kernels = profile_kernels(subject, engine) if profile else []
+    kernels = profile_kernels(loaded, engine) if profile else []
     calls = {"delegate" if use_delegate else "numpy": call}
-    comparison = _compare(subject, feed, num_threads, calls, duration) if compare else {}
+    comparison = _compare(loaded, feed, num_threads, calls, duration) if compare else {}
     timings = Timing.of(warmup), Timing.of(inference)
-    return Benchmark(subject.name, report, error, 1e6 * init, 1e6 * first, *timings, kernels, comparison)
+    return Benchmark(loaded.name, report, error, 1e6 * init, 1e6 * first, *timings, kernels, comparison)
 
 
-def profile_kernels(subject: Subject, engine: Engine) -> list[KernelTime]:
+def profile_kernels(loaded: LoadedModel, engine: Engine) -> list[KernelTime]:
     """The median time of each kernel and NumPy node, for an engine of ours that has run."""
-    if subject.subgraph != 0:
-        raise ValueError(f"only the main subgraph can be profiled, and {subject.signature!r} runs another")
+    if loaded.subgraph != 0:
+        raise ValueError(f"only the main subgraph can be profiled, and {loaded.signature!r} runs another")
     runs: list[list[KernelTime]] = [engine.interpreter.profile() for _ in range(_PROFILED_RUNS)]
     return [
         times[0]._replace(seconds=statistics.median(each.seconds for each in times))
@@ -123,15 +123,17 @@ def usable_threads() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def peer_call(subject: Subject, peer: Peer, feed: Mapping[str, Array], num_threads: int | None) -> Callable[[], object]:
+def peer_call(
+    loaded: LoadedModel, peer: Peer, feed: Mapping[str, Array], num_threads: int | None
+) -> Callable[[], object]:
     """Unless told, LiteRT uses one thread where we use all, which would be no comparison."""
-    call = Engine(subject, peer, num_threads or usable_threads()).bind(feed)
+    call = Engine(loaded, peer, num_threads or usable_threads()).bind(feed)
     call()
     return call
 
 
 def _compare(
-    subject: Subject,
+    loaded: LoadedModel,
     feed: Mapping[str, Array],
     num_threads: int | None,
     own: Mapping[str, Callable[[], object]],
@@ -139,18 +141,18 @@ def _compare(
 ) -> dict[str, float]:
     calls = dict(own)
     if "numpy" not in calls:
-        calls["numpy"] = peer_call(subject, "numpy", feed, num_threads)
+        calls["numpy"] = peer_call(loaded, "numpy", feed, num_threads)
     if has_litert():
         try:
-            calls["xnnpack"] = peer_call(subject, "xnnpack", feed, num_threads)
+            calls["xnnpack"] = peer_call(loaded, "xnnpack", feed, num_threads)
         except (ValueError, RuntimeError) as error:
             _logger.warning("LiteRT cannot run this model: %s", error)
     rounds = min(duration.num_runs, 5)
     return {name: 1e6 * seconds for name, seconds in interleave(calls, rounds, duration.min_secs / rounds).items()}
 
 
-def _check(subject: Subject, options: Options, feed: Mapping[str, Array], answer: Mapping[str, Array]) -> float:
-    tolerance, expected = Tolerance.of(subject.model, options.precision), Engine(subject, "numpy").bind(feed)()
+def _check(loaded: LoadedModel, options: Options, feed: Mapping[str, Array], answer: Mapping[str, Array]) -> float:
+    tolerance, expected = Tolerance.of(loaded.model, options.precision), Engine(loaded, "numpy").bind(feed)()
     differences = {name: tolerance.compare(answer[name], expected[name]) for name in expected}
     for name, difference in differences.items():
         if not difference.holds:

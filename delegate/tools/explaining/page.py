@@ -6,10 +6,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from importlib import resources
 from xml.etree.ElementTree import Element, tostring
 
-from delegate.tools import tables
-from delegate.tools.drawing import anchor, colour, draw
-from delegate.tools.explaining import Explanation, Part
-from delegate.tools.markup import tag
+from delegate.tools.explaining import tables
+from delegate.tools.explaining.drawing import anchor, colour, draw
+from delegate.tools.explaining.explanation import Explanation, Part
+from delegate.tools.explaining.markup import tag
+from delegate.tools.tables import Table, time_table
 from delegate.tools.wording import counted, summary
 
 
@@ -39,7 +40,7 @@ def _sidebar(explanation: Explanation) -> Iterator[Element]:
     firsts = [_link(explanation, found[0].subgraph, [found[0].node]) for found in explanation.refusals.values()]
     yield from _table(tables.refusal_table(explanation), firsts)
     yield from _table(tables.fusion_table(explanation))
-    yield from _table(tables.time_table(explanation.times))
+    yield from _table(time_table(explanation.times))
 
 
 def _pictures(explanation: Explanation) -> Iterator[Element]:
@@ -67,7 +68,7 @@ def _link(explanation: Explanation, subgraph: int, nodes: Iterable[int]) -> str:
     return "#" + next(drawn, f"subgraph-{subgraph}")
 
 
-def _table(table: tables.Table, links: Sequence[str] = (), colours: Sequence[str] = ()) -> Iterator[Element]:
+def _table(table: Table, links: Sequence[str] = (), colours: Sequence[str] = ()) -> Iterator[Element]:
     """The first cell of each row takes its link and its colour."""
     if not table.rows:
         return

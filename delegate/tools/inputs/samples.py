@@ -9,11 +9,11 @@ import numpy as np
 
 from delegate.graph import Array, Shape, TensorType
 from delegate.tools.engines import Arrays
-from delegate.tools.subject import Subject
+from delegate.tools.loading import LoadedModel
 
 
 def sample_feed(
-    subject: Subject,
+    loaded: LoadedModel,
     seed: int = 0,
     shapes: Mapping[str, Shape] | None = None,
     ranges: Mapping[str, tuple[float, float]] | None = None,
@@ -21,11 +21,11 @@ def sample_feed(
     """Uniform noise for each input. `shapes` and `ranges`, by input name, replace the model's and the usual ones."""
     shapes, ranges = shapes or {}, ranges or {}
     for name in (*shapes, *ranges):
-        subject.input(name)
+        loaded.input(name)
     random = np.random.default_rng(seed)
     return {
         name: _sample(random, tensor.type, shapes.get(name, tensor.shape), ranges.get(name))
-        for name, tensor in subject.inputs.items()
+        for name, tensor in loaded.inputs.items()
     }
 
 

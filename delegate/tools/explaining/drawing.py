@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from xml.etree.ElementTree import Element
 
 from delegate.graph import Node, Tensor
-from delegate.tools.explaining import Explanation, Part
-from delegate.tools.layout import Layout, lay_out
-from delegate.tools.markup import tag
+from delegate.tools.explaining.explanation import Explanation, Part
+from delegate.tools.explaining.layout import Layout, lay_out
+from delegate.tools.explaining.markup import tag
 
 _WIDTH, _HEIGHT = 156, 32
 _COLUMN, _ROW = _WIDTH + 14, _HEIGHT + 18

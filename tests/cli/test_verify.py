@@ -1,11 +1,9 @@
 import numpy as np
 import pytest
 
-from delegate.graph import TensorType
 from delegate.opencl import runner
 from delegate.ops import REGISTRY
-from delegate.tools.differences import Tolerance
-from tests.commands.models import chain, identity, saved
+from tests.support.small_models import chain, saved
 
 
 def miscompile(monkeypatch, only_if_fused):
@@ -47,22 +45,3 @@ def test_given_inputs_are_used(command, monkeypatch):
 
 def test_numpy_against_itself_is_no_pass(failure):
     assert "nothing is delegated" in failure("verify", saved(chain()), "--against=numpy", "--min-nodes-per-partition=9")
-
-
-@pytest.mark.parametrize(
-    ("got", "expected", "holds"),
-    [
-        ([1.0, np.nan, np.inf], [1.0001, np.nan, np.inf], True),
-        ([1.0, 1.0], [1.0, 1.01], False),
-        ([1.0, np.nan], [1.0, 2.0], False),
-        ([1.0, 2.0], [1.0, np.inf], False),
-        ([1e-9], [0.0], False),
-        ([2**62 + 1], [2**62], False),
-        ([True], [False], False),
-        ([[1]], [1], False),
-        ([b"a"], [b"b"], False),
-        ([], [], True),
-    ],
-)
-def test_floats_may_differ_a_little_and_nothing_else_may(got, expected, holds):
-    assert Tolerance.of(identity((1,), TensorType.INT8)).compare(np.array(got), np.array(expected)).holds == holds

@@ -19,10 +19,10 @@ from delegate.opencl.runner import Runner
 from delegate.opencl.surroundings import Surroundings
 from delegate.ops.resources import fold_handles
 from delegate.passes import fold_constants, infer_shapes
-from delegate.tools.benchmarking import profile_kernels
+from delegate.tools.benchmarking.measurement import profile_kernels
 from delegate.tools.engines import Engine
-from delegate.tools.samples import sample_feed
-from delegate.tools.subject import Subject
+from delegate.tools.inputs.samples import sample_feed
+from delegate.tools.loading import LoadedModel
 
 _logger = logging.getLogger(__name__)
 
@@ -64,33 +64,33 @@ class Explanation:
 
 
 def explain(
-    subject: Subject, options: Options | None = None, *, num_threads: int | None = None, profile: bool = False
+    loaded: LoadedModel, options: Options | None = None, *, num_threads: int | None = None, profile: bool = False
 ) -> Explanation:
     """Compile the model and run it once on seeded noise, since some shapes are known only then."""
     options = options or Options()
-    engine = Engine(subject, options, num_threads)
-    call = engine.bind(sample_feed(subject))
+    engine = Engine(loaded, options, num_threads)
+    call = engine.bind(sample_feed(loaded))
     try:
         call()
     except RuntimeError as error:
-        if profile or subject.signature is not None:
+        if profile or loaded.signature is not None:
             raise
         _logger.warning("The model fails on seeded noise, so shapes that depend on values are not known: %s", error)
     report = engine.report()
-    graphs = {index: _as_run(subject, engine, index) for index in sorted({x.subgraph for x in report.partitions})}
+    graphs = {index: _as_run(loaded, engine, index) for index in sorted({x.subgraph for x in report.partitions})}
     application, parts = Delegate(**vars(options)).apply(num_threads, "numpy"), []
     for number, partition in enumerate(report.partitions):
         graph, sides = graphs[partition.subgraph], (partition.inputs, partition.outputs)
         bytes_in, bytes_out = (_bytes(graph.tensors[index] for index in side) for side in sides)
-        plan = _plan(graph, partition, application, subject.model.subgraphs) if partition.delegated else None
+        plan = _plan(graph, partition, application, loaded.model.subgraphs) if partition.delegated else None
         parts.append(Part(number, partition, bytes_in, bytes_out, plan))
-    return Explanation(subject.title, report, graphs, parts, profile_kernels(subject, engine) if profile else [])
+    return Explanation(loaded.title, report, graphs, parts, profile_kernels(loaded, engine) if profile else [])
 
 
-def _as_run(subject: Subject, engine: Engine, subgraph: int) -> Graph:
-    graph = subject.model.subgraphs[subgraph].copy()
-    if subgraph == subject.subgraph:
-        infer_shapes(graph, subject.model.subgraphs)
+def _as_run(loaded: LoadedModel, engine: Engine, subgraph: int) -> Graph:
+    graph = loaded.model.subgraphs[subgraph].copy()
+    if subgraph == loaded.subgraph:
+        infer_shapes(graph, loaded.model.subgraphs)
     else:
         fold_constants(graph)
     for tensor, details in zip(graph.tensors, engine.interpreter.get_tensor_details(subgraph), strict=True):

@@ -8,9 +8,9 @@ from PIL import Image
 
 import delegate
 from delegate.graph import TensorType
-from tests.commands.models import chain, colour_classifier, identity, saved
 from tests.support.engines import oracle, run
 from tests.support.shared import shared_file
+from tests.support.small_models import chain, colour_classifier, identity, saved
 
 A, B = np.random.default_rng(0).normal(size=(2, 1, 8)).astype(np.float32)
 

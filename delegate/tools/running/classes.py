@@ -11,9 +11,9 @@ import numpy as np
 
 from delegate.flatbuffer.metadata import OutputDescription, read_description
 from delegate.graph import Array
-from delegate.tools.encoding import dequantize
-from delegate.tools.labels import Labels, parse_labels
-from delegate.tools.subject import Subject
+from delegate.tools.inputs.conversion import dequantize
+from delegate.tools.loading import LoadedModel
+from delegate.tools.running.labels import Labels, parse_labels
 
 _logger = logging.getLogger(__name__)
 
@@ -33,16 +33,16 @@ class Classes:
 
 
 def top_classes(
-    subject: Subject, outputs: Mapping[str, Array], count: int = 5, labels: Labels | None = None
+    loaded: LoadedModel, outputs: Mapping[str, Array], count: int = 5, labels: Labels | None = None
 ) -> dict[str, Classes]:
     """The leading classes of each output that holds a row of scores, or class numbers according to the metadata.
 
     `labels` replace the files attached to the model. Raises ValueError if they fit no output.
     """
-    described = dict(zip(subject.model.subgraphs[0].outputs, read_description(subject.model).outputs, strict=True))
+    described = dict(zip(loaded.model.subgraphs[0].outputs, read_description(loaded.model).outputs, strict=True))
     found: dict[str, Classes] = {}
     misfits: list[str] = []
-    for name, tensor in subject.outputs.items():
+    for name, tensor in loaded.outputs.items():
         values, stated = dequantize(outputs[name], tensor), described.get(tensor, OutputDescription())
         if values.dtype.kind not in "fiu" or not values.size:
             continue

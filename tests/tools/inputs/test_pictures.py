@@ -4,8 +4,8 @@ from PIL import ExifTags, Image
 
 from delegate.flatbuffer.metadata import InputDescription
 from delegate.graph import TensorType
-from delegate.tools.pictures import read_picture
-from tests.commands.models import identity
+from delegate.tools.inputs.pictures import read_picture
+from tests.support.small_models import identity
 
 PIXELS = np.random.default_rng(0).integers(256, size=(4, 6, 3), dtype=np.uint8)
 GREY = PIXELS[..., 0]

@@ -14,7 +14,7 @@ from delegate.graph import Model, Tensor
 
 
 @dataclass(frozen=True)
-class Subject:
+class LoadedModel:
     """A model and its entry point: a signature, or else the main subgraph. Make one with `load`."""
 
     name: str
@@ -58,17 +58,17 @@ class Subject:
         return self.inputs[name]
 
 
-def load(model: str | os.PathLike[str], signature: str | None = None, batch: int | None = None) -> Subject:
+def load(model: str | os.PathLike[str], signature: str | None = None, batch: int | None = None) -> LoadedModel:
     """`model` is the name of a built-in model, or else a path. `batch` is for built-in ones."""
     if isinstance(model, str) and model in zoo.NAMES:
         content = write_model(zoo.build(model, 1 if batch is None else batch))
-        return Subject(model, read_model(content), {"model_content": content}, signature)
+        return LoadedModel(model, read_model(content), {"model_content": content}, signature)
     path = Path(model)
     if not path.exists():
         raise ValueError(f"{os.fspath(model)!r} is neither a file nor a built-in model ({', '.join(zoo.NAMES)})")
     if batch is not None:
         raise ValueError("a batch size is for built-in models; give a file's inputs the shapes that you want")
-    return Subject(path.name, read_model(path), {"model_path": str(path)}, signature)
+    return LoadedModel(path.name, read_model(path), {"model_path": str(path)}, signature)
 
 
 def _by_name(tensors: Iterable[Tensor], role: str) -> dict[str, Tensor]:

@@ -11,7 +11,7 @@ from PIL import Image, ImageOps, UnidentifiedImageError
 
 from delegate.flatbuffer.metadata import InputDescription
 from delegate.graph import Array, Tensor
-from delegate.tools.encoding import is_quantized, quantize
+from delegate.tools.inputs.conversion import is_quantized, quantize
 
 _MODES = {1: "L", 3: "RGB"}
 _HALF_RANGE = (127.5,)

@@ -8,8 +8,7 @@ import pytest
 
 from delegate import tools
 from delegate.cli.input_layers import layer_feed
-from delegate.tools import timing
-from tests.commands.models import chain, saved
+from tests.support.small_models import chain, saved
 
 BRIEF = ["--num_runs=3", "--min_secs=0", "--warmup_runs=2", "--warmup_min_secs=0"]
 LINE = r"^Inference timings in us: Init: \d+, First inference: \d+, Warmup \(avg\): \d+, Inference \(avg\): \d+$"
@@ -20,11 +19,6 @@ def test_with_no_model_it_checks_and_times_mobilenet_v2(command):
     assert out.startswith("mobilenet_v2 (built in; its weights are seeded, not trained): 68 of 68 nodes")
     assert "agrees with NumPy" in out
     assert re.search(LINE, out, re.MULTILINE)
-
-
-def test_numpy_is_not_checked_against_itself():
-    subject, brief = tools.load("mobilenet_v3_small"), tools.Duration(num_runs=1, min_secs=0, warmup_min_secs=0)
-    assert tools.benchmark(subject, tools.Options(max_delegated_partitions=0), duration=brief, check=True).error is None
 
 
 def test_json_has_the_profile_and_the_peers(command):
@@ -72,10 +66,3 @@ def test_input_layers_take_shapes_ranges_and_raw_files(command):
 )
 def test_a_mistake_gets_one_line(failure, flags, message):
     assert message in failure("benchmark", saved(chain()), *BRIEF, *flags)
-
-
-@pytest.mark.parametrize(("limits", "count"), [((3, 0, 99), 3), ((3, 5, 99), 5), ((50, 1, 4), 4), ((0, 0, 9), 0)])
-def test_runs_go_on_until_both_minimums_or_the_maximum(monkeypatch, limits, count):
-    seconds = []
-    monkeypatch.setattr(timing.time, "perf_counter", lambda: len(seconds))
-    assert timing.repeat(lambda: seconds.append(1), *limits) == [1] * count

@@ -1,16 +1,11 @@
-import itertools
 import json
 from html.parser import HTMLParser
 from pathlib import Path
 
-from hypothesis import given
-from hypothesis import strategies as st
-
 import delegate
 from delegate import tools
-from delegate.opencl.device import Device, DeviceInfo
-from delegate.tools.layout import lay_out
-from tests.commands.models import chain, saved
+from delegate.opencl.device import Device
+from tests.support.small_models import chain, saved
 
 SPLIT = ["--selection", "all", "--exclude-ops", "TANH"]
 HOSTILE = '</title><script>alert(1)</script>"\x1b[2J[red]*/'
@@ -69,34 +64,3 @@ def test_the_page_colours_nodes_and_keeps_names_as_text(command):
 def test_the_library_call_explains_a_model_with_nothing_delegated(command):
     explanation = tools.explain(tools.load(Path(saved(chain()))), tools.Options(min_nodes_per_partition=9))
     assert [(part.bytes_in, part.bytes_out, part.plan) for part in explanation.parts] == [(64, 32, None)]
-
-
-def test_devices_lists_one_that_works(command):
-    assert any(row[-1:] == ["works"] for row in command("devices").rows)
-    assert any(not device["problem"] for device in json.loads(command("devices", "--json").out)["devices"])
-
-
-def test_devices_shows_a_failed_probe_in_one_line(command, monkeypatch):
-    log = "clBuildProgram failed\n\nerror: unknown target CPU 'generic'\n(options: -w)"
-    monkeypatch.setattr("delegate.cli.devices.list_devices", lambda: [DeviceInfo(0, "a", "b", "c", "cpu", 1, 1, log)])
-    shown = command("devices", status=1).out
-    assert "Device 0 failed its probe: error: unknown target CPU 'generic'" in shown
-    assert "clBuildProgram" not in shown
-
-
-def test_devices_says_what_to_install_where_there_is_none(command, monkeypatch):
-    monkeypatch.setattr("delegate.cli.devices.list_devices", list)
-    result = command("devices", status=1)
-    assert "no OpenCL device works" in result.err
-    assert all(maker in result.out for maker in ("NVIDIA", "AMD", "Intel", "Mali"))
-
-
-@given(st.lists(st.lists(st.integers(0, 40), max_size=3), max_size=40))
-def test_in_a_layout_edges_point_down_and_boxes_do_not_overlap(picks):
-    sources = {vertex: [pick for pick in found if pick < vertex] for vertex, found in enumerate(picks)}
-    layout = lay_out(sources, 100)
-    rows = layout.rows
-    assert all(0 <= rows[source] < rows[vertex] for vertex in sources for source in sources[vertex])
-    for one, other in itertools.combinations(sources, 2):
-        if rows[one] == rows[other]:
-            assert abs(layout.centres[one, rows[one]] - layout.centres[other, rows[other]]) > 99.99

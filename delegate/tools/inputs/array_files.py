@@ -19,10 +19,10 @@ def load_arrays(path: Path) -> dict[str, Array]:
     """Arrays without a name get the ones that `np.savez` gives them."""
     try:
         with path.open("rb") as file:
-            loaded = np.load(file, allow_pickle=False)
-            if isinstance(loaded, np.ndarray):
-                return {"arr_0": loaded}
-            return {name: np.asarray(loaded[name]) for name in loaded}
+            content = np.load(file, allow_pickle=False)
+            if isinstance(content, np.ndarray):
+                return {"arr_0": content}
+            return {name: np.asarray(content[name]) for name in content}
     except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
         raise ValueError(f"{path} is damaged, holds Python objects, or was not written by NumPy") from error
 

@@ -1,6 +1,6 @@
 import pytest
 
-from delegate.tools.labels import parse_labels
+from delegate.tools.running.labels import parse_labels
 
 NAMES = {0: "café", 1: "tench, Tinca tinca", 2: "8 ball"}
 

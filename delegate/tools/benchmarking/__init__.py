@@ -1,0 +1,1 @@
+"""`delegate benchmark` as a library call, and the timing loops that it shares with the benchmark scripts."""

@@ -1,0 +1,1 @@
+"""`delegate explain` as a library call, and its results as tables and as an HTML page."""
