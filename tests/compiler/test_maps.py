@@ -50,7 +50,9 @@ def test_a_gather_keeps_its_whole_table(reshaped):
 def test_exp_and_tanh_over_all_floats(lanes):
     every_size = np.arange(0, 2**32, 2**15 + 1).astype(np.uint32).view(np.float32)
     edges = np.float32([np.inf, -np.inf, np.nan, 0, 88.72283, 88.72284, -86.9, 3.4028235e38, -3.4028235e38])
-    x = np.concatenate([every_size, edges, np.linspace(-90, 90, 50_001, dtype=np.float32)])
+    # The floats on both sides of the least and of the greatest normal result.
+    ends = (np.float32([[-87.33654], [88.72283]]).view(np.int32) + np.arange(-50, 50, dtype=np.int32)).view(np.float32)
+    x = np.concatenate([every_size, edges, ends.ravel(), np.linspace(-90, 90, 50_001, dtype=np.float32)])
     add = Layers()
     fed = add.input(len(x))
     graph = add.finish(add("EXP", fed), add("TANH", fed))
@@ -60,8 +62,13 @@ def test_exp_and_tanh_over_all_floats(lanes):
     exp, tanh = execute(graph, plan, [x])
     with np.errstate(all="ignore"):
         wide = x.astype(np.float64)
-        np.testing.assert_allclose(exp, np.exp(wide).astype(np.float32), rtol=4e-7, atol=2e-38)
-        np.testing.assert_allclose(tanh, np.tanh(wide).astype(np.float32), rtol=4e-7, atol=2e-38)
+        exact = np.exp(wide).astype(np.float32)
+    is_subnormal = exact < np.finfo(np.float32).tiny
+    np.testing.assert_allclose(exp[~is_subnormal], exact[~is_subnormal], rtol=4e-7)
+    assert (exp[is_subnormal] < np.finfo(np.float32).tiny).all()
+    assert (exp[x == 0] == 1).all()
+    assert (exp[x < 0] <= 1).all()
+    np.testing.assert_allclose(tanh, np.tanh(wide).astype(np.float32), rtol=4e-7)
     assert np.nanmax(np.abs(tanh)) == 1
 
 

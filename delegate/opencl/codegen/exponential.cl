@@ -1,15 +1,16 @@
-// A driver's exp is a call, which spills every register. Results below 2e-38 become zero.
+// A driver's exp is a call, which spills every register. Subnormal results become zero, as they do in LiteRT.
 static inline float$n exponential$lanes(float$n x) {
-  x = x < -87.5f ? (float$n)(-87.5f) : x;
+  x = x < -88.0f ? (float$n)(-88.0f) : x;
   x = x > 89.0f ? (float$n)(89.0f) : x;
-  // Adding 1.5 * 2^23 rounds to a whole power of two, and 126 more leaves the bits of half of it.
-  float$n shifted = x * 1.44269504f + 12583038.0f;
-  float$n power = shifted - 12583038.0f;
+  // The power of two is rounded down, so that it is a normal float exactly where the result is one. A little short of
+  // a half keeps it 0 around x = 0. Adding 1.5 * 2^23 rounds to a whole number, and 127 more leaves an exponent's bits.
+  float$n shifted = (x * 1.44269504f - 0.499995f) + 12583039.0f;
+  float$n power = shifted - 12583039.0f;
   float$n rest = power * -0.69314718f + x;
-  // Terms go in pairs, which need not wait for one another.
+  // A minimax polynomial on [0, ln 2]. Terms go in pairs, which need not wait for one another.
   float$n square = rest * rest;
-  float$n twice = square * 0.0027884324f + (rest * 0.016734868f + 0.08333268f);
-  twice = twice * square + (rest * 0.33333072f + 1.0f);
-  twice = twice * square + (rest * 2.0f + 2.0f);
-  return twice * as_float$n(as_uint$n(shifted) << 23);
+  float$n series = square * 0.0019125185f + (rest * 0.007868374f + 0.041855015f);
+  series = series * square + (rest * 0.1666319f + 0.50000226f);
+  series = series * square + (rest + 1.0f);
+  return series * as_float$n(as_uint$n(shifted) << 23);
 }
