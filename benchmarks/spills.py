@@ -17,8 +17,8 @@ from dataclasses import replace
 import table
 
 from delegate import tools, zoo
-from delegate.opencl.compiler import compile_graph
-from delegate.opencl.forms.target import Target
+from delegate.compiler.pipeline import compile_graph
+from delegate.compiler.target import Target
 from delegate.passes import optimize
 
 _H100 = Target(family="gpu", workers=132, lanes=4, group_size=1024, local_bytes=48 * 1024)

@@ -7,8 +7,8 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
+from delegate.delegation.delegate import Delegate
 from delegate.host import library_path, native_delegate, read_options
-from delegate.opencl.delegate import Delegate
 
 
 class OpenCLDelegate(Delegate):

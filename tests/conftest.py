@@ -4,9 +4,9 @@ import tempfile
 import pytest
 from hypothesis import HealthCheck, settings
 
-from delegate.opencl import delegate
-from delegate.opencl.caching import fingerprints
-from delegate.opencl.selection.pace import Readings
+from delegate.delegation import delegate
+from delegate.delegation.caching import fingerprints
+from delegate.delegation.selection.cost_model import Calibration
 
 # Seeded, so that a failure repeats. Kernel builds make the time of an example meaningless.
 settings.register_profile("seeded", derandomize=True, deadline=None, suppress_health_check=[HealthCheck.too_slow])
@@ -31,4 +31,6 @@ def _own_plans(monkeypatch):
 @pytest.fixture(autouse=True)
 def _stated_readings(monkeypatch):
     """What `selection="auto"` picks in a test must not depend on how busy the machine is."""
-    monkeypatch.setattr(delegate, "readings", lambda device, target: Readings(6, 0.1, 1e-5, 1e-5, 0, 0.8, 1e-5, 1e-5))
+    monkeypatch.setattr(
+        delegate, "readings", lambda device, target: Calibration(6, 0.1, 1e-5, 1e-5, 0, 0.8, 1e-5, 1e-5)
+    )

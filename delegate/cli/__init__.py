@@ -13,7 +13,7 @@ from delegate.cli import benchmark, devices, explain, run, tune, verify
 from delegate.cli.activity import Activity
 from delegate.cli.flags import Command
 from delegate.cli.terminal import WarningHandler, complain, say
-from delegate.opencl.progress import observing
+from delegate.delegation.progress import observing
 from delegate.version import VERSION
 
 _SETTINGS = {

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, SpinnerColumn, TextColumn
 
-from delegate.opencl.progress import Finding, Observer
+from delegate.delegation.progress import Finding, Observer
 
 
 class Activity(Observer):

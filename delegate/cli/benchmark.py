@@ -12,7 +12,7 @@ from delegate import tools
 from delegate.cli import flags
 from delegate.cli.input_layers import layer_feed
 from delegate.cli.terminal import say, show, show_json
-from delegate.opencl.options import Options
+from delegate.delegation.options import Options
 from delegate.tools import Benchmark, Duration, LoadedModel
 from delegate.tools.tables import Table, placement_table, time_table
 from delegate.tools.wording import size, summary

@@ -6,8 +6,8 @@ import dataclasses
 
 from delegate.cli import flags
 from delegate.cli.terminal import say, show, show_json
-from delegate.opencl.device import ADVICE, DeviceInfo, list_devices
-from delegate.opencl.device.discovery import gist
+from delegate.devices.opencl import ADVICE, DeviceInfo, list_devices
+from delegate.devices.opencl.discovery import gist
 from delegate.tools.tables import Table
 from delegate.tools.wording import size
 

@@ -10,8 +10,8 @@ import typer
 from delegate import tools
 from delegate.cli import flags
 from delegate.cli.terminal import complain, say, show, show_json
+from delegate.delegation.options import Options
 from delegate.files import write_atomically
-from delegate.opencl.options import Options
 from delegate.tools import Explanation
 from delegate.tools.explaining import tables
 from delegate.tools.tables import time_table

@@ -13,7 +13,7 @@ import typer
 from typer.core import TyperCommand
 
 from delegate import zoo
-from delegate.opencl.options import Options
+from delegate.delegation.options import Options
 
 MODEL_HELP = f"A .tflite file, or a built-in model with seeded weights: {', '.join(zoo.NAMES)}."
 

@@ -10,8 +10,8 @@ import typer
 
 from delegate.cli import flags
 from delegate.cli.terminal import say, show
+from delegate.delegation.options import Options
 from delegate.graph import Array
-from delegate.opencl.options import Options
 from delegate.tools import load, sample_feed
 from delegate.tools.engines import Engine
 from delegate.tools.inputs.array_files import save_arrays

@@ -11,9 +11,9 @@ from delegate import tools
 from delegate.cli import flags
 from delegate.cli.activity import Activity
 from delegate.cli.terminal import say, show
-from delegate.opencl.options import Options
-from delegate.opencl.progress import Finding, observing
-from delegate.opencl.tuning import search
+from delegate.delegation.options import Options
+from delegate.delegation.progress import Finding, observing
+from delegate.delegation.tuning import search
 from delegate.tools.engines import Engine
 from delegate.tools.tables import Table
 from delegate.tools.wording import counted, summary

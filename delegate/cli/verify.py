@@ -9,7 +9,7 @@ import typer
 from delegate import tools
 from delegate.cli import flags
 from delegate.cli.terminal import say, show
-from delegate.opencl.options import Options
+from delegate.delegation.options import Options
 from delegate.tools.inputs.feeds import read_feed
 from delegate.tools.tables import Table
 from delegate.tools.verifying import Divergence, Reference

@@ -10,13 +10,13 @@ import weakref
 from collections.abc import Callable
 from ctypes import c_int, c_void_p
 
+from delegate.delegation.delegate import Claim, Delegate, DelegateSession
 from delegate.graph import Graph
 from delegate.host.callbacks import immortal, status_callback
 from delegate.host.context import Context, Subset, allocate
 from delegate.host.kernel import Kernel
 from delegate.host.reader import read_graph, withhold
 from delegate.host.structs import TfLiteDelegate, TfLiteDelegateParams, TfLiteNode, TfLiteRegistration
-from delegate.opencl.delegate import Application, Claim, Delegate
 
 # We work out the shapes of our own outputs. Asking the host to propagate them too would make it prepare the nodes
 # that we have taken, and so refuse a model whose custom ops only we know.
@@ -48,7 +48,7 @@ class _Attachment:
     afresh. So an empty tensor holds this object's key as its buffer handle, which the host frees only when it dies.
     """
 
-    def __init__(self, context: Context, delegate: int, application: Application) -> None:
+    def __init__(self, context: Context, delegate: int, application: DelegateSession) -> None:
         self.application = application
         self._context, self._delegate = context, delegate
         self._kernels: dict[Subset, Kernel] = {}
@@ -79,7 +79,7 @@ class _Attachment:
                 _kernels[node.user_data] = self._kernels[subset]
 
 
-def _claim(context: Context, graph: Graph, application: Application) -> Claim:
+def _claim(context: Context, graph: Graph, application: DelegateSession) -> Claim:
     """The host does not say how it partitions, so compare a claim's partitions with those that it would make."""
     subgraph, indices = context.subgraph_index(), graph.node_indices()
     for clustering in (True, False):

@@ -5,11 +5,11 @@ from __future__ import annotations
 import ctypes
 from collections.abc import Callable, Mapping, Sequence
 
+from delegate.delegation.executable import Executable
+from delegate.delegation.runner import Runner
 from delegate.graph import Array, Shape, Tensor
 from delegate.host.context import Context
 from delegate.host.structs import Allocation, TfLiteContext, TfLiteTensor, memory, read_integers, view
-from delegate.opencl.executable import Executable
-from delegate.opencl.runner import Runner
 
 
 class Kernel:

@@ -7,11 +7,11 @@ import importlib.util
 from collections.abc import Collection, Mapping
 from ctypes import c_char_p
 
+from delegate.delegation.delegate import Delegate
+from delegate.delegation.options import Options
 from delegate.errors import DeviceError
 from delegate.host.bridge import native_delegate
 from delegate.host.structs import TfLiteDelegate
-from delegate.opencl.delegate import Delegate
-from delegate.opencl.options import Options
 
 _LOSS_ALLOWED = {"-1": None, "0": "float32", "false": "float32", "1": "float16", "true": "float16"}
 _PRIORITIES = {"0": None, "1": "float32", "2": "float16", "3": "float16"}

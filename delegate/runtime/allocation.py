@@ -7,10 +7,10 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+from delegate.delegation.runtime_context import RuntimeContext
 from delegate.errors import PreparationError
 from delegate.graph import Evaluator, Graph, Node, Shape, Tensor, TensorType
 from delegate.graph.validation import require_room, require_within_limits
-from delegate.opencl.surroundings import Surroundings
 from delegate.ops.applying import NodeEvaluator
 from delegate.ops.base import require
 from delegate.ops.resources import fold_handles
@@ -20,7 +20,7 @@ from delegate.runtime.evaluation import CustomFunction, node_evaluator
 from delegate.runtime.executor import Executor
 
 if TYPE_CHECKING:
-    from delegate.opencl.delegate import Application
+    from delegate.delegation.delegate import DelegateSession
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Setup:
     """What the allocations of one interpreter share."""
 
     subgraphs: list[Graph]
-    application: Application | None
+    application: DelegateSession | None
     clustering: bool
     preserve: bool
     custom_ops: Mapping[str, CustomFunction]
@@ -73,7 +73,7 @@ class Allocation:
         setup = self._setup
         # A partition keeps none of the tensors of the subgraphs that it takes in.
         callees = () if setup.preserve else setup.subgraphs
-        lent = Surroundings(callees, setup.resources, unknown if entry else set(graph.tensors))
+        lent = RuntimeContext(callees, setup.resources, unknown if entry else set(graph.tensors))
         claim = setup.application.claim(graph, index, setup.clustering, lent) if setup.application else None
         self._announcements += [claim.announce] if claim else []
         self.executors[index] = Executor(graph, unknown, claim, self._prepare, entry=entry, preserve=setup.preserve)

@@ -17,7 +17,7 @@ from delegate.ops import REGISTRY
 from delegate.runtime.evaluation import CustomFunction
 
 if TYPE_CHECKING:
-    from delegate.opencl.delegate import Delegate
+    from delegate.delegation.delegate import Delegate
 
 
 class OpResolverType(enum.Enum):
@@ -50,7 +50,7 @@ def choose_delegate(given: Sequence[Delegate], resolver: OpResolverType) -> Dele
     if not given and resolver.name not in ("AUTO", "BUILTIN"):
         return None
     with without_collections():
-        from delegate.opencl.delegate import Delegate  # NumPy alone does not load the compiler or a driver.
+        from delegate.delegation.delegate import Delegate  # NumPy alone does not load the compiler or a driver.
 
     if not given:
         return Delegate()

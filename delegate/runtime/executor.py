@@ -12,8 +12,8 @@ from delegate.runtime.planner import Planner, Prepare, mark_dead
 from delegate.runtime.steps import DeviceStep, NodeStep
 
 if TYPE_CHECKING:
-    from delegate.opencl.delegate import Claim
-    from delegate.opencl.forms.plan import KernelTime
+    from delegate.compiler.plan import KernelTime
+    from delegate.delegation.delegate import Claim
 
 
 class Executor:

@@ -18,9 +18,9 @@ from delegate.runtime.session import Session
 from delegate.runtime.signature import SignatureRunner, signature_indices
 
 if TYPE_CHECKING:
-    from delegate.opencl.delegate import Delegate
-    from delegate.opencl.forms.plan import KernelTime
-    from delegate.opencl.report import Report
+    from delegate.compiler.plan import KernelTime
+    from delegate.delegation.delegate import Delegate
+    from delegate.delegation.report import Report
 
 
 class Interpreter:

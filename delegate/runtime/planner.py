@@ -11,7 +11,7 @@ from delegate.runtime.memory import OMITTED, Memory
 from delegate.runtime.steps import DeviceStep, NodeStep
 
 if TYPE_CHECKING:
-    from delegate.opencl.delegate import Claim
+    from delegate.delegation.delegate import Claim
 
 Prepare: TypeAlias = Callable[[Node, bool], NodeEvaluator]
 """From a node, and whether its operands' shapes have been checked already, to its evaluation."""

@@ -19,7 +19,7 @@ from delegate.runtime.executor import Executor
 from delegate.runtime.refusal import require_runnable
 
 if TYPE_CHECKING:
-    from delegate.opencl.forms.plan import KernelTime
+    from delegate.compiler.plan import KernelTime
 
 _KEPT_ALLOCATIONS = 8
 _Result = TypeVar("_Result")

@@ -6,14 +6,14 @@ import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
+from delegate.compiler.plan import KernelTime
 from delegate.graph import Array, Node, Shape
-from delegate.opencl.forms.plan import KernelTime
 from delegate.ops.applying import NodeEvaluator, blaming, describe
 from delegate.ops.control import CallOnce
 from delegate.runtime.memory import Memory
 
 if TYPE_CHECKING:
-    from delegate.opencl.runner import Runner
+    from delegate.delegation.runner import Runner
 
 
 class NodeStep:

@@ -1,6 +1,6 @@
 """What the commands do, as library calls. Each takes the `LoadedModel` that `load` returns."""
 
-from delegate.opencl.options import Options
+from delegate.delegation.options import Options
 from delegate.tools.benchmarking.measurement import Benchmark, Duration, benchmark
 from delegate.tools.explaining.explanation import Explanation, explain
 from delegate.tools.explaining.page import render_page

@@ -8,9 +8,9 @@ from collections.abc import Callable, Mapping
 from typing import Any, Literal, TypeAlias
 
 from delegate.api import OpenCLDelegate
+from delegate.delegation.options import Options
+from delegate.delegation.report import Report
 from delegate.graph import Array
-from delegate.opencl.options import Options
-from delegate.opencl.report import Report
 from delegate.runtime import Interpreter, OpResolverType
 from delegate.tools.loading import LoadedModel
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from delegate.opencl.forms.plan import KernelTime
-from delegate.opencl.report import PartitionReport, Report
+from delegate.compiler.plan import KernelTime
+from delegate.delegation.report import PartitionReport, Report
 from delegate.tools.wording import ranges
 
 

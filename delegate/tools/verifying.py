@@ -9,9 +9,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
+from delegate.delegation.options import Options
+from delegate.delegation.report import Report
 from delegate.graph import Array, TensorType
-from delegate.opencl.options import Options
-from delegate.opencl.report import Report
 from delegate.tools.differences import Difference, Tolerance
 from delegate.tools.engines import Arrays, Engine, has_litert
 from delegate.tools.inputs.samples import sample_feed

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from delegate.opencl.report import Report
+from delegate.delegation.report import Report
 
 _SHOWN_RANGES = 3
 

@@ -1,6 +1,6 @@
 import json
 
-from delegate.opencl.device import DeviceInfo
+from delegate.devices.opencl import DeviceInfo
 
 
 def test_devices_lists_one_that_works(command):

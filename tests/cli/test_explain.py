@@ -4,7 +4,7 @@ from pathlib import Path
 
 import delegate
 from delegate import tools
-from delegate.opencl.device import Device
+from delegate.devices.opencl import Device
 from tests.support.small_models import chain, saved
 
 SPLIT = ["--selection", "all", "--exclude-ops", "TANH"]

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from delegate.opencl import runner
+from delegate.delegation import runner
 from delegate.ops import REGISTRY
 from tests.support.small_models import chain, saved
 

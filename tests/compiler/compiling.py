@@ -6,13 +6,14 @@ from unittest import mock
 
 import numpy as np
 
-from delegate.opencl import compiler
-from delegate.opencl.assembly import launches, task_queues
-from delegate.opencl.assembly.memory import Memory
-from delegate.opencl.device import find_device
-from delegate.opencl.forms.plan import Plan
-from delegate.opencl.forms.steps import Contraction
-from delegate.opencl.forms.target import Target
+from delegate.compiler import pipeline as compiler
+from delegate.compiler.ir.steps import Contraction
+from delegate.compiler.memory_planner import Memory
+from delegate.compiler.plan import Plan
+from delegate.compiler.program.cpu import task_table as task_queues
+from delegate.compiler.program.gpu import launches
+from delegate.compiler.target import Target
+from delegate.devices.opencl import find_device
 from tests.support.engines import assert_same, oracle, run, to_bytes
 from tests.support.rewriting import seeded_feed
 

@@ -5,10 +5,10 @@ import itertools
 
 import numpy as np
 
-from delegate.opencl.codegen.nest import Axis
-from delegate.opencl.forms.plan import ARENA
-from delegate.opencl.forms.steps import Contraction
-from delegate.opencl.forms.views import View
+from delegate.compiler.codegen.nest import Axis
+from delegate.compiler.ir.steps import Contraction
+from delegate.compiler.ir.views import View
+from delegate.compiler.plan import ARENA
 
 _NOTHING = -1
 
@@ -83,8 +83,8 @@ class _Machine:
 @functools.lru_cache(maxsize=256)
 def offsets(view):
     """The position in its buffer of each element of a view."""
-    terms = (index * stride for index, stride in zip(np.indices(view.shape, sparse=True), view.strides, strict=True))
-    return sum(terms, np.full(view.shape, view.offset))
+    exprs = (index * stride for index, stride in zip(np.indices(view.shape, sparse=True), view.strides, strict=True))
+    return sum(exprs, np.full(view.shape, view.offset))
 
 
 def _chosen(call, step):

@@ -5,9 +5,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from delegate.opencl import delegate as application
-from delegate.opencl.forms.instructions import DOT_BYTES, DOT_SHORTS
-from delegate.opencl.lowering import folding, winograd
+from delegate.compiler.instructions import DOT_BYTES, DOT_SHORTS
+from delegate.compiler.lowering import pixel_packing as folding
+from delegate.compiler.lowering import winograd
+from delegate.delegation import delegate as application
 from delegate.ops import Activation, Padding
 from delegate.ops.convolution import Conv2D, DepthwiseConv2D, FullyConnected
 from tests.compiler.compiling import CPU, checked, compiled, device_target, results_of

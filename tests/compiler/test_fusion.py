@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 
-from delegate.opencl.forms.instructions import CANDIDATES
-from delegate.opencl.forms.steps import phases_of
-from delegate.opencl.lowering import winograd
+from delegate.compiler.instructions import CANDIDATES
+from delegate.compiler.ir.steps import phases_of
+from delegate.compiler.lowering import winograd
 from delegate.ops import Activation, Padding
 from delegate.passes import optimize
 from tests.compiler.compiling import CPU, GPU, checked, compiled, device_target

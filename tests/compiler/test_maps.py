@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
+from delegate.compiler.kernels import map_reduce as pointwise
 from delegate.graph import TensorType
-from delegate.opencl.kernels import pointwise
 from tests.compiler.compiling import checked, compiled, device_target, execute
 from tests.compiler.networks import Layers
 from tests.compiler.replaying import replay

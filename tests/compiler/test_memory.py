@@ -8,10 +8,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from delegate import zoo
-from delegate.opencl.assembly.memory import Lifetime, most_live, pack
-from delegate.opencl.forms.plan import ALIGNMENT
-from delegate.opencl.forms.steps import phases_of
-from delegate.opencl.forms.views import Buffer
+from delegate.compiler.ir.steps import phases_of
+from delegate.compiler.ir.views import Buffer
+from delegate.compiler.memory_planner import Lifetime, most_live, pack
+from delegate.compiler.plan import ALIGNMENT
 from delegate.ops import Padding
 from delegate.passes import optimize
 from tests.compiler.compiling import CPU, GPU, checked, compiled, device_target

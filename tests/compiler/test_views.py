@@ -6,7 +6,7 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from delegate.opencl.forms.views import View
+from delegate.compiler.ir.views import View
 from tests.compiler.replaying import offsets
 
 

@@ -6,8 +6,8 @@ import sys
 import pytest
 
 import delegate
-from delegate.opencl import delegate as application
-from delegate.opencl.device import Device, Program
+from delegate.delegation import delegate as application
+from delegate.devices.opencl import Device, Program
 from tests.support.comparing import compare, delegated_nodes
 from tests.support.engines import to_bytes
 from tests.support.rewriting import Sketch

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from delegate.opencl.options import Options
+from delegate.delegation.options import Options
 
 
 @pytest.mark.parametrize(

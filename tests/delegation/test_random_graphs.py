@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 
-from delegate.opencl.selection import choosing
+from delegate.delegation.selection import choosing
 from tests.support.comparing import compare
 from tests.support.engines import DEVICE_PATHS
 from tests.support.graphs import graphs

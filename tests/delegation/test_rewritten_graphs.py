@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from delegate.opencl import delegate as application
+from delegate.delegation import delegate as application
 from delegate.ops import Activation, Padding
 from tests.support.comparing import compare
 from tests.support.engines import DEVICE_PATHS

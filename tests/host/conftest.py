@@ -1,16 +1,16 @@
 import pytest
 
-from delegate.opencl import delegate
+from delegate.delegation import delegate
 
 
 @pytest.fixture
 def compilations(monkeypatch):
     """The input shapes of each graph that is compiled, or taken from the cache on disk, during the test."""
-    shapes, build = [], delegate.Application.build
+    shapes, build = [], delegate.DelegateSession.build
 
     def recording(application, graph, rearranges):
         shapes.append([tensor.shape for tensor in graph.inputs])
         return build(application, graph, rearranges)
 
-    monkeypatch.setattr(delegate.Application, "build", recording)
+    monkeypatch.setattr(delegate.DelegateSession, "build", recording)
     return shapes

@@ -8,13 +8,13 @@ import weakref
 import numpy as np
 import pytest
 
+from delegate.delegation import delegate as core
 from delegate.errors import DeviceError
 from delegate.graph import TensorType
 from delegate.host import bridge
 from delegate.host.context import Context
 from delegate.host.kernel import Kernel
 from delegate.host.structs import TfLiteContext
-from delegate.opencl import delegate as core
 from delegate.ops import GraphBuilder
 from tests.host.models import assert_right, delegated_partitions, host, loop, noise, op, opencl, sandwich
 from tests.host.probe import look

@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 import delegate
+from delegate.delegation.options import Options
 from delegate.host import read_options
-from delegate.opencl.options import Options
 from tests.host.models import assert_right, noise, sandwich
 from tests.support.engines import oracle
 from tests.support.hosts import HOST, litert

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
+from delegate.delegation import runner
 from delegate.graph import TensorType
-from delegate.opencl import runner
 from delegate.ops import GraphBuilder
 from tests.host.models import (
     assert_right,

@@ -7,8 +7,8 @@ from pathlib import Path
 import pyopencl
 import pytest
 
-from delegate.opencl.device import Program
-from delegate.opencl.runner import PLANS_KEPT
+from delegate.delegation.runner import PLANS_KEPT
+from delegate.devices.opencl import Program
 from tests.load.models import PATHS, check, check_on_device, start
 
 IS_FULL = bool(os.environ.get("FULL_LOAD"))

@@ -7,8 +7,8 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from delegate.opencl.caching.cache import Cache
-from delegate.opencl.device import find_device, probes
+from delegate.cache import Cache
+from delegate.devices.opencl import find_device, probes
 
 
 def test_each_instruction_is_probed_once_by_threads_that_start_together(tmp_path, monkeypatch):

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import delegate
+from delegate.compiler.pipeline import compile_graph
+from delegate.compiler.target import Target
 from delegate.graph import Model, Quantization, TensorType
-from delegate.opencl.compiler import compile_graph
-from delegate.opencl.forms.target import Target
 from delegate.ops import REGISTRY, GraphBuilder
 from delegate.ops.control import Composite, If, While
 from delegate.passes import optimize

@@ -11,10 +11,10 @@ from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from delegate.compiler.plan import KernelTime
+from delegate.delegation.options import Options
+from delegate.delegation.report import Report
 from delegate.graph import Array
-from delegate.opencl.forms.plan import KernelTime
-from delegate.opencl.options import Options
-from delegate.opencl.report import Report
 from delegate.tools.benchmarking.timing import Timing, interleave, repeat
 from delegate.tools.differences import Tolerance
 from delegate.tools.engines import Engine, Peer, has_litert

@@ -8,15 +8,15 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from delegate.compiler.plan import KernelTime, Plan
+from delegate.delegation.delegate import Delegate, DelegateSession
+from delegate.delegation.options import Options
+from delegate.delegation.report import PartitionReport, Refusal, Report
+from delegate.delegation.runner import Runner
+from delegate.delegation.runtime_context import RuntimeContext
+from delegate.devices.opencl import Program
 from delegate.errors import PreparationError
 from delegate.graph import Graph, Tensor
-from delegate.opencl.delegate import Application, Delegate
-from delegate.opencl.device import Program
-from delegate.opencl.forms.plan import KernelTime, Plan
-from delegate.opencl.options import Options
-from delegate.opencl.report import PartitionReport, Refusal, Report
-from delegate.opencl.runner import Runner
-from delegate.opencl.surroundings import Surroundings
 from delegate.ops.resources import fold_handles
 from delegate.passes import fold_constants, infer_shapes
 from delegate.tools.benchmarking.measurement import profile_kernels
@@ -99,7 +99,9 @@ def _as_run(loaded: LoadedModel, engine: Engine, subgraph: int) -> Graph:
     return graph
 
 
-def _plan(graph: Graph, partition: PartitionReport, application: Application, subgraphs: list[Graph]) -> Plan | None:
+def _plan(
+    graph: Graph, partition: PartitionReport, application: DelegateSession, subgraphs: list[Graph]
+) -> Plan | None:
     """An interpreter does not hand out its plans, so this asks again and gets them from the cache."""
     plans = []
 
@@ -109,7 +111,7 @@ def _plan(graph: Graph, partition: PartitionReport, application: Application, su
         return program, plan
 
     nodes, outputs = [graph.nodes[x] for x in partition.nodes], [graph.tensors[x] for x in partition.outputs]
-    runner = Runner(nodes, outputs, build, lambda outcome: None, Surroundings(subgraphs))
+    runner = Runner(nodes, outputs, build, lambda outcome: None, RuntimeContext(subgraphs))
     # A branch that never ran still has its stored shapes, which may be wrong.
     with contextlib.suppress(PreparationError):
         runner.prepare(tensor.shape for tensor in runner.inputs)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from delegate.opencl.report import Refusal
+from delegate.delegation.report import Refusal
 from delegate.tools.explaining.explanation import Explanation, Part
 from delegate.tools.tables import Table, placement_table
 from delegate.tools.wording import ranges, size

@@ -1,0 +1,103 @@
+"""A routine's loads and stores, in every stored type."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from delegate.compiler.codegen.formulas import BOOL, FLOAT, HALF, Formulas, Vector, stored_type
+from delegate.compiler.codegen.lane_order import from_memory, to_memory
+from delegate.compiler.codegen.source import Index, Source
+from delegate.compiler.ir.steps import Step
+from delegate.compiler.ir.views import View
+from delegate.compiler.target import Target
+
+_CPU_FORMULAS = {"exp": "exponential{lanes}({0})", "tanh": "hyperbolic_tangent{lanes}({0})"}
+
+
+class Access:
+    """Each view that a step touches becomes a pointer among the parameters of its routine."""
+
+    def __init__(self, step: Step, target: Target) -> None:
+        self.step, self.target, self.source = step, target, Source()
+        self.formulas = Formulas(self.source, _CPU_FORMULAS if target.family == "cpu" else {})
+        self._written = {store.view for store in step.stores}
+        self._pointers: dict[View, str] = {}
+
+    def memory(self, view: View, at: Index, dtype: np.dtype[Any], lanes: int = 1) -> str:
+        """The elements at an offset in a view, taken as `lanes` values of `dtype`."""
+        pointer, elements = self._moved_pointer(view, at), lanes * dtype.itemsize // view.dtype.itemsize
+        if elements == 1:
+            return f"{pointer}[{at.constant}]"
+        kind = ("" if self._is_aligned(view, at, elements) else "unaligned_") + stored_type(dtype, lanes)
+        return f"*(__global {kind} *)({pointer} + {at.constant})"
+
+    def load(self, view: View, at: Index, stride: int = 0, lanes: int = 1) -> Vector:
+        if stride == 0 or lanes == 1:
+            return self._loaded(self._fetch(view, at), view, 1)
+        if stride == 1:
+            return self._loaded(self._fetch(view, at, lanes), view, lanes)
+        return self._gathered(view, [at + lane * stride for lane in range(lanes)])
+
+    def store(self, view: View, at: Index, value: Vector, stride: int, lanes: int) -> None:
+        kind = stored_type(_moved_type(view), lanes)
+        text = to_memory(value.spread(lanes), kind)
+        if _moved_type(view).itemsize < 4:
+            text = f"convert_{kind}({'-' * (view.dtype == BOOL)}{text})"
+        if stride == 1 or lanes == 1:
+            self._put(view, at, text, lanes)
+            return
+        name = self.source.let(kind, text, "spread")
+        for lane in range(lanes):
+            self._put(view, at + lane * stride, f"{name}.s{lane:x}")
+
+    def _pointer(self, view: View) -> str:
+        if view not in self._pointers:
+            hint = "output" if view in self._written else "constant" if view.is_constant else "input"
+            self._pointers[view] = self.source.name(hint)
+        return self._pointers[view]
+
+    def _moved_pointer(self, view: View, at: Index) -> str:
+        """Moved by all of the index but its constant."""
+        pointer = self._pointer(view)
+        return (
+            self.source.let(self._pointer_type(view), f"{pointer} + ({Index(at.terms)})", "at") if at.terms else pointer
+        )
+
+    def _is_aligned(self, view: View, at: Index, elements: int) -> bool:
+        return not self.target.shares_memory and (at.multiple | view.offset) % elements == 0
+
+    def _fetch(self, view: View, at: Index, lanes: int = 1) -> str:
+        if view.dtype == HALF:
+            return self._half_access("vload", view, at, lanes)
+        return self.memory(view, at, view.dtype, lanes)
+
+    def _put(self, view: View, at: Index, text: str, lanes: int = 1) -> None:
+        if view.dtype == HALF:
+            self.source.line(f"{self._half_access('vstore', view, at, lanes, text)};")
+        else:
+            self.source.line(f"{self.memory(view, at, view.dtype, lanes)} = {text};")
+
+    def _half_access(self, verb: str, view: View, at: Index, lanes: int, *value: str) -> str:
+        suffix = f"{'a' * self._is_aligned(view, at, lanes)}_half{lanes}" if lanes > 1 else "_half"
+        pointer = f"(__global half *)({self._moved_pointer(view, at)} + {at.constant})"
+        return f"{verb}{suffix}({', '.join([*value, '0', pointer])})"
+
+    def _gathered(self, view: View, offsets: list[Index]) -> Vector:
+        elements = ", ".join(self._fetch(view, at) for at in offsets)
+        return self._loaded(f"({stored_type(_moved_type(view), len(offsets))})({elements})", view, len(offsets))
+
+    def _loaded(self, text: str, view: View, lanes: int) -> Vector:
+        if (dtype := _moved_type(view)).itemsize >= 4:
+            return self.formulas.named(from_memory(text, stored_type(dtype, lanes)), dtype, lanes, "loaded")
+        wide = self.formulas.named(f"convert_int{lanes if lanes > 1 else ''}({text})", np.dtype("i4"), lanes, "loaded")
+        return self.formulas.cast(wide, BOOL) if view.dtype == BOOL else wide._replace(dtype=view.dtype)
+
+    def _pointer_type(self, view: View) -> str:
+        return f"__global {'' if view in self._written else 'const '}{stored_type(view.dtype)} *"
+
+
+def _moved_type(view: View) -> np.dtype[Any]:
+    """The type that loads give and stores take."""
+    return FLOAT if view.dtype == HALF else view.dtype

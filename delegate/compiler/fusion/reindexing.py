@@ -1,0 +1,152 @@
+"""Restating one step's formulas in the indices of another, which is what merging the two takes."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+
+from delegate.compiler.ir.steps import (
+    Call,
+    Contraction,
+    Expr,
+    Literal,
+    Load,
+    Reduction,
+    Step,
+    Store,
+    read_as,
+    rewrite,
+    views_of,
+    walk,
+)
+from delegate.compiler.ir.views import Buffer, View
+
+_CHEAP = {"add", "subtract", "multiply", "minimum", "maximum"}
+_MOST_CHEAP_EXPRS = 8
+_MOST_TAPS = 9
+
+
+def is_cheap(step: Step) -> bool:
+    """Whether a step only scales or shifts one tensor of floats, so that doing it again costs less than storing it."""
+    exprs = step.exprs()
+    if len(exprs) > _MOST_CHEAP_EXPRS or sum(not view.is_broadcast for view in step.reads()) != 1:
+        return False
+    return all(expr.dtype.kind == "f" and (not isinstance(expr, Call) or expr.function in _CHEAP) for expr in exprs)
+
+
+def as_operand(producer: Step, consumer: Step, read: View) -> Expr | None:
+    """The producer's one formula, indexed like the consumer's view of its result."""
+    moved = _follow(producer, producer.stores[0].view, read) if _reads_directly(consumer, read.buffer) else None
+    return _formula(producer, moved) if moved and _suits(consumer, moved.values()) else None
+
+
+def as_prologue(producer: Step, consumer: Step, read: View) -> Contraction | None:
+    """The consumer's product, with the producer's one formula as its left factor. Each tile of columns repeats it."""
+    core = consumer.core
+    if not isinstance(core, Contraction) or core.prologue or read != core.left or read == core.right:
+        return None
+    if producer.tables() or (moved := _follow(producer, producer.stores[0].view, read)) is None:
+        return None
+    formula = _formula(producer, moved)
+    whole = (view for view in views_of(walk([formula])) if not view.is_broadcast)
+    left = next((view for view in whole if view.strides[-1] == read.strides[-1]), None)
+    return replace(core, left=left, prologue=formula) if left else None
+
+
+def unrolled(step: Step) -> Step | None:
+    """A short reduction, such as a depthwise convolution, as a step with no core: one expr for each of its taps."""
+    core = step.core
+    if not isinstance(core, Reduction) or step.depth > _MOST_TAPS:
+        return None
+
+    def operand(tap: tuple[int, ...]) -> Expr:
+        index: list[slice | int] = [*[slice(None)] * len(step.shape), *tap]
+        return rewrite([core.operand], lambda read: replace(read, view=read.view.select(index)))[0]
+
+    total: Expr = core.initial
+    for tap in itertools.product(*map(range, core.extent)):
+        total = Call(total.dtype, (total, operand(tap)), function=core.combine)
+    exprs = rewrite([store.expr for store in step.stores], lambda read: read, total)
+    return replace(step, core=None, stores=[Store(x.view, expr) for x, expr in zip(step.stores, exprs, strict=True)])
+
+
+def as_dot_products(step: Step) -> Step:
+    """A contraction as a reduction, with a sum for each result. Any other step stays as it is."""
+    core, kept = step.core, len(step.shape) - 1
+    if not isinstance(core, Contraction):
+        return step
+    (group, (_, stride), column), extent = core.right.axes(), core.left.shape[kept:]
+    depth = [(size, stride * math.prod(extent[axis + 1 :])) for axis, size in enumerate(extent)]
+    right = core.right.restrided([group, *((size, 0) for size in step.shape[1:-1]), column, *depth])
+
+    def spread(read: Load) -> Expr:
+        axes = read.view.axes()
+        return replace(read, view=read.view.restrided([*axes[:kept], (step.shape[-1], 0), *axes[kept:]]))
+
+    (left,) = rewrite([core.prologue or read_as(core.left, core.left.dtype)], spread)
+    factors = Call(core.dtype, (left,), function="cast"), read_as(right, core.dtype)
+    product = Call(core.dtype, factors, function="multiply")
+    return replace(step, core=Reduction("add", Literal(core.dtype, value=0), extent, product))
+
+
+def as_epilogue(consumer: Step, producer: Step) -> list[Store] | None:
+    """The consumer's stores, indexed like the producer, if each element needs only the producer's matching one."""
+    written = {store.view.buffer for store in producer.stores}
+    shared = [view for view in consumer.reads() if view.buffer in written]
+    if not all(_reads_directly(consumer, view.buffer) for view in shared):
+        return None
+    known = dict(producer.stores)
+    for stored in known:
+        moved = _follow(consumer, shared[0], stored)
+        if moved and all(moved[view] in known for view in shared) and _suits(producer, moved.values()):
+            break
+    else:
+        return None
+
+    def replacement(read: Load) -> Expr:
+        return known[moved[read.view]] if read.view in shared else replace(read, view=moved[read.view])
+
+    exprs = rewrite([store.expr for store in consumer.stores], replacement)
+    return [Store(moved[store.view], expr) for store, expr in zip(consumer.stores, exprs, strict=True)]
+
+
+def pieces(step: Step, read: View, parts: Sequence[View]) -> list[Step] | None:
+    """A step with no core, cut along one axis at the places where these parts of what it reads begin."""
+    for axis, (size, stride) in enumerate(read.axes()):
+        if stride > 0:
+            cuts = [((part.offset - read.offset) // stride, part.size * size // read.size) for part in parts]
+            starts, lengths = zip(*sorted(cuts), strict=True)
+            if all(lengths) and [*starts, size] == [0, *itertools.accumulate(lengths)]:
+                return [_piece(step, axis, slice(start, start + length)) for start, length in cuts]
+    return None
+
+
+def _piece(step: Step, axis: int, part: slice) -> Step:
+    stores = [Store(view.along(axis, part), expr) for view, expr in step.stores]
+    piece = replace(step, shape=stores[0].view.shape, stores=stores)
+    piece.substitute(lambda read: replace(read, view=read.view.along(axis, part)))
+    return piece
+
+
+def _formula(step: Step, moved: dict[View, View]) -> Expr:
+    return rewrite([step.stores[0].expr], lambda read: replace(read, view=moved[read.view]))[0]
+
+
+def _follow(step: Step, source: View, target: View) -> dict[View, View] | None:
+    """The step's views, indexed like `target` rather than like `source`, which is one of them."""
+    views = [*step.reads(), *(store.view for store in step.stores)]
+    moved = {view: found for view in views if (found := view.follow(source, target))}
+    return moved if step.can_move(moved) else None
+
+
+def _reads_directly(step: Step, buffer: Buffer) -> bool:
+    """Whether every read of `buffer` is a expr at a known position."""
+    views = step.tables() + (step.core.factors if isinstance(step.core, Contraction) else [])
+    return all(view.buffer is not buffer for view in views)
+
+
+def _suits(step: Step, views: Collection[View]) -> bool:
+    """A contraction holds vectors of columns, and must not have to take them apart."""
+    return not isinstance(step.core, Contraction) or all(view.strides[-1] in (0, 1) for view in views)

@@ -1,0 +1,47 @@
+"""Maps on a CPU that read along another axis than they write. They load squares and transpose them in registers."""
+
+from __future__ import annotations
+
+from delegate.compiler.codegen.formulas import Vector
+from delegate.compiler.codegen.nest import Axis, Point, offset, tile_points
+from delegate.compiler.codegen.writer import Writer
+from delegate.compiler.ir.steps import Step
+from delegate.compiler.ir.views import View
+
+_MOST_EXPRS = 16
+"""The formula is written out for each row of a square."""
+
+
+def crosswise(step: Step, along: Axis, across: Axis) -> list[View]:
+    """The views that can be loaded in squares, if the lanes run `along` and a tile takes as many places `across`."""
+    if step.core or along.lanes < 4 or across.size < along.lanes or len(step.epilogue()) > _MOST_EXPRS:
+        return []
+    direct = (view for view in step.reads() if view not in step.tables() and view.dtype.itemsize <= 4)
+    return [view for view in direct if across.stride(view) == 1 and along.stride(view) not in (0, 1)]
+
+
+def finish_square(writer: Writer, tile: Point, across: Axis) -> None:
+    points, along = tile_points(writer.source, tile), next(axis for axis in tile if axis.lanes > 1)
+    for first in range(0, len(points), along.lanes):
+        square = points[first : first + along.lanes]
+        loaded = {}
+        for view in crosswise(writer.step, along, across):
+            starts = (offset(view, square[0]) + lane * along.stride(view) for lane in range(along.lanes))
+            loaded[view] = _transposed(writer, [writer.load(view, start, 1, along.lanes) for start in starts])
+        for place, point in enumerate(square):
+            writer.finish(point, loaded={view: vectors[place] for view, vectors in loaded.items()})
+
+
+def _transposed(writer: Writer, rows: list[Vector]) -> list[Vector]:
+    """Each round swaps the blocks on either side of the diagonal, and the next takes blocks of half the size."""
+    lanes = len(rows)
+    for side in (lanes >> power for power in range(1, lanes.bit_length())):
+        swapped = []
+        for number, row in enumerate(rows):
+            pair = rows[number & ~side].text, rows[number | side].text
+            picks = (bool(lane & side) * lanes + (lane & ~side | number & side) for lane in range(lanes))
+            # Given single lanes instead, LLVM would load each by itself.
+            text = f"__builtin_shufflevector({', '.join([*pair, *map(str, picks)])})"
+            swapped.append(writer.formulas.named(text, row.dtype, lanes, "swapped"))
+        rows = swapped
+    return rows

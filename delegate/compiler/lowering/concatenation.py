@@ -1,0 +1,117 @@
+"""Concatenation that copies nothing until its result is read.
+
+A loop that collects its results cuts a list and joins it again at every turn. Here that only rearranges pieces.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from delegate.compiler.ir.views import View
+from delegate.compiler.lowering.tracing import Trace, Value, handles, memory_order
+from delegate.graph import Array, Node, Shape
+from delegate.ops.base import normalize_axis, placeholder
+from delegate.ops.moving import along, with_axis
+from delegate.ops.storage import as_type
+
+
+class Joined(Value):
+    """Pieces side by side along an axis. `like` has their shape and type, and `place` puts them into memory."""
+
+    def __init__(self, trace: Trace, pieces: list[Any], axis: int, like: Array, place: Callable[[], View]) -> None:
+        self.trace, self.is_variable = trace, False
+        self.pieces, self.axis, self._like, self._place = pieces, axis, like, place
+
+    @functools.cached_property
+    def view(self) -> View:  # type: ignore[override]
+        return self._place()
+
+    @property
+    def is_placed(self) -> bool:
+        return "view" in vars(self)
+
+    @property
+    def shape(self) -> Shape:
+        return self._like.shape
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self._like.dtype
+
+    def copy(self) -> Value:
+        return self
+
+    def __getitem__(self, index: Any) -> Value:
+        whole = super().__getitem__
+        span = None if self.is_placed else self._span(index)
+        if span is None:
+            return whole(index)
+        like = _like(self.dtype, with_axis(self.shape, self.axis, len(span)))
+        pieces = self._cut(span)
+        if len(pieces) == 1 and isinstance(pieces[0], Value):
+            return pieces[0]
+        return Joined(self.trace, pieces, self.axis, like, lambda: whole(index).view)
+
+    def _span(self, index: Any) -> range | None:
+        """What an index takes of the axis, if that is a run and it takes all of the other axes."""
+        entries = list(index) if isinstance(index, tuple) else [index]
+        entries = entries[:-1] if entries and entries[-1] is ... else entries
+        if len(entries) > self.ndim or not all(isinstance(entry, slice) for entry in entries):
+            return None
+        entries += [slice(None)] * (self.ndim - len(entries))
+        spans = [range(size)[entry] for size, entry in zip(self.shape, entries, strict=True)]
+        span: range = spans.pop(self.axis)
+        return span if span.step == 1 and spans == list(map(range, with_axis(self.shape, self.axis))) else None
+
+    def _cut(self, span: range) -> list[Any]:
+        pieces, start = [], 0
+        for piece in self.pieces:
+            length = piece.shape[self.axis]
+            low, high = max(span.start - start, 0), min(span.stop - start, length)
+            if low < high:
+                pieces.append(piece if high - low == length else along(piece, self.axis, slice(low, high)))
+            start += length
+        return pieces
+
+
+@handles(np.concatenate)
+def _concatenate(trace: Trace, parts: Sequence[Any], axis: int = 0) -> Value:
+    shape = np.concatenate([placeholder(part.shape) for part in parts], axis).shape
+    axis, dtype = normalize_axis(axis, len(shape)), np.result_type(*(part.dtype for part in parts))
+    pieces = [piece for part in parts for piece in _pieces(as_type(part, dtype), axis)]
+    like = _like(dtype, shape)
+    return Joined(trace, pieces, axis, like, functools.partial(_place, trace, trace.nodes, pieces, axis, like))
+
+
+@handles(np.stack)
+def _stack(trace: Trace, parts: Sequence[Any], axis: int = 0) -> Value:
+    return _concatenate(trace, [np.expand_dims(part, axis) for part in parts], axis)
+
+
+def _like(dtype: np.dtype[Any], shape: Shape) -> Array:
+    return np.broadcast_to(dtype.type(0), shape)
+
+
+def _pieces(part: Any, axis: int) -> list[Any]:
+    if isinstance(part, Joined) and part.axis == axis and not part.is_placed:
+        return part.pieces
+    if not part.shape[axis]:
+        return []
+    # A variable may be assigned before the pieces are placed, so a piece holds its present view.
+    return [Value(part.trace, part.view) if isinstance(part, Value) else part]
+
+
+def _place(trace: Trace, nodes: list[Node], pieces: list[Any], axis: int, like: Array) -> View:
+    # An axis of one has no place in memory, so only a piece that has all the axes can tell their order.
+    complete = (x for x in pieces if all(size > 1 or end == 1 for size, end in zip(x.shape, like.shape, strict=True)))
+    order = next(filter(None, (memory_order(x.shape, [x]) for x in complete)), None)
+    whole, start = Value(trace, trace.allocate(like.dtype, like.shape, order)), 0
+    with trace.working_for(nodes):
+        for piece in pieces:
+            trace.copy(piece, whole[(*[slice(None)] * axis, slice(start, start + piece.shape[axis]))].view)
+            start += piece.shape[axis]
+    return whole.view

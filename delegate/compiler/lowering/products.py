@@ -1,0 +1,204 @@
+"""Matrix products, convolutions and pools. Over a padded image a window is only a strided view, so no kernel tests
+for an edge."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from delegate.compiler.instructions import DOT_BYTES, DOT_SHORTS
+from delegate.compiler.ir.steps import Accumulator, Call, Contraction, Expr, read_as
+from delegate.compiler.ir.views import View
+from delegate.compiler.lowering import winograd
+from delegate.compiler.lowering.movement import padded
+from delegate.compiler.lowering.pixel_packing import is_narrow, side_by_side
+from delegate.compiler.lowering.reductions import reduction
+from delegate.compiler.lowering.tracing import Trace, Value, handles
+from delegate.compiler.target import ITEMS_PER_UNIT, LAUNCH_ROUNDS
+from delegate.ops import primitives
+from delegate.ops.windows import Slide, output_shape
+
+_MOST_WIDENED = 32 * 1024
+"""Weights that are worth holding at four times their size, to save an instruction for each."""
+_DOT_TEAM, _TILE_TEAM = (128, 512), (4, 64)
+"""The most work-items that a GPU schedule can give each result, and how much of the depth they take in one round."""
+
+
+def _windows(trace: Trace, image: Any, slides: Sequence[Slide], fill: Any) -> View:
+    """A view with the axes (batch, *outputs, *taps, channels)."""
+    if any(slide.is_padded for slide in slides):
+        image = padded(trace, image, [(0, 0), *((slide.before, slide.after) for slide in slides), (0, 0)], fill)
+    view = trace.view(image)
+    batch, *spatial, channels = view.axes()
+    across = [(slide.outputs, slide.stride * step) for slide, (_, step) in zip(slides, spatial, strict=True)]
+    within = [(slide.taps, slide.dilation * step) for slide, (_, step) in zip(slides, spatial, strict=True)]
+    return view.restrided([batch, *across, *within, channels])
+
+
+def _centred(x: Any, weights: Any, zero_point: int) -> tuple[Any, int]:
+    """The input, and the zero point still to allow for. With constant weights it becomes one offset for each sum."""
+    if zero_point and isinstance(weights, Value):
+        return x.astype(np.int16 if x.itemsize == 1 else np.int32) - zero_point, 0
+    return x, zero_point
+
+
+def _as_factors(trace: Trace, x: Any, weights: Any, zero_point: int, dtype: Any, columns: int) -> tuple[Any, Any, int]:
+    """The same product in the types of the device's dot-product instruction. Converting `x` fuses into its producer."""
+    x, zero_point = _centred(x, weights, zero_point)
+    if dtype != np.int32 or isinstance(weights, Value) or not weights.size:
+        return x, weights, zero_point
+    excess = _excess(weights)
+    if (
+        trace.target.has(DOT_BYTES)
+        and x.itemsize == 1
+        and (excess == 0 or (excess and columns >= 3 * trace.target.lanes))
+    ):
+        if x.dtype == np.int8:
+            x, zero_point = x.astype(np.uint8) ^ 128, zero_point + 128
+        return x, weights if excess else weights.astype(np.int8, copy=False), zero_point
+    if trace.target.has(DOT_SHORTS) and np.can_cast(np.result_type(x.dtype, weights.dtype), np.int16):
+        return x.astype(np.int16), weights.astype(np.int16, copy=False), zero_point
+    return x, weights, zero_point
+
+
+def _excess(weights: Any) -> int | None:
+    """What must be taken off integer weights for them to fit int8, if anything will do."""
+    low, high = int(weights.min()), int(weights.max())
+    return None if high - low > 255 else max(high - 127, 0) + min(low + 128, 0)
+
+
+def _offset(sums: Any, weights: Any, axes: Any, zero_point: int) -> Any:
+    return sums - (weights.sum(axes, np.int64) * zero_point).astype(sums.dtype) if zero_point else sums
+
+
+@handles(primitives.matmul, np.matmul)
+def _matmul(trace: Trace, x: Any, weights: Any, zero_point: int = 0, dtype: Any = np.float32) -> Any:
+    x, weights, zero_point = _as_factors(trace, x, weights, zero_point, dtype, weights.shape[-1])
+    batch = np.broadcast_shapes(x.shape[:-2], weights.shape[:-2])
+    (rows, depth), columns = x.shape[-2:], weights.shape[-1]
+    left, right = np.broadcast_to(x, (*batch, rows, depth)), np.broadcast_to(weights, (*batch, depth, columns))
+    if math.prod(weights.shape[:-2]) == 1:
+        left, right = left[np.newaxis], weights.reshape(1, depth, columns)
+    else:
+        left, right = (factor.reshape(math.prod(batch), *factor.shape[-2:]) for factor in (left, right))
+    into = trace.allocate(dtype, (*left.shape[:-1], columns))
+    sums = _contract(trace, into, trace.view(left), right).reshape(*batch, rows, columns)
+    return _offset(sums, weights[..., np.newaxis, :, :], -2, zero_point)
+
+
+@handles(primitives.convolve)
+def _convolve(
+    trace: Trace, image: Any, weights: Any, slides: Sequence[Slide], zero_point: int = 0, dtype: Any = np.float32
+) -> Any:
+    if trace.target.rearranges and (tile := winograd.best_tile(trace.target, image.shape, weights, slides)):
+        trace.note_rearranged()
+        return winograd.convolve(trace, image, weights, slides, tile)
+    shape = output_shape(len(image), slides, len(weights))
+    weights, slides = side_by_side(trace, image.shape, weights, slides)
+    image, weights, zero_point = _as_factors(trace, image, weights, zero_point, dtype, len(weights))
+    patches = _windows(trace, image, slides, zero_point)
+    *outer, (channels, step) = patches.axes()
+    pixels, width = patches.shape[: 1 + len(slides)], weights.shape[-1]
+    groups = channels // width
+    left = patches.restrided([(groups, width * step), *outer, (width, step)])
+    right = weights.reshape(groups, len(weights) // groups, math.prod(weights.shape[1:])).swapaxes(1, 2)
+    sums: Any = Value(trace, trace.allocate(dtype, (*pixels, len(weights))))
+    by_group = sums.reshape(*pixels, groups, len(weights) // groups).transpose(len(pixels), *range(len(pixels)), -1)
+    sums = np.moveaxis(_contract(trace, by_group.view, left, right), 0, -2).reshape(sums.shape)
+    return _offset(sums, weights, tuple(range(1, weights.ndim)), zero_point).reshape(shape)
+
+
+def _contract(trace: Trace, into: View, left: View, right: Any) -> Any:
+    """The axes are those of a Contraction."""
+    if (parts := _depth_parts(trace, into, left)) > 1:
+        return _in_parts(trace, into, left, right, parts)
+    return _at_once(trace, into, left, right)
+
+
+def _depth_parts(trace: Trace, into: View, left: View) -> int:
+    """Into how many parts a GPU should cut the depth: enough to fill it, if that is worth a launch to add them up."""
+    runs = left.runs(range(len(into.shape) - 1, len(left.shape)))
+    if trace.target.family != "gpu" or into.shape[0] != 1 or not (runs and left.size and into.size):
+        return 1
+    items, per_round = _DOT_TEAM if _prefers_dot_products(trace, into, left) else _TILE_TEAM
+    rounds, size = math.prod(size for size, _ in runs) // per_round, runs[0][0]
+    most = min(trace.target.workers * ITEMS_PER_UNIT // (into.size * items), rounds // 2)
+    parts = max((count for count in range(1, most + 1) if size % count == 0), default=1)
+    return parts if rounds - rounds // parts > LAUNCH_ROUNDS + 1 else 1
+
+
+def _in_parts(trace: Trace, into: View, left: View, right: Any, parts: int) -> Value:
+    """Each part of the depth is a group of its own. Their sums are added in a fixed order."""
+    kept = len(into.shape) - 1
+    (size, stride), *inner = left.runs(range(kept, len(left.shape)))
+    cut = left.restrided([(parts, size // parts * stride), *left.axes()[1:kept], (size // parts, stride), *inner])
+    partial = trace.allocate(into.dtype, (parts, *into.shape[1:]))
+    sums = _at_once(trace, partial, cut, right.reshape(parts, right.shape[1] // parts, right.shape[2])).view
+    by_part = sums.restrided([(1, 0), *sums.axes()[1:], sums.axes()[0]])
+    return reduction(trace, into, np.add, 0, (parts,), read_as(by_part, into.dtype))
+
+
+def _at_once(trace: Trace, into: View, left: View, right: Any) -> Any:
+    if _prefers_dot_products(trace, into, left):
+        return _dot_products(trace, into, left, right)
+    is_wide = left.dtype == np.uint8 and not isinstance(right, Value) and right.dtype.kind == "i" and right.size
+    if is_wide and trace.target.has(DOT_BYTES) and (excess := _excess(right)):
+        ones = np.full((*right.shape[:2], 1), excess, np.int16)
+        extra = _dot_products(trace, trace.allocate(into.dtype, (*into.shape[:-1], 1)), left, ones)
+        return _at_once(trace, into, left, (right - excess).astype(np.int8)) + extra
+    if isinstance(right, Value) and right.view.strides[-1] not in (0, 1):
+        right = trace.copy(right, trace.allocate(right.dtype, right.shape))
+    return trace.store(into, Accumulator(into.dtype), Contraction(left, trace.view(right), into.dtype))
+
+
+def _prefers_dot_products(trace: Trace, into: View, left: View) -> bool:
+    """Whether there are too few columns to fill a vector, or too few rows to fill a GPU."""
+    run, step = [(1, 0), *left.runs(range(len(into.shape) - 1, len(left.shape)))][-1]
+    narrow = step == 1 and is_narrow(trace.target, into.shape[-1], run)
+    flat = trace.target.family == "gpu" and math.prod(into.shape[1:-1]) < 4
+    return narrow or flat or left.size == 0
+
+
+def _dot_products(trace: Trace, into: View, left: View, right: Any) -> Value:
+    kept, (groups, _, columns) = len(into.shape) - 1, right.shape
+    extent = left.shape[kept:]
+    filters = right.swapaxes(1, 2)
+    filters = filters if isinstance(filters, Value) else np.ascontiguousarray(filters)
+    factor = filters.reshape(groups, *[1] * (kept - 1), columns, *extent)
+    spread = left.restrided([*left.axes()[:kept], (columns, 0), *left.axes()[kept:]])
+    return reduction(trace, into, np.add, 0, extent, _product(trace, spread, factor, into.dtype))
+
+
+def _product(trace: Trace, left: View, right: Any, dtype: np.dtype[Any]) -> Expr:
+    function = "multiply"
+    are_shorts = dtype == np.int32 and np.can_cast(np.result_type(left.dtype, right.dtype), np.int16)
+    if are_shorts and trace.target.has(DOT_SHORTS) and not isinstance(right, Value) and right.size <= _MOST_WIDENED:
+        function, right = DOT_SHORTS, right.astype(np.uint16).astype(np.int32)
+    factor = trace.view(right).broadcast_to(left.shape)
+    return Call(dtype, (read_as(left, dtype), read_as(factor, dtype)), function=function)
+
+
+def _by_channel(trace: Trace, image: Any, slides: Sequence[Slide], fill: Any, dtype: Any) -> tuple[View, View]:
+    """Windows with the axes (batch, *outputs, channels, *taps), and a place for one result from each."""
+    patches, kept = _windows(trace, image, slides, fill), 1 + len(slides)
+    patches = patches.transpose([*range(kept), -1, *range(kept, kept + len(slides))])
+    return patches, trace.allocate(dtype, patches.shape[: kept + 1])
+
+
+@handles(primitives.convolve_channels)
+def _convolve_channels(
+    trace: Trace, image: Any, weights: Any, slides: Sequence[Slide], zero_point: int = 0, dtype: Any = np.float32
+) -> Any:
+    image, zero_point = _centred(image, weights, zero_point)
+    patches, into = _by_channel(trace, image, slides, zero_point, dtype)
+    products = _product(trace, patches, np.moveaxis(weights, -1, 0), into.dtype)
+    return _offset(reduction(trace, into, np.add, 0, weights.shape[:-1], products), weights, (0, 1), zero_point)
+
+
+@handles(primitives.pool)
+def _pool(trace: Trace, image: Any, slides: Sequence[Slide], combine: np.ufunc, initial: float, dtype: Any) -> Any:
+    patches, into = _by_channel(trace, image, slides, initial, dtype)
+    return reduction(trace, into, combine, None, patches.shape[len(into.shape) :], read_as(patches, into.dtype))

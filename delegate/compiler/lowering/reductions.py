@@ -1,0 +1,116 @@
+"""Combining the elements of symbolic arrays along axes."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from delegate.compiler.ir.steps import Accumulator, Expr, Literal, Reduction
+from delegate.compiler.ir.views import Axes, View
+from delegate.compiler.lowering.tracing import Trace, Value, device_type, handles, memory_order, refuse
+from delegate.ops import primitives
+from delegate.ops.base import normalize_axis
+
+_FORMULAS = {"logical_and": "bitwise_and", "logical_or": "bitwise_or"}
+_FORMULAS |= {name: name for name in ("add", "multiply", "maximum", "minimum", "fmax", "fmin")}
+# From this length on, a few long sums are cut into many short ones: every worker gets a share, and less is rounded off.
+_LONG = 1024
+_FEW = 4096
+
+
+def reduction(trace: Trace, into: View, combine: np.ufunc, initial: Any, extent: Axes, operand: Expr) -> Value:
+    """`operand` is indexed by the axes of `into` and then those of `extent`."""
+    if combine.__name__ not in _FORMULAS:
+        refuse(f"reduction by {combine.__name__}")
+    start = Literal(into.dtype, value=_neutral(combine, into.dtype))
+    initial = start.value if initial is None else initial
+    if 0 in extent:
+        return trace.copy(initial, into)
+    result = trace.store(into, Accumulator(into.dtype), Reduction(_FORMULAS[combine.__name__], start, extent, operand))
+    combined: Value = result if initial == start.value else combine(result, into.dtype.type(initial))
+    return combined
+
+
+def _neutral(combine: np.ufunc, dtype: np.dtype[Any]) -> Any:
+    if combine.identity is not None:
+        return dtype.type(combine.identity).item()
+    limits = np.iinfo(dtype) if dtype.kind in "iu" else None
+    low, high = (limits.min, limits.max) if limits else (False, True) if dtype.kind == "b" else (-math.inf, math.inf)
+    return low if combine in (np.maximum, np.fmax) else high
+
+
+@handles("reduce")
+def _reduce(
+    trace: Trace,
+    combine: np.ufunc,
+    x: Value,
+    axis: Any = 0,
+    dtype: Any = None,
+    keepdims: bool = False,
+    initial: Any = None,
+) -> Value:
+    axes = range(x.ndim) if axis is None else {normalize_axis(each, x.ndim) for each in np.ravel(axis).tolist()}
+    x = x.astype(device_type(combine.reduce(np.ones(1, x.dtype), dtype=dtype).dtype))
+    kept = [other for other in range(x.ndim) if other not in axes]
+    grouped = x.view.restrided(x.view.axes(kept) + x.view.runs(each for each in x.view.order if each in axes))
+    result = _reduce_trailing(trace, combine, _partial(trace, combine, grouped, len(kept)), len(kept), initial)
+    return (
+        result.reshape(tuple(1 if axis in axes else size for axis, size in enumerate(x.shape))) if keepdims else result
+    )
+
+
+def _reduce_trailing(trace: Trace, combine: np.ufunc, view: View, kept: int, initial: Any) -> Value:
+    shape, first = view.shape[:kept], Value(trace, view.restrided(view.axes(range(kept))))
+    into = trace.allocate(view.dtype, shape, memory_order(shape, [first]))
+    return reduction(trace, into, combine, initial, view.shape[kept:], trace.expr(Value(trace, view), view.shape))
+
+
+def _partial(trace: Trace, combine: np.ufunc, view: View, kept: int) -> View:
+    """`view` itself, or partial results that reduce to the same."""
+    length = math.prod(view.shape[kept:])
+    if length < _LONG or math.prod(view.shape[:kept]) > _FEW:
+        return view
+    (size, stride), *inner = view.axes()[kept:]
+    parts = max(count for count in range(1, min(math.isqrt(length) // 2, size) + 1) if size % count == 0)
+    if parts < 2:
+        return view
+    split = view.restrided([*view.axes()[:kept], (parts, stride * (size // parts)), (size // parts, stride), *inner])
+    return _reduce_trailing(trace, combine, split, kept + 1, None).view
+
+
+def _reduces_like(function: Any, combine: np.ufunc) -> None:
+    def handler(trace: Trace, x: Value, axis: Any = None, *arguments: Any, **keywords: Any) -> Value:
+        return _reduce(trace, combine, x, axis, *arguments, **keywords)
+
+    handles(function)(handler)
+
+
+def _finds_like(function: Any, combine: np.ufunc) -> None:
+    def handler(trace: Trace, x: Any, axis: int, keepdims: bool = False) -> Any:
+        axis = normalize_axis(axis, x.ndim)
+        positions = np.arange(x.shape[axis], dtype=np.int32).reshape(-1, *[1] * (x.ndim - axis - 1))
+        is_best = (x == combine.reduce(x, axis, keepdims=True)) | (x != x)
+        return np.where(is_best, positions, x.shape[axis]).min(axis, keepdims=keepdims).astype(np.intp)
+
+    handles(function)(handler)
+
+
+_reduces_like(np.sum, np.add)
+_reduces_like(np.prod, np.multiply)
+_reduces_like(np.max, np.maximum)
+_reduces_like(np.min, np.minimum)
+_reduces_like(np.any, np.logical_or)
+_reduces_like(np.all, np.logical_and)
+_finds_like(np.argmax, np.maximum)
+_finds_like(np.argmin, np.minimum)
+
+
+@handles(np.cumsum)
+def _cumulative_sum(trace: Trace, x: Any, axis: int, dtype: Any = None) -> Any:
+    """Each round adds the sums from twice as far back as the one before."""
+    sums = np.moveaxis(x.astype(np.cumsum(np.ones(1, x.dtype), dtype=dtype).dtype), axis, 0)
+    for distance in (1 << power for power in range(max(len(sums) - 1, 0).bit_length())):
+        sums = sums + primitives.pad(sums[:-distance], [(distance, 0), *[(0, 0)] * (x.ndim - 1)], 0)
+    return np.moveaxis(sums, 0, axis)

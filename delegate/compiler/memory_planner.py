@@ -1,0 +1,113 @@
+"""Where each buffer lives."""
+
+from __future__ import annotations
+
+import itertools
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from delegate.compiler.ir.views import Buffer, View
+from delegate.compiler.plan import ARENA, CONSTANTS, FIRST_SHARED, Place, aligned, aligned_zeros
+from delegate.graph import Array
+
+_GOOD_ENOUGH = 1.1
+_MOST_TRIES = 8
+
+
+class Lifetime(NamedTuple):
+    first: int
+    last: int
+
+
+def pack(lifetimes: dict[Buffer, Lifetime], start: int) -> tuple[dict[Buffer, int], int]:
+    """Offsets at which no two live buffers overlap, and the end of the last.
+
+    Placing the largest first is usually perfect. Where it leaves gaps, the buffer that ends up on top goes earlier.
+    """
+    order, least = sorted(lifetimes, key=lambda buffer: -buffer.nbytes), start + most_live(lifetimes) * _GOOD_ENOUGH
+    tries = [_first_fit(order, lifetimes, start)]
+    while len(tries) < _MOST_TRIES and tries[-1][1] > least:
+        offsets = tries[-1][0]
+        order.insert(0, order.pop(int(np.argmax([offsets[buffer] + buffer.nbytes for buffer in order]))))
+        tries.append(_first_fit(order, lifetimes, start))
+    return min(tries, key=lambda packing: packing[1])
+
+
+def most_live(lifetimes: dict[Buffer, Lifetime]) -> int:
+    """The bytes below which no packing can go."""
+    changes = [(first, aligned(buffer.nbytes)) for buffer, (first, _) in lifetimes.items()]
+    changes += [(last + 1, -aligned(buffer.nbytes)) for buffer, (_, last) in lifetimes.items()]
+    return max(itertools.accumulate((change for _, change in sorted(changes)), initial=0))
+
+
+def _first_fit(buffers: list[Buffer], lifetimes: dict[Buffer, Lifetime], start: int) -> tuple[dict[Buffer, int], int]:
+    first, last = np.array([lifetimes[buffer] for buffer in buffers], np.int64).reshape(-1, 2).T
+    starts, ends = np.zeros((2, len(buffers)), np.int64)
+    for count, buffer in enumerate(buffers):
+        size = aligned(buffer.nbytes)
+        live = np.flatnonzero((first[:count] <= last[count]) & (last[:count] >= first[count]))
+        # With both sorted, a gap that is positive lies between the end of one buffer and the start of the next.
+        lows, highs = np.sort(np.append(ends[live], start)), np.sort(starts[live])
+        offset = lows[np.append(highs - lows[:-1] >= max(size, 1), True).argmax()]
+        starts[count], ends[count] = offset, offset + size
+    return dict(zip(buffers, starts.tolist(), strict=True)), int(ends.max(initial=start))
+
+
+class Needs(Protocol):
+    """What a program asks of memory."""
+
+    views: list[list[View]]
+    """Those that each phase touches."""
+    replaced: dict[Buffer, Buffer]
+    """For a result, the operand that it is written over. The earliest comes first."""
+    header_bytes: int
+
+
+def _lifetimes(phases: list[list[View]], inputs: list[Buffer], outputs: list[Buffer]) -> dict[Buffer, Lifetime]:
+    lifetimes = dict.fromkeys(inputs, Lifetime(0, 0))
+    for time, views in enumerate(phases):
+        for view in views:
+            lifetimes[view.buffer] = Lifetime(lifetimes.get(view.buffer, (time,))[0], time)
+    for buffer in outputs:
+        lifetimes[buffer] = Lifetime(lifetimes.get(buffer, (0,))[0], len(phases))
+    return lifetimes
+
+
+class Memory:
+    """The places of a plan's buffers."""
+
+    def __init__(self, needs: Needs, inputs: list[Buffer], outputs: list[Buffer], shares: bool) -> None:
+        lifetimes = _lifetimes(needs.views, inputs, outputs)
+        for result, operand in reversed(needs.replaced.items()):
+            lifetimes[operand] = lifetimes[operand]._replace(last=lifetimes.pop(result).last)
+        self._places: dict[Buffer, Place] = {}
+        self._constants: list[tuple[int, Array]] = []
+        self._constant_bytes = 0
+        self.shared = inputs + outputs if shares else []
+        for region, buffer in enumerate(self.shared, start=FIRST_SHARED):
+            self._places[buffer] = Place(region, 0)
+        for buffer in lifetimes:
+            if buffer.data is not None:
+                self._places[buffer] = self.add_constant(buffer.data)
+        computed = {buffer: lifetime for buffer, lifetime in lifetimes.items() if buffer not in self._places}
+        offsets, self.arena_bytes = pack(computed, aligned(needs.header_bytes))
+        self._places.update((buffer, Place(ARENA, offset)) for buffer, offset in offsets.items())
+        for result, operand in needs.replaced.items():
+            self._places[result] = self._places[operand]
+
+    def place(self, buffer: Buffer, element: int = 0) -> Place:
+        region, offset = self._places[buffer]
+        return Place(region, offset + element * buffer.dtype.itemsize)
+
+    def add_constant(self, data: Array) -> Place:
+        offset = self._constant_bytes
+        self._constants.append((offset, data))
+        self._constant_bytes += aligned(data.nbytes)
+        return Place(CONSTANTS, offset)
+
+    def constants(self) -> Array:
+        block = aligned_zeros(self._constant_bytes)
+        for offset, data in self._constants:
+            block[offset : offset + data.nbytes] = data.ravel().view(np.uint8)
+        return block

@@ -1,0 +1,1 @@
+"""A GPU program: a sequence of launches."""

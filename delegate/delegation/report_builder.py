@@ -1,0 +1,96 @@
+"""The running record from which a report is made."""
+
+from __future__ import annotations
+
+import logging
+from dataclasses import dataclass, replace
+
+from delegate.delegation.report import PartitionReport, Refusal, Report
+from delegate.errors import DeviceError, PreparationError, UnsupportedError
+from delegate.graph import Graph
+from delegate.partition import Choice
+
+_logger = logging.getLogger(__name__)
+
+
+def reason_for(error: Exception) -> str:
+    """Our own errors state a reason. Any other is a fault, whose traceback goes to the debug log."""
+    if isinstance(error, UnsupportedError | PreparationError | DeviceError):
+        return str(error)
+    _logger.debug("Lowering failed unexpectedly.", exc_info=error)
+    return f"lowering failed with {type(error).__name__}: {error}"
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What became of a partition for one set of shapes."""
+
+    launches: int = 0
+    failure: str | None = None
+
+
+class SubgraphRecord:
+    """The choice for one subgraph and what came of it, in indices alone, so that it keeps no graph alive."""
+
+    def __init__(self, graph: Graph, subgraph: int, choice: Choice) -> None:
+        nodes, tensors = graph.node_indices(), graph.tensor_indices()
+        self.ops = [node.op.name for node in graph.nodes]
+        self.outcomes: dict[tuple[int, ...], Outcome] = {}
+        """The latest of each runner, by its nodes."""
+        self._subgraph = subgraph
+        self._reasons = {nodes[node]: reason for node, reason in choice.refusals.items()}
+        self._partitions = [
+            PartitionReport(
+                subgraph,
+                part.delegated,
+                [nodes[node] for node in part.nodes],
+                [tensors[tensor] for tensor in part.inputs],
+                [tensors[tensor] for tensor in part.outputs],
+            )
+            for part in choice.partitions
+        ]
+
+    def partitions(self) -> list[PartitionReport]:
+        fallen = self._fallen().keys()
+        return [part if fallen.isdisjoint(part.nodes) else replace(part, delegated=False) for part in self._partitions]
+
+    def refused(self) -> list[Refusal]:
+        reasons = sorted((self._reasons | self._fallen()).items())
+        return [Refusal(self._subgraph, node, self.ops[node], reason) for node, reason in reasons]
+
+    def _fallen(self) -> dict[int, str]:
+        return {
+            node: f"its partition runs on NumPy because the device could not take it: {outcome.failure}"
+            for nodes, outcome in self.outcomes.items()
+            if outcome.failure is not None
+            for node in nodes
+        }
+
+
+class ReportBuilder:
+    """All that a delegate remembers of an interpreter."""
+
+    def __init__(self, device: str | None) -> None:
+        self._device = device
+        self.subgraphs: dict[int, SubgraphRecord] = {}
+        self._has_warned = False
+
+    def note(self, record: SubgraphRecord, nodes: tuple[int, ...], outcome: Outcome) -> None:
+        """Put a partition's outcome on record, and warn of the interpreter's first failure."""
+        record.outcomes[nodes] = outcome
+        if outcome.failure is not None and not self._has_warned:
+            self._has_warned = True
+            _logger.warning("A partition runs on NumPy because the device could not take it: %s", outcome.failure)
+
+    def report(self) -> Report:
+        records = [self.subgraphs[index] for index in sorted(self.subgraphs)]
+        nodes = sum(len(record.ops) for record in records)
+        refused = [refusal for record in records for refusal in record.refused()]
+        return Report(
+            device=self._device,
+            nodes=nodes,
+            delegated_nodes=nodes - len(refused),
+            kernels=sum(outcome.launches for record in records for outcome in record.outcomes.values()),
+            partitions=[part for record in records for part in record.partitions()],
+            refused=refused,
+        )

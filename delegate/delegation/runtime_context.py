@@ -1,0 +1,20 @@
+"""What an interpreter lends to the delegate, so that partitions can take in control flow and variables."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Hashable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from delegate.graph import Graph, Tensor
+
+
+@dataclass(frozen=True)
+class RuntimeContext:
+    """A host lends nothing, and so keeps its control flow and variables."""
+
+    subgraphs: Sequence[Graph] = ()
+    """The model's. With none, the nodes that call them stay with the interpreter."""
+    resources: dict[Hashable, Any] = field(default_factory=dict)
+    guessed: Collection[Tensor] = ()
+    """The tensors of the claimed graph whose shapes may turn out otherwise when it runs."""

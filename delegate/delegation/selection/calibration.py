@@ -1,0 +1,81 @@
+"""Timing a device and this machine's NumPy, once. Each reading is the best of many short runs, which a busy machine
+still gets right."""
+
+from __future__ import annotations
+
+import functools
+import platform
+import timeit
+from collections.abc import Callable
+
+import numpy as np
+import threadpoolctl
+
+from delegate.cache import key_of
+from delegate.compiler.pipeline import compile_graph
+from delegate.compiler.target import Target
+from delegate.delegation.selection.cost_model import Calibration
+from delegate.devices.opencl import Device
+from delegate.graph import Graph
+from delegate.ops import GraphBuilder
+from delegate.ops.convolution import FullyConnected
+from delegate.ops.functions import Neg
+from delegate.version import VERSION
+
+_STAGES = 32
+_WIDTH = 256
+_VALUES = 2**18
+
+
+@functools.cache
+def readings(device: Device, target: Target) -> Calibration:
+    """Measured unless the device's cache has them."""
+    key = key_of("readings", VERSION, Calibration._fields, platform.node(), device.identity, target)
+    if (record := device.cache.get(key)) is not None:
+        return Calibration(*np.frombuffer(record, np.float64).tolist())
+    found = _measure(device, target)
+    device.cache.put(key, np.array(found, np.float64).tobytes())
+    return found
+
+
+def _measure(device: Device, target: Target) -> Calibration:
+    def time(graph: Graph) -> float:
+        arrays = ([np.ones(tensor.shape, np.float32) for tensor in side] for side in (graph.inputs, graph.outputs))
+        return _best(device.load(compile_graph(graph, target)).bind(*arrays))
+
+    def beyond(whole: float, part: float) -> float:
+        return max(whole - part, whole / 20)
+
+    rows, layers = (96, 2) if device.is_cpu else (1024, _STAGES)
+    start, streamed = time(_layers(1, 16, 1)), time(_negation())
+    stage = beyond(time(_layers(1, 16, 1 + _STAGES)), start) / _STAGES
+    byte = beyond(streamed, start) / (8 * _VALUES)
+    # Where tensors are copied, that is nearly all of this time, and the device's own memory is far quicker.
+    byte, copied_byte = (byte, 0.0) if device.is_cpu else (byte / 10, byte)
+    overhead = start + layers * stage + 8 * rows * _WIDTH * copied_byte
+    multiply_add = beyond(time(_layers(rows, _WIDTH, layers)), overhead) / (layers * rows * _WIDTH**2)
+    return Calibration(start, stage, multiply_add, byte, copied_byte, *_measure_numpy())
+
+
+def _measure_numpy() -> tuple[float, float, float]:
+    square, (source, result) = np.ones((_WIDTH, _WIDTH), np.float32), np.ones((2, _VALUES), np.float32)
+    with threadpoolctl.threadpool_limits(1, "blas"):
+        product = _best(lambda: square @ square) / _WIDTH**3
+    return _best(lambda: source[:16] + 1), product, _best(lambda: np.negative(source, result)) / (8 * _VALUES)
+
+
+def _best(call: Callable[[], object]) -> float:
+    return 1e6 * min(timeit.repeat(call, number=1, repeat=40))
+
+
+def _layers(rows: int, width: int, count: int) -> Graph:
+    builder = GraphBuilder()
+    x, weights = builder.input((rows, width)), builder.constant(np.eye(width, dtype=np.float32))
+    for _ in range(count):
+        x = builder.add(FullyConnected(), x, weights)
+    return builder.finish(x)
+
+
+def _negation() -> Graph:
+    builder = GraphBuilder()
+    return builder.finish(builder.add(Neg(), builder.input((_VALUES,))))

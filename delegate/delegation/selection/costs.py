@@ -1,0 +1,70 @@
+"""Whether the device can take a node, or the nodes that stand in for one, and how much work that is."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Collection, Hashable
+from typing import TypeAlias
+
+from delegate.compiler.pipeline import Cost
+from delegate.delegation.variables import accessed
+from delegate.errors import UnsupportedError
+from delegate.graph import Node, Tensor
+from delegate.ops.control import CallOnce
+from delegate.ops.joining import Concatenation
+from delegate.ops.rearranging import Rearranging
+from delegate.passes.inlining import copying
+from delegate.passes.matching import values
+
+CostOf: TypeAlias = Callable[[Node], Cost]
+"""`lowered_cost`, or a function that remembers its answers."""
+
+MOST_VARIANTS = 128
+"""How many times the nodes of a loop may need new code, because a shape or a number differs from the turn before."""
+
+
+def node_cost(node: Node, cost_of: CostOf) -> Cost:
+    """Raises UnsupportedError, with the reason, if the device cannot run the node. Its shapes must be inferred."""
+    if isinstance(node.op, CallOnce):
+        raise UnsupportedError("it runs only once, and its subgraph is delegated by itself")
+    if value := accessed(node):
+        node = copying(*(dataclasses.replace(value, data=None) for _ in range(2)))
+    return cost_of(node)
+
+
+def expansion_costs(expansion: list[Node], cost_of: CostOf, excluded: Collection[str]) -> dict[Node, Cost]:
+    """Like `node_cost`, for the nodes of an expansion. What is repeated at each turn of a loop is lowered once."""
+    known: dict[Hashable, Cost] = {}
+    variants: dict[int, set[Hashable]] = {}
+    costs = {}
+    for node in expansion:
+        if node.op.name in excluded:
+            raise UnsupportedError(f"it calls {node.op.name}, which is listed in exclude_ops")
+        # The copies that inlining makes of a node share its op, and no other node does.
+        key = id(node.op), *(tensor and _form(tensor) for tensor in (*node.inputs, *node.outputs))
+        if key not in known:
+            known[key] = _called_cost(node, cost_of)
+        costs[node] = known[key]
+        if not isinstance(node.op, Rearranging | Concatenation):
+            variants.setdefault(id(node.op), set()).add((key, *_numbers(node)))
+    if sum(len(each) - 1 for each in variants.values()) > MOST_VARIANTS:
+        raise UnsupportedError(f"its turns differ in shapes or numbers, and would need over {MOST_VARIANTS} kernels")
+    return costs
+
+
+def _called_cost(node: Node, cost_of: CostOf) -> Cost:
+    try:
+        return cost_of(node)
+    except UnsupportedError as error:
+        raise UnsupportedError(f"it calls {node.op.name}, and {error}") from error
+
+
+def _form(tensor: Tensor) -> Hashable:
+    return tensor.shape, tensor.type, tensor.is_constant, tensor.quantization
+
+
+def _numbers(node: Node) -> list[bytes]:
+    """The constants that become part of a kernel's text. An index only moves a pointer."""
+    indices = getattr(node.op, "index_inputs", ())
+    data = (tensor for position, tensor in enumerate(node.inputs) if tensor and position not in indices)
+    return [values(tensor).tobytes() for tensor in data if tensor.is_constant and tensor.size == 1]

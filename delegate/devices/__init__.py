@@ -1,0 +1,1 @@
+"""What runs plans: the native CPU device, and OpenCL drivers."""

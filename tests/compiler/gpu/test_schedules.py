@@ -1,0 +1,144 @@
+"""The schedules of three kinds of GPU, run on the device at hand against LiteRT.
+
+With ALL_SCHEDULES set, every schedule that the tuner could pick for the layers is run, not only the default.
+"""
+
+import os
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from delegate.compiler import kernels
+from delegate.compiler.ir.steps import Contraction
+from delegate.compiler.kernels.gpu import gemm as group_tiles
+from delegate.compiler.kernels.gpu.gemm_schedules import Schedule
+from delegate.compiler.pipeline import compile_graph, fused_steps
+from delegate.delegation.caching import fingerprints
+from delegate.passes import infer_shapes
+from tests.compiler.gpu import models
+from tests.compiler.gpu.targets import TARGETS, pose_as
+from tests.support.comparing import compare
+
+LAYERS = {"large": (32 * 784, 512, 128), "deep": (49, 2048, 512)}
+"""Two of ResNet-50's products, at batch 32 and at batch 1."""
+
+
+@pytest.fixture(params=TARGETS)
+def target(request, monkeypatch):
+    pose_as(monkeypatch, TARGETS[request.param])
+    return TARGETS[request.param]
+
+
+def steps_of(graph, target):
+    infer_shapes(graph)
+    return fused_steps(graph, target).steps
+
+
+def schedules_of(layer, target):
+    (step,) = (step for step in steps_of(models.products([layer]), target) if isinstance(step.core, Contraction))
+    return [Schedule(*choice) for choice in kernels.candidates(step, target)]
+
+
+def edges(schedule):
+    """One short of the tile's edge, on it and one past it, along each axis. Fewer than 4 rows make no contraction."""
+    height, depth, width = max(schedule.height, 8), schedule.words or 4 * schedule.team, 4 * max(schedule.width, 2)
+    return [(height - 1, 4 * depth + 1, width + 1), (height, 4 * depth, width), (height + 1, 4 * depth - 4, width - 1)]
+
+
+@pytest.mark.parametrize(("layer", "dtype"), [("large", np.float32), ("deep", np.float32), ("deep", np.int8)])
+def test_a_layers_schedule_is_right_around_every_edge_of_its_tile(target, layer, dtype, monkeypatch):
+    for schedule in schedules_of(LAYERS[layer], target)[: 8 if os.environ.get("ALL_SCHEDULES") else 1]:
+        asked = []
+        # Two schedules may have the same edges, and the second must not get the plan of the first from the cache.
+        monkeypatch.setattr(fingerprints, "GENERATOR", os.urandom(32))
+        monkeypatch.setattr(group_tiles, "ranked", lambda *_, x=schedule, asked=asked: asked.append(x) or [x])
+        compare(models.products(edges(schedule), dtype), "gpu-schedules")
+        assert len(asked) == 3
+
+
+@pytest.mark.parametrize("model", [models.block, models.matmul])
+def test_layers_are_right_under_their_own_schedules(target, model):
+    compare(model(), "gpu-schedules")
+
+
+@pytest.mark.parametrize(
+    "graph",
+    [
+        models.softmax(70, 127),
+        models.softmax(3, 40, 129),
+        models.softmax(1, 1001),
+        models.softmax(33, 33, 3),
+        models.norm(130, 384),
+        models.norm(6, 9, 9, 5, axes=(1, 2)),
+    ],
+    ids=lambda graph: "x".join(map(str, graph.inputs[0].shape)),
+)
+def test_a_softmax_or_a_norm_is_one_launch(graph, monkeypatch):
+    pose_as(monkeypatch, TARGETS["nvidia"])
+    assert compare(graph, "gpu-schedules").kernels == 1
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.int8])
+def test_few_long_sums_are_cut_across_work_groups(target, dtype):
+    sizes = [(1, 16384, 2), (5, 2310, 9)]
+    for size in sizes:
+        first, *_, last = (step for step in steps_of(models.products([size], dtype), target) if step.core)
+        assert first.shape[0] == last.depth > 1
+        assert first.depth * last.depth == size[1]
+    compare(models.products(sizes, dtype), "gpu-schedules")
+
+
+@pytest.mark.parametrize("size", [(1, 1280, 1000), (5, 300, 9), (5, 2311, 9)], ids=["many", "short", "prime"])
+def test_other_sums_stay_whole(target, size):
+    assert [step.depth for step in steps_of(models.products([size]), target)] == [size[1]]
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.int8])
+@pytest.mark.parametrize(("channels", "stride"), [(16, 1), (11, 2)])
+def test_a_small_depthwise_convolution_joins_its_pointwise_neighbour(target, dtype, channels, stride):
+    assert compare(models.separable(dtype, channels=channels, stride=stride), "gpu-schedules").kernels == 1
+
+
+def test_a_depthwise_convolution_that_many_tiles_would_repeat_stays_apart(target):
+    assert [step.depth for step in steps_of(models.separable(side=58, channels=512, columns=1024), target)] == [9, 512]
+
+
+@pytest.mark.parametrize(
+    "graph",
+    [models.attention(), models.attention(1, 4, 8, 4), models.chained_products(crossing=True)],
+    ids=["ragged", "one head", "crossing"],
+)
+def test_small_attention_is_one_launch(target, graph):
+    assert compare(graph, "gpu-schedules").kernels == 1
+
+
+def test_integer_products_share_a_launch_after_the_one_that_centres_their_factors(target):
+    assert compare(models.chained_products(np.int8), "gpu-schedules").kernels == 2
+
+
+@pytest.mark.parametrize(("name", "batch", "launches"), [("nvidia", 1, 1), ("nvidia", 32, 3), ("mali", 1, 3)])
+def test_berts_attention_is_fused_only_where_launches_outweigh_tiles(name, batch, launches):
+    graph = models.attention(12 * batch, 128, 128, 31)
+    infer_shapes(graph)
+    assert compile_graph(graph, TARGETS[name]).launches == launches
+
+
+def test_equal_independent_layers_share_a_launch(target):
+    assert compare(models.products([(9, 40, 12)] * 3), "gpu-schedules").kernels == 1
+
+
+def test_steps_whose_rows_depend_on_one_another_get_a_launch_each(monkeypatch):
+    pose_as(monkeypatch, TARGETS["nvidia"])
+    assert compare(models.crossing(200), "gpu-schedules").kernels == 2
+
+
+@pytest.mark.parametrize("name", TARGETS)
+def test_schedules_keep_within_a_devices_limits_however_far_they_shrink(name):
+    target = replace(TARGETS[name], local_bytes=16 * 1024)
+    while target:
+        for schedule in schedules_of(LAYERS["deep"], target):
+            assert schedule.items <= target.group_size
+            assert 4 * schedule.words * (schedule.pitch + 4 * schedule.width) <= target.local_bytes
+            assert bool(schedule.words) == target.stages
+        target = target.smaller()
