@@ -10,8 +10,8 @@ from numpy.typing import DTypeLike
 
 from delegate.graph import Array, Evaluator, Node, Shape, Tensor, TensorType
 from delegate.ops.base import require
-from delegate.ops.hybrid import QuantizedRows, quantize_rows
 from delegate.ops.primitives import matmul
+from delegate.ops.row_quantization import QuantizedRows, quantize_rows
 from delegate.ops.weighted import Weighted
 
 

@@ -12,11 +12,12 @@ from numpy.typing import DTypeLike
 from delegate.errors import UnsupportedError
 from delegate.graph import Array, BlockQuantization, Evaluator, Node, Shape, Tensor, TensorType
 from delegate.ops.base import FLOAT_AND_HALF, require, require_rank
-from delegate.ops.hybrid import HybridWeights, QuantizedRows, blockwise_product, quantize_rows
+from delegate.ops.hybrid import HybridWeights, blockwise_product
 from delegate.ops.layer import Layer, require_bias
 from delegate.ops.options import Padding
 from delegate.ops.primitives import convolve, convolve_channels, matmul
 from delegate.ops.rounded_product import rounded_product
+from delegate.ops.row_quantization import QuantizedRows, quantize_rows
 from delegate.ops.weighted import Activated, Formula, plus
 from delegate.ops.windows import Slide, output_shape, require_modest_padding
 
@@ -183,6 +184,12 @@ class FullyConnected(Activated):
 
     def quantize_input(self, x: Array) -> QuantizedRows:
         return quantize_rows(x, self.asymmetric_quantize_inputs)
+
+    def activator(self, layer: Layer, bias: Array) -> Formula:
+        """With dynamic-range weights LiteRT leaves an infinity as it is."""
+        if layer.weights.type in FLOAT_AND_HALF:
+            return super().activator(layer, bias)
+        return lambda sums: self.activation.clamp(plus(sums, bias))
 
     def sum_type(self, layer: Layer) -> TensorType:
         return TensorType.INT64 if layer.weights.type is TensorType.INT16 else super().sum_type(layer)

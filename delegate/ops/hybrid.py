@@ -12,31 +12,9 @@ import numpy as np
 from delegate.errors import UnsupportedError
 from delegate.graph import Array, BlockQuantization, Tensor
 from delegate.ops.base import require
-from delegate.ops.fixed_point import round_half_away
 from delegate.ops.primitives import matmul
+from delegate.ops.row_quantization import QuantizedRows, quantize_rows
 from delegate.ops.storage import as_type, centred, channel_scales, plain_values
-
-_ONE, _LEAST, _MOST = np.float32(1), np.float32(-128), np.float32(127)
-
-
-@dataclass(frozen=True, eq=False)
-class QuantizedRows:
-    """`(steps - zero_points) * scales`, with one pair to a row. All are floats, and `steps` fit in int8."""
-
-    steps: Any
-    scales: Any
-    zero_points: Any = None
-
-    @property
-    def values(self) -> Any:
-        """`steps - zero_points` as integers."""
-        if self.zero_points is None:
-            return self.steps.astype(np.int8)
-        return (self.steps - self.zero_points).astype(np.int16)
-
-    def scale_back(self, sums: Any, weight_scales: Array) -> Any:
-        """The real value of integer sums of products with weights."""
-        return sums.astype(np.float32) * (self.scales * weight_scales)
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,26 +68,3 @@ def blockwise_product(weights: Tensor, blocks: BlockQuantization) -> Callable[[A
 def signed(weights: Any) -> Any:
     """Early converters labelled int8 weights as uint8. LiteRT reads their bits as int8, and ignores zero points."""
     return as_type(weights, np.int8)
-
-
-def quantize_rows(x: Any, asymmetric: bool, axis: int | tuple[int, ...] = -1) -> QuantizedRows:
-    """Quantize each run along `axis` to 8 bits over its own range, as LiteRT's BatchQuantizeFloats does."""
-    if not asymmetric:
-        peak = np.maximum.reduce(np.abs(x), axis, keepdims=True, initial=0)
-        peak = np.where(peak == 0, _ONE, peak)
-        return QuantizedRows(np.clip(round_half_away(x * (_MOST / peak)), -_MOST, _MOST), peak / _MOST)
-    below = -np.minimum.reduce(x, axis, keepdims=True, initial=0)
-    above = np.maximum.reduce(x, axis, keepdims=True, initial=0)
-    above = np.where(above + below == 0, _ONE, above)
-    scales = _step(np.maximum(above, below), np.minimum(above, below))
-    zero_points = round_half_away(127 - 255 * (above / (above + below)))
-    steps = np.clip(round_half_away(zero_points + x * (1 / scales)), _LEAST, _MOST)
-    return QuantizedRows(steps, scales, zero_points)
-
-
-def _step(larger: Any, smaller: Any) -> Any:
-    """`(larger + smaller) / 255` rounded once, as LiteRT has it from float64. Devices lack that type."""
-    total = larger + smaller
-    estimate = total / 255
-    remainder = (total - 256 * estimate + estimate) + (smaller - (total - larger))
-    return estimate + remainder / 255

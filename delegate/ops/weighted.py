@@ -12,10 +12,11 @@ from numpy.typing import DTypeLike
 from delegate.graph import Array, Evaluator, Node, Tensor, TensorType
 from delegate.ops.base import FLOAT_AND_HALF, KnownOp
 from delegate.ops.fixed_point import Rescaler, activation_range, quantize_multiplier, rescale, saturate
-from delegate.ops.hybrid import QuantizedRows, quantize_rows, signed
+from delegate.ops.hybrid import signed
 from delegate.ops.layer import Layer
 from delegate.ops.options import Activation
 from delegate.ops.primitives import in_blocks
+from delegate.ops.row_quantization import QuantizedRows, quantize_rows
 from delegate.ops.storage import as_type, centred, plain_values, reader
 
 Formula: TypeAlias = Callable[[Any], Any]
@@ -77,7 +78,7 @@ class Weighted(KnownOp):
         is_stored = layer.bias is not None and layer.bias.is_constant
         stored = plain_values(layer.bias).reshape(-1).astype(dtype) if layer.bias and is_stored else np.zeros((), dtype)
         product = self.float_product(layer) if is_float else self._integer_product(layer)
-        finish = self._activator(stored) if is_float else self._requantizer(layer, stored)
+        finish = self.activator(layer, stored) if is_float else self._requantizer(layer, stored)
 
         def evaluate(x: Array, weights: Array, bias: Array | None = None, **context: Any) -> Any:
             sums = product(x, weights, **context)
@@ -94,7 +95,7 @@ class Weighted(KnownOp):
         scales, read = layer.scales, reader(layer.weights, lambda weights: self.arrange(signed(weights)))
         return lambda x, weights, **context: self.dynamic_range_product(x, read(weights), scales, **context)
 
-    def _activator(self, bias: Array) -> Formula:
+    def activator(self, layer: Layer, bias: Array) -> Formula:
         return lambda sums: plus(sums, bias)
 
     def _integer_product(self, layer: Layer) -> Evaluator:
@@ -122,7 +123,7 @@ class Activated(Weighted):
     def activation(self) -> Activation:
         return self.fused_activation_function
 
-    def _activator(self, bias: Array) -> Formula:
+    def activator(self, layer: Layer, bias: Array) -> Formula:
         activate = self.activation.confiner()
         return lambda sums: activate(plus(sums, bias))
 

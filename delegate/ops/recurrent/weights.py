@@ -11,9 +11,10 @@ import numpy as np
 from delegate.errors import UnsupportedError
 from delegate.graph import Shape, Tensor, TensorType
 from delegate.ops.base import FLOAT, require
-from delegate.ops.hybrid import HybridWeights, quantize_rows, signed
+from delegate.ops.hybrid import HybridWeights, signed
 from delegate.ops.options import Activation
 from delegate.ops.primitives import matmul
+from delegate.ops.row_quantization import quantize_rows
 from delegate.ops.storage import channel_scales, plain_values
 
 Function: TypeAlias = Callable[[Any], Any]
