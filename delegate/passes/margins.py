@@ -97,8 +97,10 @@ def _pool_ignores(editor: Editor, pad: Node, slides: list[Slide]) -> bool:
     image, fill = pad.operands[0], _fill(pad)
     if fill is None or not all(slide.coverage().all() for slide in slides):
         return False
-    lowest = LOWEST_FLOAT if image.type.dtype.kind == "f" else np.iinfo(image.type.dtype).min
-    return fill <= lowest or (_is_zero(pad) and _is_rectified(editor.producer(image)))
+    if image.type.dtype.kind == "f":
+        # A rectified float may be NaN, which a fill of zero beats.
+        return fill <= LOWEST_FLOAT
+    return fill <= np.iinfo(image.type.dtype).min or (_is_zero(pad) and _is_rectified(editor.producer(image)))
 
 
 def _is_rectified(node: Node | None) -> bool:

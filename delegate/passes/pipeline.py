@@ -1,4 +1,4 @@
-"""The passes in their order."""
+"""The passes in their order. None changes what is rounded, or a NaN, an infinity or the sign of a zero."""
 
 from __future__ import annotations
 

@@ -51,7 +51,8 @@ def merge_common_subexpressions(editor: Editor) -> None:
     firsts: dict[Hashable, Node] = {}
     for node in matches(editor):
         results = tuple(map(encoding, (*node.outputs, *node.intermediates)))
-        first = firsts.setdefault((node.op, tuple(map(_identity, node.inputs)), results), node)
+        # Options of 0.0 and -0.0 are equal, but print differently.
+        first = firsts.setdefault((node.op, repr(node.op), tuple(map(_identity, node.inputs)), results), node)
         if first is not node and not _is_returned(editor, node):
             for old, new in zip(node.outputs, first.outputs, strict=True):
                 editor.replace_uses(old, new)

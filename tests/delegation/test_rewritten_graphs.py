@@ -28,4 +28,6 @@ def test_only_the_layers_reach_the_compiler(monkeypatch, path, dtype):
     x = add("SPACE_TO_BATCH_ND", x, [2, 2], [[2, 2], [2, 2]])
     x = add.layer("DEPTHWISE_CONV_2D", x, 1, 3, 3, 4, padding=Padding.VALID)
     compare(add.finish(add("BATCH_TO_SPACE_ND", x, [2, 2], [[0, 0], [0, 0]])), path)
-    assert compiled == ["CONV_2D", "MAX_POOL_2D", "SUB", "DEPTHWISE_CONV_2D"]
+    # A float may be NaN, which the zeros around it beat in the pool.
+    padding = ["PAD"] if dtype is np.float32 else []
+    assert compiled == ["CONV_2D", *padding, "MAX_POOL_2D", "SUB", "DEPTHWISE_CONV_2D"]

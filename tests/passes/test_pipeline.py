@@ -53,15 +53,16 @@ def test_the_record_says_where_each_node_went():
     x = add.input(1, 4, 4, 3)
     add("TANH", x)
     padded = add("PAD", x, [[0, 0], [1, 1], [1, 1], [0, 0]])
-    graph = add.finish(add("MUL", add.convolve(padded), add("NEG", add.constant(4))))
-    tanh, pad, convolution, negation, product = graph.nodes
+    unbiased = add("CONV_2D", padded, add.constant(4, 3, 3, 3), np.zeros(4, np.float32))
+    graph = add.finish(add("ADD", unbiased, add("NEG", add.constant(4))))
+    tanh, pad, convolution, negation, shift = graph.nodes
     dumps = []
     removals = optimize(graph, observe=lambda name, graph: dumps.append((name, listing(graph))))
     assert [(removal.node, removal.by, removal.heir) for removal in removals] == [
         (negation, "propagate_constants", None),
         (tanh, "trim", None),
         (pad, "fold_padding", convolution),
-        (convolution, "fold_scale_and_shift", product),
+        (convolution, "fold_scale_and_shift", shift),
     ]
     assert [name for name, _ in dumps] == [rewrite.__name__ for rewrite in PASSES]
     assert ("PAD(" in dumps[0][1], "PAD(" in dumps[-1][1]) == (True, False)

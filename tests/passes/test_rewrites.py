@@ -3,8 +3,11 @@ import pytest
 
 from delegate.graph import TensorType
 from delegate.ops import Activation, Padding
+from delegate.passes import optimize
 from delegate.passes.margins import ExplicitMargins
-from tests.support.rewriting import Sketch, rewritten
+from tests.support.comparing import compare
+from tests.support.engines import PATHS, assert_fully_delegated, engine, oracle, run, to_bytes
+from tests.support.rewriting import Sketch, evaluate, rewritten, seeded_feed
 
 BOTH_FORMATS = pytest.mark.parametrize("dtype", [np.float32, np.int8])
 TO_FIRST, TO_LAST = [0, 3, 1, 2], [0, 2, 3, 1]
@@ -48,7 +51,15 @@ def test_a_maximum_pool_takes_zeros_only_where_they_cannot_win(dtype, activation
     image = add.convolve(add.input(1, 8, 8, 3), fused_activation_function=activation)
     padded = add("PAD", image, margins([margin, 1], [1, 1]))
     pooled = add("MAX_POOL_2D", padded, filter_height=3, filter_width=3, stride_h=2, stride_w=2, **VALID)
-    assert ("PAD" not in rewritten(add.finish(pooled))) == folds
+    assert ("PAD" not in rewritten(add.finish(pooled))) == (folds and dtype is np.int8)
+
+
+@pytest.mark.parametrize("path", PATHS)
+def test_padding_of_zeros_beats_nan_in_a_maximum_pool(path):
+    add = Sketch()
+    padded = add("PAD", add("RELU", add.input(1, 4, 4, 1)), margins([1, 1], [1, 1]))
+    graph = add.finish(add("MAX_POOL_2D", padded, filter_height=2, filter_width=2, **VALID))
+    compare(graph, path, [[np.full((1, 4, 4, 1), np.nan, np.float32)]])
 
 
 def test_a_maximum_pool_takes_negative_infinity():
@@ -76,26 +87,58 @@ def test_a_convolution_between_batch_shuffles_becomes_dilated(dtype, paddings, c
     assert len(rewritten(add.finish(add("BATCH_TO_SPACE_ND", result, [2, 3], crops)))) == expected
 
 
-@pytest.mark.parametrize(
-    ("name", "shape"), [("CONV_2D", (4, 3, 3, 3)), ("DEPTHWISE_CONV_2D", (1, 3, 3, 3)), ("FULLY_CONNECTED", (5, 3))]
-)
-def test_scales_and_shifts_move_into_the_weights(name, shape):
-    add = Sketch()
-    x = add.layer(name, add("MUL", add.input(2, 4, 4, 3), add.constant(3)), *shape)
-    x = add("MUL", add.constant(1, x.shape[-1]), x)
-    x = add("SUB", add("SUB", add.constant(), x), add.constant(x.shape[-1]))
-    x = add("ADD", x, add.constant(x.shape[-1]), fused_activation_function=Activation.RELU)
-    assert rewritten(add.finish(x)) == [name]
+LAYERS = {"CONV_2D": (4, 3, 3, 4), "DEPTHWISE_CONV_2D": (1, 3, 3, 4), "FULLY_CONNECTED": (4, 4)}
+ZEROS = np.zeros(4, np.float32)
 
 
-@pytest.mark.parametrize("obstacle", ["activation", "pixels", "underflow", "output", "integer answer"])
-def test_a_scale_that_would_change_the_answer_stays(obstacle):
+@pytest.mark.parametrize("name", LAYERS)
+@pytest.mark.parametrize(("shift", "size"), [("ADD", 4), ("SUB", 1)])
+def test_a_shift_becomes_the_bias_of_a_layer_that_has_none(name, shift, size):
     add = Sketch()
-    x = add.convolve(add.input(1, 4, 4, 3), fused_activation_function=Activation(obstacle == "activation"))
-    y = add("MUL", x, {"underflow": 2e-38, "pixels": np.float32([[2], [3], [4], [5]])}.get(obstacle, 2.0))
-    if obstacle == "integer answer":
-        y = add("CAST", y, type=TensorType.INT32)
-    assert "MUL" in rewritten(add.finish(y, *[x] * (obstacle == "output")))
+    x = add(name, add.input(2, 4, 4, 4), add.constant(*LAYERS[name]), None if name == "FULLY_CONNECTED" else ZEROS)
+    graph = add.finish(add(shift, x, add.constant(size), fused_activation_function=Activation.RELU))
+    before = evaluate(graph, seeded_feed(graph))
+    assert rewritten(graph) == [name]
+    assert evaluate(graph, seeded_feed(graph))[0].tobytes() == before[0].tobytes()
+
+
+@pytest.mark.parametrize("obstacle", ["activation", "bias", "pixels", "zero", "huge", "output"])
+def test_a_shift_that_would_change_the_answer_stays(obstacle):
+    add = Sketch()
+    operands = add.input(1, 4, 4, 4), add.constant(4, 1, 1, 4), ZEROS + (obstacle == "bias")
+    x = add("CONV_2D", *operands, fused_activation_function=Activation(obstacle == "activation"))
+    y = add("ADD", x, {"zero": 0.0, "huge": -1e38, "pixels": np.float32([[2], [3], [4], [5]])}.get(obstacle, 2.0))
+    assert "ADD" in rewritten(add.finish(y, *[x] * (obstacle == "output")))
+
+
+AROUND_A_LAYER = {
+    "scale after": lambda add, layer, x: add("MUL", layer(x), 0.1),
+    "shifts after": lambda add, layer, x: add("SUB", add("ADD", layer(x), 0.1), 0.3),
+    "subtracted": lambda add, layer, x: add("SUB", 0.7, layer(x)),
+    "scale before": lambda add, layer, x: layer(add("MUL", add("MUL", x, 10.0), 0.1)),
+}
+
+
+@pytest.mark.parametrize("path", PATHS)
+@pytest.mark.parametrize("name", LAYERS)
+def test_arithmetic_around_exact_sums_keeps_every_bit(name, path):
+    """Whatever reads such a result may round it, even outside the partition."""
+    add, random = Sketch(), np.random.default_rng(0)
+
+    def whole(*shape):
+        return random.integers(-9, 10, shape).astype(np.float32)
+
+    def layer(x):
+        return add(name, x, whole(*LAYERS[name]), whole(4))
+
+    graph = add.finish(*(body(add, layer, add.input(1, 6, 6, 4)) for body in AROUND_A_LAYER.values()))
+    content, feed = to_bytes(graph), [whole(1, 6, 6, 4) for _ in AROUND_A_LAYER]
+    # These are the whole numbers that a product with 10 and then with 0.1 leaves whole.
+    feed[-1] = feed[-1].clip(-8, 8)
+    interpreter, opencl = engine(content, path)
+    np.testing.assert_equal(run(interpreter, feed), run(oracle(content), feed))
+    if opencl:
+        assert_fully_delegated(opencl)
 
 
 def test_an_integer_scale_stays():
@@ -181,3 +224,11 @@ def test_equal_ops_with_other_scales_are_both_computed():
     first, second = add("ADD", x, x), add("ADD", x, x)
     second.quantization.scales[:] = 0.2
     assert rewritten(add.finish(add("SUB", first, second))) == ["ADD", "ADD", "SUB"]
+
+
+def test_options_that_differ_in_the_sign_of_zero_are_both_computed():
+    add = Sketch()
+    x = add.input(2, 3)
+    joined = add("CONCATENATION", *(add("LEAKY_RELU", x, alpha=alpha) for alpha in (0.0, -0.0)))
+    optimize(graph := add.finish(joined))
+    assert len(graph.nodes) == 3
