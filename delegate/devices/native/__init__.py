@@ -1,0 +1,1 @@
+"""The CPU without a driver: kernels compiled ahead and run natively."""
