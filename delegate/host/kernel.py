@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 from delegate.delegation.executable import Executable
 from delegate.delegation.runner import Runner
+from delegate.errors import PreparationError
 from delegate.graph import Array, Shape, Tensor
 from delegate.host.context import Context
 from delegate.host.structs import Allocation, TfLiteContext, TfLiteTensor, memory, read_integers, view
@@ -17,6 +18,7 @@ class Kernel:
 
     def __init__(self, context: Context, runner: Runner, indices: Mapping[Tensor, int]) -> None:
         self._context, self._runner = context, runner
+        self._may_not_run = context.subgraph_index() > 0
         self._inputs = [indices[tensor] for tensor in runner.inputs]
         self._outputs = [indices[tensor] for tensor in runner.outputs]
         self._dtypes = [tensor.type.dtype for tensor in (*runner.inputs, *runner.outputs)]
@@ -25,7 +27,17 @@ class Kernel:
 
     def prepare(self) -> None:
         """Compile for the present input shapes, and tell the host the shapes of the outputs."""
-        for tensor, shape in zip(self._tensors(self._outputs), self._compile().output_shapes, strict=True):
+        try:
+            shapes = self._compile().output_shapes
+        except PreparationError:
+            if not self._may_not_run:
+                raise
+            # The host prepares both branches of an IF. With dynamic outputs, the error waits for an invoke.
+            for tensor in self._tensors(self._outputs):
+                if tensor.allocation_type != Allocation.DYNAMIC:
+                    tensor.allocation_type, tensor.data = Allocation.DYNAMIC, None
+            return
+        for tensor, shape in zip(self._tensors(self._outputs), shapes, strict=True):
             if read_integers(tensor.dims) != shape:
                 self._context.resize(tensor, shape)
 

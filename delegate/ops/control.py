@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from delegate.errors import PreparationError
 from delegate.graph import Array, Evaluator, Node, Shape, Tensor, TensorType
 from delegate.ops.base import Context, Contextual, DataDependentShape, SubgraphShapes, require
 
@@ -21,7 +23,7 @@ class Branching(Contextual):
         raise DataDependentShape
 
     def shapes_in(self, node: Node, through: SubgraphShapes) -> list[Shape] | None:
-        branches = [through(index, _shapes(node.operands[1:])) for index in self.subgraphs]
+        branches = _possible_results(self.subgraphs, _shapes(node.operands[1:]), through)
         return branches[0] if branches and all(shapes == branches[0] for shapes in branches) else None
 
     def prepare_in(self, node: Node, context: Context) -> Evaluator:
@@ -83,7 +85,8 @@ class While(Contextual):
 
     def shapes_in(self, node: Node, through: SubgraphShapes) -> list[Shape] | None:
         shapes = _shapes(node.operands)
-        return shapes if through(self.body_subgraph_index, shapes) == shapes else None
+        turns = _possible_results([self.body_subgraph_index], shapes, through)
+        return shapes if all(after == shapes for after in turns) else None
 
     def prepare_in(self, node: Node, context: Context) -> Evaluator:
         require(_types(node.operands) == _types(node.outputs), "its outputs must have the types of its inputs")
@@ -148,6 +151,15 @@ class Composite(Contextual):
 
     def prepare_in(self, node: Node, context: Context) -> Evaluator:
         return context.subgraph(self.decomposition_subgraph_index, node.operands, _types(node.outputs))
+
+
+def _possible_results(indices: Sequence[int], shapes: list[Shape], through: SubgraphShapes) -> list[list[Shape] | None]:
+    """What each subgraph that can take `shapes` gives. Another fails only if it runs: its guard may be about shapes."""
+    results = []
+    for index in indices:
+        with contextlib.suppress(PreparationError):
+            results.append(through(index, shapes))
+    return results
 
 
 def _holds(condition: Array) -> bool:

@@ -77,18 +77,26 @@ class _Calls:
 
     def __init__(self, subgraphs: Sequence[Graph] = ()) -> None:
         self._subgraphs = subgraphs
-        self._known: dict[tuple[int, tuple[Shape, ...]], list[Shape] | None] = {}
+        self._known: dict[tuple[int, tuple[Shape, ...]], list[Shape] | PreparationError | None] = {}
 
     def __call__(self, index: int, shapes: list[Shape]) -> list[Shape] | None:
         key = index, tuple(shapes)
         if self._subgraphs and key not in self._known:
-            graph = self._subgraphs[index].copy()
-            require(len(shapes) == len(graph.inputs), f"subgraph {index} takes {len(graph.inputs)} inputs")
-            for tensor, shape in zip(graph.inputs, shapes, strict=True):
-                tensor.shape, tensor.data = shape, None
-            settled = _propagate(graph, self).isdisjoint(graph.outputs)
-            self._known[key] = [tensor.shape for tensor in graph.outputs] if settled else None
-        return self._known.get(key)
+            try:
+                self._known[key] = self._through(index, shapes)
+            except PreparationError as error:
+                self._known[key] = error
+        if isinstance(found := self._known.get(key), PreparationError):
+            raise found
+        return found
+
+    def _through(self, index: int, shapes: list[Shape]) -> list[Shape] | None:
+        graph = self._subgraphs[index].copy()
+        require(len(shapes) == len(graph.inputs), f"subgraph {index} takes {len(graph.inputs)} inputs")
+        for tensor, shape in zip(graph.inputs, shapes, strict=True):
+            tensor.shape, tensor.data = shape, None
+        settled = _propagate(graph, self).isdisjoint(graph.outputs)
+        return [tensor.shape for tensor in graph.outputs] if settled else None
 
 
 def _reads_only_constants(node: Node) -> bool:

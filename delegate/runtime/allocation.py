@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from delegate.delegation.runtime_context import RuntimeContext
 from delegate.errors import PreparationError
@@ -46,6 +46,7 @@ class Allocation:
         graph = _working_copy(setup.subgraphs[index], shapes)
         unknown = infer_shapes(graph, setup.subgraphs)
         guess_shapes(graph, unknown)
+        require_room(graph, unknown)
         self.entry = self._add(index, graph, unknown, entry=True)
 
     def subgraph(self, index: int, operands: Sequence[Tensor], results: Sequence[TensorType]) -> Evaluator:
@@ -55,7 +56,12 @@ class Allocation:
         if index not in self.executors:
             slots = stored.tensor_indices()
             shapes = {slots[own]: given.shape for own, given in zip(stored.inputs, operands, strict=True)}
-            self._add(index, *_forecast(self._setup.subgraphs, index, shapes), entry=False)
+            graph, unknown = _forecast(self._setup.subgraphs, index, shapes)
+            try:
+                require_room(graph, unknown)
+            except PreparationError as error:
+                return _failing(f"subgraph {index}: {error}")
+            self._add(index, graph, unknown, entry=False)
         return self.executors[index].call
 
     def activate(self) -> None:
@@ -69,7 +75,6 @@ class Allocation:
             executor.reset_variables()
 
     def _add(self, index: int, graph: Graph, unknown: set[Tensor], entry: bool) -> Executor:
-        require_room(graph, unknown)
         setup = self._setup
         # A partition keeps none of the tensors of the subgraphs that it takes in.
         callees = () if setup.preserve else setup.subgraphs
@@ -109,7 +114,10 @@ def _load(tensor: Tensor) -> None:
 def _forecast(subgraphs: list[Graph], index: int, shapes: Mapping[int, Shape]) -> tuple[Graph, set[Tensor]]:
     """A subgraph that is good for any shapes, labelled with those that follow from `shapes`, and those that do not."""
     graph = _working_copy(subgraphs[index], {})
-    fold_constants(graph)
+    for node in graph.nodes:
+        # The subgraph may never run. If it does, a node that could not be folded fails then.
+        with contextlib.suppress(PreparationError):
+            fold_constants(Graph(nodes=[node]))
     trial = graph.copy()
     for slot, shape in shapes.items():
         trial.tensors[slot].shape = shape
@@ -121,6 +129,15 @@ def _forecast(subgraphs: list[Graph], index: int, shapes: Mapping[int, Shape]) -
             tensor.shape = twin.shape
         return graph, {tensor for tensor, twin in zip(graph.tensors, trial.tensors, strict=True) if twin in unknown}
     return graph, set(graph.tensors)
+
+
+def _failing(reason: str) -> Evaluator:
+    """Stands for a subgraph that cannot run, which is no fault until it is called."""
+
+    def fail(*inputs: Any) -> NoReturn:
+        raise PreparationError(reason)
+
+    return fail
 
 
 def _require_same(role: str, tensors: Sequence[Tensor], wanted: Sequence[TensorType]) -> None:
