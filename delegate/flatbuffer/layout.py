@@ -43,6 +43,12 @@ class Field:
 def layout(table: str) -> dict[str, Field]:
     """The fields of a table by their names in the schema."""
     bindings = next(module for module in _BINDINGS if hasattr(module, table))
+    additions = tflite_additions_generated
+    return fields_in(bindings, table) | (fields_in(additions, table) if hasattr(additions, table) else {})
+
+
+def fields_in(bindings: ModuleType, table: str) -> dict[str, Field]:
+    """The fields that one generated module gives a table."""
     accessors = getattr(bindings, table)
     fields = {}
     for name in vars(accessors):

@@ -7,16 +7,17 @@ import enum
 import functools
 import struct
 import typing
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import tflite
 
 from delegate.errors import ModelError
-from delegate.flatbuffer.layout import Field, layout, members
+from delegate.flatbuffer.layout import layout, members
 from delegate.flatbuffer.payloads import CUSTOM_OPTIONS, read_payload
-from delegate.flatbuffer.tables import Table, TableWriter
+from delegate.flatbuffer.tables import StoredTable, Table, TableWriter
+from delegate.flatbuffer.versions import unread_version
 from delegate.graph import Node, Op
 from delegate.ops import REGISTRY, Opaque
 
@@ -64,30 +65,52 @@ class OpCode:
         )
 
 
-@dataclass(frozen=True)
-class OpaqueOptions:
-    """The options of an op that we do not know. `table` is None if it is newer than our schema."""
-
-    table: str | None
-    values: tuple[tuple[str, Any], ...] = ()
-
-
 def builtin_name(code: int) -> str:
     return _BUILTIN_NAMES.get(code) or f"BUILTIN_{code}"
 
 
-def read_op(operator: Table, code: OpCode) -> Op:
-    known: Any = REGISTRY.get(code.name)
-    if known is None or BUILTIN_CODES.get(code.name, CUSTOM) != code.code:
-        return Opaque(code.name, code.code, _read_opaque_options(operator), _read_custom_options(operator))
+def read_op(operator: Table, code: OpCode, unread: str | None = None) -> Op:
+    """An op that we cannot be sure to compute rightly is Opaque. `unread` is a cause of that in its operands."""
+    known = _known(code)
+    unread = known and (unread_part(operator, code) or unread)
+    if known is None or unread:
+        return Opaque(code.name, code.code, stored_options(operator), read_custom_options(operator), unread)
     try:
         if code.code == CUSTOM:
-            op: Op = known.from_custom_options(_read_custom_options(operator))
+            op: Op = known.from_custom_options(read_custom_options(operator))
         else:
             op = known(**_read_options(operator, known))
     except (ValueError, LookupError, TypeError, struct.error) as error:
         raise ModelError(f"the options of {code.name} are invalid: {error}") from error
     return op
+
+
+def unread_part(operator: Table, code: OpCode) -> str | None:
+    """Names the version or the option of a known op that we do not understand, if it has one."""
+    if (known := _known(code)) is None:
+        return None
+    if version := unread_version(code.name, code.version):
+        return version
+    for union, tag, table in _options_tables(operator):
+        if table is None:
+            return f"options of the unknown kind {tag} in {union}"
+        if table.unknown_slots:
+            return f"the unknown field {table.unknown_slots[0]} of {table.kind}"
+        for name in unread_options(known) if table.kind == known.options_table else ():
+            if table.value(name) not in (layout(table.kind)[name].default, b"", "", ()):
+                return f"the option {name}"
+    return None
+
+
+@functools.cache
+def unread_options(known: Any) -> list[str]:
+    """The fields of the op's options table that the op lacks."""
+    read = set(map(_stored_name, option_types(known)))
+    return [name for name in layout(known.options_table) if name not in read] if known.options_table else []
+
+
+def _known(code: OpCode) -> Any:
+    return REGISTRY.get(code.name) if BUILTIN_CODES.get(code.name, CUSTOM) == code.code else None
 
 
 def custom_options(op: Op) -> bytes:
@@ -99,9 +122,10 @@ def custom_options(op: Op) -> bytes:
 def write_options(writer: TableWriter, op: Op) -> dict[str, int]:
     """Write the op's options table, if it has one. Returns the fields of Operator that refer to it."""
     if isinstance(op, Opaque) and op.options is not None:
-        table, values = op.options.table, dict(op.options.values)
+        table, values = op.options.kind, dict(op.options.values)
         if table is None:
-            raise ValueError(f"{op.name} cannot be written, because its options are newer than our schema")
+            cause = f": it has {op.unread}" if op.unread else ""
+            raise ValueError(f"{op.name} cannot be written, because its options are newer than our schema{cause}")
     elif op.options_table is not None:
         table, values = op.options_table, {_stored_name(name): value for name, value in dataclasses.asdict(op).items()}
     else:
@@ -115,14 +139,14 @@ def _read_options(operator: Table, known: Any) -> dict[str, Any]:
         return {}
     union, tag = _PLACES[known.options_table]
     table = operator.table(union, known.options_table) if operator.scalar(f"{union}_type") == tag else None
-    fields = layout(known.options_table)
-    # Without a table LiteRT leaves its parameters zeroed, which is not always what the schema's defaults say.
-    return {
-        name: convert(0 if issubclass(convert, enum.Enum) else convert())
-        if table is None
-        else convert(_read_value(table, _stored_name(name), fields[_stored_name(name)]))
-        for name, convert in option_types(known).items()
-    }
+
+    def read(name: str, convert: type) -> Any:
+        # Without a table LiteRT leaves its parameters zeroed, which is not always what the schema's defaults say.
+        if table is None or (value := table.value(_stored_name(name))) is None:
+            return convert(0 if issubclass(convert, enum.Enum) else convert())
+        return convert(value)
+
+    return {name: read(name, convert) for name, convert in option_types(known).items()}
 
 
 def _stored_name(field: str) -> str:
@@ -139,25 +163,20 @@ def option_types(known: type[Op]) -> dict[str, type]:
     }
 
 
-def _read_opaque_options(operator: Table) -> OpaqueOptions | None:
-    for union in _UNIONS:
-        if (tag := operator.scalar(f"{union}_type")) and union in operator:
-            kind = _TABLES.get((union, tag))
-            table = operator.table(union, kind) if kind else None
-            if kind is None or table is None:
-                return OpaqueOptions(None)
-            present = ((name, field) for name, field in layout(kind).items() if field.scalar or name in table)
-            return OpaqueOptions(kind, tuple((name, _read_value(table, name, field)) for name, field in present))
+def stored_options(operator: Table) -> StoredTable | None:
+    """The operator's options table as the file has it."""
+    for _, _, table in _options_tables(operator):
+        return StoredTable(None) if table is None else table.stored()
     return None
 
 
-def _read_value(table: Table, name: str, field: Field) -> Any:
-    if field.scalar:
-        return table.scalar(name)
-    if field.element is None:
-        return table.text(name)
-    return bytes(table.view(name)) if field.element == np.uint8 else tuple(table.array(name).tolist())
+def _options_tables(operator: Table) -> Iterator[tuple[str, int, Table | None]]:
+    """Each union that is set, its tag, and its table unless the tag is newer than our schema."""
+    for union in _UNIONS:
+        if (tag := operator.scalar(f"{union}_type")) and union in operator:
+            kind = _TABLES.get((union, tag))
+            yield union, tag, operator.table(union, kind) if kind else None
 
 
-def _read_custom_options(operator: Table) -> bytes:
+def read_custom_options(operator: Table) -> bytes:
     return operator.copy(read_payload(operator, CUSTOM_OPTIONS))

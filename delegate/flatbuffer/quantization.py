@@ -10,7 +10,7 @@ from delegate.errors import ModelError
 from delegate.flatbuffer.tables import Table, TableWriter, item
 from delegate.graph import BlockQuantization, Quantization, Shape, Tensor
 
-_BLOCKWISE, _MULTI_AXIS = 2, 3
+CUSTOM_DETAILS, _BLOCKWISE, _MULTI_AXIS = 1, 2, 3
 _DETAILS = {_BLOCKWISE: "BlockwiseQuantization", _MULTI_AXIS: "MultiAxisQuantization"}
 
 
@@ -30,6 +30,20 @@ def read_quantization(table: Table, shape: Shape, tensors: Sequence[Tensor]) -> 
     return Quantization(scales, zero_points, axis)
 
 
+def unread_quantization(tensor: Table) -> str | None:
+    """Names the part of a tensor's quantization that we do not understand, if it has one."""
+    if (table := tensor.table("quantization", "QuantizationParameters")) is None:
+        return None
+    tag = table.scalar("details_type")
+    if tag and tag not in _DETAILS:
+        found = "CustomQuantization" if tag == CUSTOM_DETAILS else f"quantization details of the unknown kind {tag}"
+        return f"{found} in tensor {tensor.text('name')!r}"
+    for part in (table, table.table("details", _DETAILS[tag]) if tag else None):
+        if part and part.unknown_slots:
+            return f"the unknown field {part.unknown_slots[0]} of {part.kind} in tensor {tensor.text('name')!r}"
+    return None
+
+
 def write_quantization(
     writer: TableWriter, quantization: Quantization | BlockQuantization, indices: Mapping[Tensor, int]
 ) -> int:
@@ -46,6 +60,7 @@ def write_quantization(
         zero_points=-1 if quantization.zero_points is None else indices[quantization.zero_points],
         block_size=quantization.block_size,
         quantized_dimensions=quantization.axes or None,
+        block_shape=quantization.block_shape or None,
     )
     return writer.table("QuantizationParameters", details_type=tag, details=details)
 
@@ -60,12 +75,16 @@ def _read_blocks(details: Table | None, tag: int, shape: Shape, tensors: Sequenc
         _require_axis(axis, shape)
     if (block_size := details.scalar("block_size")) < 0:
         raise ModelError(f"its block size is {block_size}")
+    block_shape = details.integers("block_shape") if tag == _BLOCKWISE else ()
+    if block_shape and (min(block_shape) < 1 or (shape and len(block_shape) != len(shape))):
+        raise ModelError(f"its block shape is {list(block_shape)}, but it has shape {list(shape)}")
     zero_points = details.scalar("zero_points")
     return BlockQuantization(
         item(tensors, details.scalar("scales"), "tensor"),
         None if zero_points == -1 else item(tensors, zero_points, "tensor"),
         block_size,
         axes,
+        block_shape,
     )
 
 

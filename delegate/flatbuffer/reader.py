@@ -7,7 +7,7 @@ import math
 import mmap
 import os
 import stat
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, BinaryIO, TypeAlias
 
@@ -19,12 +19,13 @@ from delegate.flatbuffer.archive import read_files
 from delegate.flatbuffer.control_edges import CONTROL_EDGES_KEY, read_control_edges
 from delegate.flatbuffer.operators import OpCode, read_op
 from delegate.flatbuffer.payloads import BUFFER, read_payload
-from delegate.flatbuffer.quantization import read_quantization
+from delegate.flatbuffer.quantization import read_quantization, unread_quantization
 from delegate.flatbuffer.sparsity import read_sparsity, stored_count
 from delegate.flatbuffer.tables import Table, item, locate, reading
-from delegate.graph import Array, Graph, Model, Node, Signature, Tensor, TensorType
+from delegate.graph import Array, Graph, Model, Node, Op, Signature, Tensor, TensorType
+from delegate.graph.tensor import PACKED_BITS
 from delegate.graph.validation import require_within_limits
-from delegate.ops.storage import PACKED_BITS
+from delegate.ops import Opaque
 
 IDENTIFIER = b"TFL3"
 SCHEMA_VERSION = 3
@@ -52,6 +53,23 @@ def read_model(source: str | os.PathLike[Any] | Content) -> Model:
         raise ModelError(f"could not open {os.fspath(source)!r}: {error.strerror}") from error
     except ModelError as error:
         raise locate(error, os.fspath(source)) from error
+
+
+def read_ops(content: memoryview, subgraph: int) -> list[Op]:
+    """Only the op of each node of one subgraph."""
+    with reading(content, "Model", IDENTIFIER, "TFLite model") as root:
+        codes = [OpCode.read(table) for table in root.tables("operator_codes", "OperatorCode")]
+        table = item(root.tables("subgraphs", "SubGraph"), subgraph, "subgraph")
+        unread = _unread_tensors(table.tables("tensors", "Tensor"))
+        return [_op_or_opaque(operator, codes, unread) for operator in table.tables("operators", "Operator")]
+
+
+def _op_or_opaque(operator: Table, codes: Sequence[OpCode], unread: Mapping[int, str]) -> Op:
+    code = item(codes, operator.scalar("opcode_index"), "op code")
+    try:
+        return read_op(operator, code, _unread_operand(operator, unread))
+    except ModelError as error:
+        return Opaque(code.name, code.code, unread=f"options that cannot be read ({error})")
 
 
 def _map(file: BinaryIO) -> memoryview:
@@ -94,13 +112,14 @@ def _read_subgraphs(root: Table, buffers: Sequence[memoryview], codes: Sequence[
 
 
 def _read_graph(table: Table, buffers: Sequence[memoryview], codes: Sequence[OpCode]) -> Graph:
-    tensors = _read_tensors(table.tables("tensors", "Tensor"), buffers)
+    tensor_tables = table.tables("tensors", "Tensor")
+    tensors, unread = _read_tensors(tensor_tables, buffers), _unread_tensors(tensor_tables)
     graph = Graph(
         tensors, [], _listed(table, "inputs", tensors), _listed(table, "outputs", tensors), table.text("name")
     )
     try:
         for operator in table.tables("operators", "Operator"):
-            graph.nodes.append(_read_node(operator, tensors, codes))
+            graph.nodes.append(_read_node(operator, tensors, codes, unread))
     except ModelError as error:
         raise locate(error, f"node {len(graph.nodes)}") from error
     _settle_constants(graph)
@@ -123,7 +142,7 @@ def _complete(tensor: Tensor, table: Table, tensors: Sequence[Tensor], buffers: 
         require_within_limits(tensor.shape)
     except ValueError as error:
         raise ModelError(str(error)) from error
-    if table.as_kind("TensorAdditions").scalar("external_buffer"):
+    if table.scalar("external_buffer"):
         raise ModelError("its data is in another file, and external buffers are not implemented")
     tensor.type = item(_TYPES, table.scalar("type"), "tensor type")
     tensor.is_variable = table.scalar("is_variable")
@@ -148,11 +167,22 @@ def _view(tensor: Tensor, stored: memoryview) -> Array:
     return np.ndarray(shape if tensor.type.is_native else len(stored), dtype, stored)
 
 
-def _read_node(operator: Table, tensors: Sequence[Tensor], codes: Sequence[OpCode]) -> Node:
+def _read_node(operator: Table, tensors: Sequence[Tensor], codes: Sequence[OpCode], unread: Mapping[int, str]) -> Node:
     code = item(codes, operator.scalar("opcode_index"), "op code")
     inputs = [None if index == -1 else item(tensors, index, "tensor") for index in operator.integers("inputs")]
     outputs, intermediates = _listed(operator, "outputs", tensors), _listed(operator, "intermediates", tensors)
-    return Node(read_op(operator, code), inputs, outputs, intermediates, code.version)
+    return Node(
+        read_op(operator, code, _unread_operand(operator, unread)), inputs, outputs, intermediates, code.version
+    )
+
+
+def _unread_tensors(tables: Sequence[Table]) -> dict[int, str]:
+    return {index: part for index, table in enumerate(tables) if (part := unread_quantization(table))}
+
+
+def _unread_operand(operator: Table, unread: Mapping[int, str]) -> str | None:
+    touched = (index for name in ("inputs", "outputs", "intermediates") for index in operator.integers(name))
+    return next((unread[index] for index in touched if index in unread), None) if unread else None
 
 
 def _listed(table: Table, name: str, tensors: Sequence[Tensor]) -> list[Tensor]:

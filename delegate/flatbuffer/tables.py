@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import struct
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import flatbuffers
@@ -28,6 +29,14 @@ ALIGNMENT = 16
 """What LiteRT's kernels may assume of a constant's address."""
 
 
+@dataclass(frozen=True)
+class StoredTable:
+    """A copy of a table's fields, which can be written back. `kind` is None for a table newer than our schema."""
+
+    kind: str | None
+    values: tuple[tuple[str, Any], ...] = ()
+
+
 @contextlib.contextmanager
 def reading(content: memoryview, root: str, identifier: bytes, what: str) -> Iterator[Table]:
     """The root table. Within the block, a read outside `content` raises a ModelError about `what`."""
@@ -44,7 +53,7 @@ class _Source:
 
     def __init__(self, content: memoryview) -> None:
         self.content = content
-        self.vtables: dict[tuple[int, str], dict[str, int]] = {}
+        self.vtables: dict[tuple[int, str], tuple[dict[str, int], tuple[int, ...]]] = {}
         self._allowance = 16 * len(content) + (1 << 16)
 
     def spend(self, size: int) -> None:
@@ -55,18 +64,21 @@ class _Source:
 
 
 class Table:
-    """One table of a flatbuffer. An absent field reads as its default, or as empty."""
+    """One table of a flatbuffer. An absent field reads as its default, or as empty.
 
-    __slots__ = ("_content", "_fields", "_offsets", "_position", "_source")
+    `unknown_slots` numbers the fields that it has beyond those of our schema.
+    """
+
+    __slots__ = ("_content", "_fields", "_offsets", "_position", "_source", "kind", "unknown_slots")
 
     def __init__(self, source: _Source, position: int, kind: str) -> None:
         source.spend(_TABLE_COST)
         self._source, self._content, self._position = source, source.content, position
-        self._fields = layout(kind)
+        self.kind, self._fields = kind, layout(kind)
         key = (position - _SIGNED(self._content, position)[0], kind)
         if key not in source.vtables:
             source.vtables[key] = self._read_vtable(key[0])
-        self._offsets = source.vtables[key]
+        self._offsets, self.unknown_slots = source.vtables[key]
 
     def __contains__(self, name: str) -> bool:
         return self._offsets[name] != 0
@@ -112,20 +124,37 @@ class Table:
         offsets = struct.unpack_from(f"<{count}I", self._content, start)
         return [self._at(start + 4 * index + offset, kind) for index, offset in enumerate(offsets)]
 
-    def as_kind(self, kind: str) -> Table:
-        """The same table under another layout."""
-        return self._at(self._position, kind)
+    def value(self, name: str) -> Any:
+        """A copy of a scalar, a string or a vector of scalars, exact to the byte. None for an absent reference."""
+        field = self._fields[name]
+        if field.scalar:
+            return self.scalar(name)
+        if name not in self:
+            return None
+        if field.element is None:
+            return str(self.view(name), "utf-8", "surrogateescape")
+        return bytes(self.view(name)) if field.element == np.uint8 else tuple(self.array(name).tolist())
+
+    def stored(self) -> StoredTable:
+        """A copy of a table that refers to no other."""
+        if self.unknown_slots:
+            return StoredTable(None)
+        values = ((name, self.value(name)) for name in self._fields)
+        return StoredTable(self.kind, tuple((name, value) for name, value in values if value is not None))
 
     def _at(self, position: int, kind: str) -> Table:
         return Table(self._source, position, kind)
 
-    def _read_vtable(self, start: int) -> dict[str, int]:
+    def _read_vtable(self, start: int) -> tuple[dict[str, int], tuple[int, ...]]:
+        """The offsets of the fields that we know, and the slots of those that we do not."""
         if start < 0:
             raise struct.error("negative position")
         known = max((field.slot + 1 for field in self._fields.values()), default=0)
-        count = min(max(_SHORT(self._content, start)[0] // 2 - 2, 0), known)
+        count = max(_SHORT(self._content, start)[0] // 2 - 2, 0)
+        self._source.spend(2 * count)
         offsets = struct.unpack_from(f"<{count}H", self._content, start + 4)
-        return {name: offsets[field.slot] if field.slot < count else 0 for name, field in self._fields.items()}
+        named = {name: offsets[field.slot] if field.slot < count else 0 for name, field in self._fields.items()}
+        return named, tuple(slot for slot in range(known, count) if offsets[slot])
 
     def _follow(self, name: str) -> int:
         position = self._position + self._offsets[name]
@@ -183,7 +212,7 @@ class TableWriter:
         if field.element is not None:
             return self._builder.CreateNumpyVector(np.asarray(value, field.element))
         if isinstance(value, str):
-            return self._builder.CreateString(value)
+            return self._builder.CreateString(value, errors="surrogateescape")
         return self._references(value) if isinstance(value, list) else value
 
     def _references(self, tables: list[int]) -> Any:

@@ -61,9 +61,13 @@ class TensorType(enum.IntEnum):
         return cls.STRING if np.dtype(dtype).kind in "OSU" else cls[np.dtype(dtype).name.upper()]
 
 
+# NumPy cannot be asked which names it knows: importing ml_dtypes teaches it int4, at a byte for each value, and others.
+_NATIVE_NAMES = "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 float32 float64 complex64 complex128"
 _NATIVE_DTYPES: dict[TensorType, np.dtype[Any]] = {
-    member: np.dtype(member.name.lower()) for member in TensorType if member.name.lower() in np.sctypeDict
+    TensorType[name.upper()]: np.dtype(name) for name in _NATIVE_NAMES.split()
 }
+PACKED_BITS = {TensorType.INT4: 4, TensorType.UINT4: 4, TensorType.INT2: 2}
+"""The types with several values to a byte, of which the first is in the lowest bits."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,12 +84,14 @@ class BlockQuantization:
     """Scales and zero points held in other tensors: one for each run of `block_size` values.
 
     With no `axes` the runs lie along the last axis; otherwise they lie along each of the axes.
+    A `block_shape` replaces both with a size along every axis. The last block along an axis may then be cut short.
     """
 
     scales: Tensor
     zero_points: Tensor | None
     block_size: int
     axes: tuple[int, ...] = ()
+    block_shape: Shape = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -138,8 +144,10 @@ class Tensor:
 
     @classmethod
     def of(cls, data: Array, name: str = "") -> Tensor:
-        """A constant that holds an array of numbers."""
-        return cls(name, TensorType.of(data.dtype), data.shape, data)
+        """A constant that holds an array of numbers, which may be of a type that ml_dtypes adds to NumPy."""
+        type = TensorType.of(data.dtype)
+        is_extension = not type.is_native and type is not TensorType.STRING
+        return cls(name, type, data.shape, _stored_bytes(data, type) if is_extension else data)
 
     @property
     def rank(self) -> int:
@@ -152,3 +160,11 @@ class Tensor:
     @property
     def is_constant(self) -> bool:
         return self.data is not None and not self.is_variable
+
+
+def _stored_bytes(data: Array, type: TensorType) -> Array:
+    flat = np.ravel(data).view(np.uint8)
+    if type not in PACKED_BITS:
+        return flat
+    bits = np.unpackbits(flat[:, None], axis=1, count=PACKED_BITS[type], bitorder="little")
+    return np.packbits(bits, bitorder="little")

@@ -10,16 +10,19 @@ from collections.abc import Sequence
 from ctypes import byref, c_int, c_size_t, c_void_p
 from typing import Any, NamedTuple
 
+from delegate.flatbuffer.reader import IDENTIFIER
 from delegate.graph import Shape
 from delegate.host.structs import (
     NO_BUFFER_HANDLE,
     OK,
+    Allocation,
     TfLiteContext,
     TfLiteDelegateParams,
     TfLiteNode,
     TfLiteRegistration,
     TfLiteTensor,
     int_array,
+    memory,
     read_integers,
 )
 
@@ -28,6 +31,8 @@ _LONGEST_MESSAGE = 1000
 
 # With no declared arguments, ctypes passes each as its own type. PYFUNCTYPE keeps the GIL over these short calls.
 _HostFunction = ctypes.PYFUNCTYPE(c_int)
+_Getter = ctypes.PYFUNCTYPE(c_size_t, c_void_p)
+_BASE_SLOT, _BYTES_SLOT = 2, 3
 
 
 class Subset(NamedTuple):
@@ -104,6 +109,20 @@ class Context:
         data, size = c_void_p(), c_size_t()
         is_present = self._call("GetModelMetadata", name.encode(), byref(data), byref(size)) == OK
         return ctypes.string_at(data, size.value) if is_present else b""
+
+    def model_file(self) -> memoryview | None:
+        """The bytes that the host read the model from, which only a constant leads to. Good while the host lives.
+
+        A constant points to a C++ `tflite::Allocation`, whose virtual `base()` and `bytes()` follow its destructors.
+        """
+        for tensor in itertools.chain(self.tensors(), self.sibling(0).tensors()):
+            if tensor.allocation_type == Allocation.CONSTANT and tensor.allocation:
+                methods = ctypes.POINTER(c_void_p).from_address(tensor.allocation)
+                start, size = (_Getter(methods[slot])(tensor.allocation) for slot in (_BASE_SLOT, _BYTES_SLOT))
+                content = memory(start, size).cast("B").toreadonly()
+                if content[4:8] == IDENTIFIER:  # An external buffer has an allocation of its own.
+                    return content
+        return None
 
     def preview(self, nodes: Sequence[int]) -> list[Subset]:
         """The partitions that the host would make of `nodes`."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ctypes
 import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,8 @@ import numpy as np
 from delegate.errors import UnsupportedError
 from delegate.flatbuffer.control_edges import CONTROL_EDGES_KEY, subgraph_control_edges
 from delegate.flatbuffer.operators import BUILTIN_CODES, CUSTOM, builtin_name
+from delegate.flatbuffer.reader import read_ops
+from delegate.flatbuffer.versions import unread_version
 from delegate.graph import (
     Array,
     BlockQuantization,
@@ -28,7 +30,7 @@ from delegate.graph import (
 )
 from delegate.host import structs
 from delegate.host.context import Context
-from delegate.host.params import read_params
+from delegate.host.params import UNREAD, read_params
 from delegate.host.structs import Allocation, QuantizationType, TfLiteNode, TfLiteRegistration, TfLiteTensor
 from delegate.ops import REGISTRY, Opaque
 from delegate.ops.base import Contextual
@@ -62,6 +64,7 @@ def read_graph(context: Context) -> Graph:
     stored = map(context.node, range(max(plan, default=-1) + 1))
     originals = itertools.takewhile(lambda pair: pair[1].builtin_code != BUILTIN_CODES["DELEGATE"], stored)
     graph.nodes = [_read_node(node, registration, graph.tensors) for node, registration in originals]
+    _check_against_file(graph, context)
     for index in set(range(len(graph.nodes))).difference(plan):
         withhold(graph.nodes[index], "an earlier delegate has taken it")
     graph.control_edges = subgraph_control_edges(context.metadata(CONTROL_EDGES_KEY), context.subgraph_index(), graph)
@@ -71,6 +74,18 @@ def read_graph(context: Context) -> Graph:
     fed = {tensor for tensor in read if tensor.data is None and not tensor.is_variable}
     graph.inputs = [tensor for tensor in graph.tensors if tensor in fed]
     return graph
+
+
+def _check_against_file(graph: Graph, context: Context) -> None:
+    """The host's structs grow without telling, so only its file shows whether a node has fields that we do not read."""
+    if (content := context.model_file()) is None:
+        return
+    for node, stored in zip(graph.nodes, read_ops(content, context.subgraph_index()), strict=False):
+        if isinstance(stored, Opaque):
+            if stored.unread:
+                withhold(node, stored.reason)
+        elif type(stored) is type(node.op) and hasattr(stored, UNREAD):
+            node.op = replace(node.op, **{UNREAD: getattr(stored, UNREAD)})
 
 
 def _read_node(node: TfLiteNode, registration: TfLiteRegistration, tensors: Sequence[Tensor]) -> Node:
@@ -89,6 +104,8 @@ def _read_op(node: TfLiteNode, registration: TfLiteRegistration) -> Op:
     kind = REGISTRY.get(name)
     if kind is None or issubclass(kind, CustomOp) != (code == CUSTOM):
         return Opaque(name, code, custom_options=options)
+    if unread := unread_version(name, registration.version):
+        return _Withheld(name, Opaque(name, code, unread=unread).reason)
     if issubclass(kind, Contextual):
         return _Withheld(name, "control flow and resources stay with the host")
     try:
@@ -146,6 +163,12 @@ def _read_quantization(
         case QuantizationType.BLOCKWISE:
             blocks = structs.TfLiteBlockwiseQuantization.from_address(source.params)
             return BlockQuantization(tensors[blocks.scale], _optional(tensors, blocks.zero_point), blocks.blocksize)
+        case QuantizationType.BLOCKWISE_V2:
+            shaped = structs.TfLiteBlockwiseQuantizationV2.from_address(source.params)
+            block_shape = structs.read_integers(shaped.block_shape)
+            return BlockQuantization(
+                tensors[shaped.scale], _optional(tensors, shaped.zero_point), shaped.blocksize, (), block_shape
+            )
         case QuantizationType.MULTI_AXIS:
             multi = structs.TfLiteMultiAxisQuantization.from_address(source.params)
             axes = structs.read_integers(multi.quantized_dimensions)

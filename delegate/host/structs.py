@@ -34,6 +34,7 @@ class QuantizationType(enum.IntEnum):
     AFFINE = 1
     BLOCKWISE = 2
     MULTI_AXIS = 3
+    BLOCKWISE_V2 = 4
 
 
 def _fields(kind: Any, names: str) -> list[tuple[str, Any]]:
@@ -50,6 +51,10 @@ class TfLiteAffineQuantization(Structure):
 
 class TfLiteBlockwiseQuantization(Structure):
     _fields_ = _fields(c_int, "scale zero_point blocksize")
+
+
+class TfLiteBlockwiseQuantizationV2(Structure):
+    _fields_ = (*_fields(c_int, "scale zero_point blocksize quantized_dimension"), ("block_shape", c_void_p))
 
 
 class TfLiteMultiAxisQuantization(Structure):

@@ -106,7 +106,7 @@ class Contextual(KnownOp):
 
 @dataclass(frozen=True)
 class Opaque(Op):
-    """An op that we do not know. It keeps what the file said, so that it can be written back."""
+    """An op that we do not know, or not in the form that a file has it. It keeps what the file said, to be saved."""
 
     name: str  # type: ignore[misc]  # Known ops have one name per class; this class stands for many.
     code: int
@@ -114,9 +114,16 @@ class Opaque(Op):
     options: Any = None
     """The options table in the form that its reader chose."""
     custom_options: bytes = b""
+    unread: str | None = None
+    """For an op whose name we know: the version, option or quantization that we do not."""
+
+    @property
+    def reason(self) -> str:
+        """Why it cannot run."""
+        return f"the op is not implemented with {self.unread}" if self.unread else "the op is not implemented"
 
     def prepare(self, node: Node) -> Evaluator:
-        raise UnsupportedError("the op is not implemented")
+        raise UnsupportedError(self.reason)
 
 
 def require_types(tensors: Iterable[Tensor], accepted: frozenset[TensorType]) -> None:

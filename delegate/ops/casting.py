@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from delegate.graph import Array, Evaluator, Node, Shape, Tensor, TensorType
+from delegate.graph.tensor import PACKED_BITS
 from delegate.ops.base import NATIVE, DataDependentShape, KnownOp, require, require_types
 from delegate.ops.elementwise import Unary, only_output, require_one_type
-from delegate.ops.storage import PACKED_BITS, reader
+from delegate.ops.storage import reader
 
 
 class Cast(KnownOp):

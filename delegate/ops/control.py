@@ -138,6 +138,7 @@ class Composite(Contextual):
     name_: str = ""
     composite_attributes: bytes = b""
     version: int = 0
+    composite_attributes_format: int = 0
 
     @property
     def subgraphs(self) -> tuple[int, ...]:

@@ -12,7 +12,8 @@ from numpy.typing import DTypeLike
 from delegate.errors import UnsupportedError
 from delegate.graph import Array, BlockQuantization, Evaluator, Node, Shape, Tensor, TensorType
 from delegate.ops.base import FLOAT_AND_HALF, require, require_rank
-from delegate.ops.hybrid import HybridWeights, blockwise_product
+from delegate.ops.blockwise import blockwise_product, has_block_shape
+from delegate.ops.hybrid import HybridWeights
 from delegate.ops.layer import Layer, require_bias
 from delegate.ops.options import Padding
 from delegate.ops.primitives import convolve, convolve_channels, matmul
@@ -175,7 +176,9 @@ class FullyConnected(Activated):
 
     def float_product(self, layer: Layer) -> Evaluator:
         if isinstance(layer.weights.quantization, BlockQuantization):
-            product = blockwise_product(layer.weights, layer.weights.quantization)
+            # LiteRT's kernel for a plain block size ignores the option.
+            asymmetric = self.asymmetric_quantize_inputs or not has_block_shape(layer.weights)
+            product = blockwise_product(layer.weights, asymmetric)
             return lambda x, _: product(x)
         if layer.weights.is_constant and layer.weights.type not in FLOAT_AND_HALF:
             weights = HybridWeights.of(layer.weights)

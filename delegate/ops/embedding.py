@@ -12,12 +12,13 @@ import numpy as np
 from delegate.errors import UnsupportedError
 from delegate.graph import Array, BlockQuantization, Evaluator, Node, Quantization, Shape, Tensor, TensorType
 from delegate.ops.base import FLOAT, FLOAT_AND_HALF, require, require_rank, require_types
+from delegate.ops.blockwise import BLOCK_SHAPE_TYPES, Runs, has_block_shape
 from delegate.ops.gathering import flat_positions
 from delegate.ops.hybrid import signed
 from delegate.ops.moving import INTEGERS, Moving, read_shape
 from delegate.ops.primitives import checked, take
 from delegate.ops.scattering import combine_rows
-from delegate.ops.storage import channel_scales, plain_values, reader
+from delegate.ops.storage import channel_scales, reader
 
 _SMALL_INTEGERS = frozenset({TensorType.UINT8, TensorType.INT8, TensorType.INT4, TensorType.INT2})
 
@@ -40,9 +41,9 @@ class EmbeddingLookup(Moving):
         if table.type is output.type:
             return super().prepare(node)
         require_types([ids], INTEGERS)
-        require_types([table], _SMALL_INTEGERS)
+        require_types([table], BLOCK_SHAPE_TYPES if has_block_shape(table) else _SMALL_INTEGERS)
         require_types([output], FLOAT_AND_HALF)
-        values, scales = reader(table, signed), _scales(table)
+        values, scales = _values_and_scales(table)
 
         def evaluate(ids: Array, table: Array) -> Any:
             rows = self.evaluate(ids, values(table)).astype(np.float32)
@@ -57,19 +58,20 @@ class EmbeddingLookup(Moving):
         return take(table, checked(ids, len(table)))
 
 
-def _scales(table: Tensor) -> Array:
-    """One scale in all, or an array of shape (rows, blocks of a row, 1)."""
+def _values_and_scales(table: Tensor) -> tuple[Evaluator, Array]:
+    """A reader of the table's centred values, and one scale in all or an array of shape (rows, runs of a row, 1)."""
     found = table.quantization
     if not isinstance(found, BlockQuantization):
         require(not (isinstance(found, Quantization) and found.zero_points.any()), "the table's zero point must be 0")
         scales = channel_scales(table, 0)
-        return scales.reshape(-1, 1, 1) if scales.ndim else scales
-    if found.axes or (found.zero_points and plain_values(found.zero_points).any()):
-        raise UnsupportedError("blockwise tables are implemented only with blocks along rows and no zero points")
-    count, rest = divmod(math.prod(table.shape[1:]), max(found.block_size, 1))
-    fits = count > 0 and rest == 0 and found.scales.size == table.shape[0] * count
-    require(fits, f"{found.scales.size} blocks of {found.block_size} do not fit a table of shape {list(table.shape)}")
-    return plain_values(found.scales).astype(np.float32).reshape(table.shape[0], count, 1)
+        return reader(table, signed), scales.reshape(-1, 1, 1) if scales.ndim else scales
+    runs = Runs.of(table)
+    scales = runs.scales.reshape(table.shape[0], -1, 1)
+    if has_block_shape(table):
+        return reader(table, lambda values: runs.centre(values).reshape(values.shape)), scales
+    if runs.zero_points is not None:
+        raise UnsupportedError("blockwise tables have zero points only together with a block shape")
+    return reader(table, signed), scales
 
 
 class Combiner(enum.IntEnum):

@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 
 from delegate.graph import Evaluator, Node, Quantization, Shape, Tensor, TensorType
+from delegate.graph.tensor import PACKED_BITS
 from delegate.ops.base import FLOAT, KnownOp, require, require_types
+from delegate.ops.blockwise import Runs, has_block_shape
 from delegate.ops.fixed_point import (
     QUANTIZED,
     Rescaler,
@@ -18,7 +20,7 @@ from delegate.ops.fixed_point import (
     scale_and_zero_point,
 )
 from delegate.ops.primitives import in_blocks
-from delegate.ops.storage import PACKED_BITS, as_type, plain_values, reader
+from delegate.ops.storage import as_type, plain_values, reader
 
 
 class Recoding(KnownOp):
@@ -47,6 +49,8 @@ class Dequantize(Recoding):
         require_types([source], QUANTIZED | {TensorType.FLOAT16, *PACKED_BITS})
         if source.type is TensorType.FLOAT16:
             return lambda x: x.astype(np.float32)
+        if has_block_shape(source):
+            return reader(source, Runs.of(source).dequantize)
         scales, zero_points = _broadcast_quantization(source)
         return reader(source, lambda x: (x.astype(np.float32) - zero_points) * scales)
 

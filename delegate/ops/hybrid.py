@@ -3,18 +3,15 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from delegate.errors import UnsupportedError
-from delegate.graph import Array, BlockQuantization, Tensor
-from delegate.ops.base import require
+from delegate.graph import Array, Tensor
 from delegate.ops.primitives import matmul
-from delegate.ops.row_quantization import QuantizedRows, quantize_rows
-from delegate.ops.storage import as_type, centred, channel_scales, plain_values
+from delegate.ops.row_quantization import QuantizedRows
+from delegate.ops.storage import as_type, channel_scales, plain_values
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,31 +35,6 @@ class HybridWeights:
     @functools.cached_property
     def _totals(self) -> Any:
         return np.sum(self.values, axis=1, dtype=np.int32)
-
-
-def blockwise_product(weights: Tensor, blocks: BlockQuantization) -> Callable[[Any], Any]:
-    """`x @ weights.T` for a constant matrix in which each run of inputs has a scale of its own."""
-    (outputs, inputs), size = weights.shape, blocks.block_size
-    if blocks.axes or not weights.is_constant:
-        raise UnsupportedError("blockwise weights are implemented only as constants with blocks along their rows")
-    count = inputs // max(size, 1)
-    fits = count * size == inputs and blocks.scales.size == outputs * count
-    require(fits, f"{blocks.scales.size} blocks of {size} do not fit weights of shape {list(weights.shape)}")
-    zero_points: Any = 0
-    if blocks.zero_points:
-        require(blocks.zero_points.size == blocks.scales.size, "its blocks need as many zero points as scales")
-        zero_points = plain_values(blocks.zero_points).reshape(outputs, count, 1)
-    values = centred(plain_values(weights).reshape(outputs, count, size), zero_points).transpose(1, 2, 0)
-    scales = plain_values(blocks.scales).astype(np.float32).reshape(outputs, 1, count).T
-
-    def product(x: Any) -> Any:
-        rows = quantize_rows(x, asymmetric=True)
-        if len(x) > size:  # The sums for each block would outgrow the weights as floats.
-            return matmul(rows.values.astype(np.float32), (values * scales).reshape(inputs, outputs)) * rows.scales
-        sums = matmul(rows.values.reshape(len(x), count, size).swapaxes(0, 1), values, 0, np.int32)
-        return (sums.astype(np.float32) * scales).sum(axis=0) * rows.scales
-
-    return product
 
 
 def signed(weights: Any) -> Any:

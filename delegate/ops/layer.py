@@ -9,6 +9,7 @@ import numpy as np
 from delegate.errors import UnsupportedError
 from delegate.graph import Array, Quantization, Tensor, TensorType
 from delegate.ops.base import FLOAT_AND_HALF, require
+from delegate.ops.blockwise import BLOCK_SHAPE_TYPES, has_block_shape
 from delegate.ops.fixed_point import QUANTIZED, scale_and_zero_point
 from delegate.ops.storage import channel_scales
 
@@ -33,6 +34,8 @@ class Layer:
 
     def __post_init__(self) -> None:
         weights, biases = _WEIGHTS_AND_BIASES.get(self.x.type, ((), ()))
+        if self.x.type is TensorType.FLOAT32 and has_block_shape(self.weights):
+            weights = BLOCK_SHAPE_TYPES
         outputs = QUANTIZED if self.x.type in QUANTIZED else {TensorType.FLOAT32}
         bias_fits = self.bias is None or self.bias.type in biases
         if self.weights.type not in weights or self.output.type not in outputs or not bias_fits:

@@ -10,10 +10,9 @@ from numpy.typing import DTypeLike
 
 from delegate.errors import UnsupportedError
 from delegate.graph import Array, Quantization, Tensor, TensorType
+from delegate.graph.tensor import PACKED_BITS
 from delegate.ops.base import require
 from delegate.ops.sparse import densify
-
-PACKED_BITS = {TensorType.INT4: 4, TensorType.UINT4: 4, TensorType.INT2: 2}
 
 
 def reader(tensor: Tensor, transform: Callable[[Any], Any] = lambda values: values) -> Callable[[Any], Any]:

@@ -72,7 +72,7 @@ def _quantization(tensor: Tensor) -> Details:
     match tensor.quantization:
         case Quantization() as found:
             scales, zero_points, axis = found.scales.astype(np.float32), found.zero_points.astype(np.int32), found.axis
-        case BlockQuantization() as blocks if not blocks.axes:
+        case BlockQuantization() as blocks if not (blocks.axes or blocks.block_shape):
             scales, block_size = _flat_values(blocks.scales), blocks.block_size
             if blocks.zero_points:
                 zero_points = _flat_values(blocks.zero_points).astype(np.int32)

@@ -22,10 +22,10 @@ def require_runnable(subgraphs: Sequence[Graph], entry: int, custom_ops: Collect
 
 
 def _require_implemented(ops: Iterable[Op], custom_ops: Collection[str]) -> None:
-    missing = {op.name: op for op in ops if isinstance(op, Opaque) and op.name not in custom_ops}
+    missing = {_label(op): op for op in ops if isinstance(op, Opaque) and op.name not in custom_ops}
     by_advice: dict[str, list[str]] = {}
     for name, op in sorted(missing.items()):
-        by_advice.setdefault(_advice(op), []).append(repr(name))
+        by_advice.setdefault(_advice(op), []).append(name)
     if missing:
         sentences = (f"{', '.join(names)}: {advice}." for advice, names in by_advice.items())
         raise UnsupportedError(" ".join(["The model uses ops that are not implemented.", *sentences]))
@@ -43,6 +43,10 @@ def _reached(subgraphs: Sequence[Graph], entry: int) -> set[int]:
         if not level:
             return reached
     raise PreparationError(f"subgraphs call one another in a circle, or nest more than {MAX_NESTING} deep")
+
+
+def _label(op: Opaque) -> str:
+    return f"{op.name!r} with {op.unread}" if op.unread else repr(op.name)
 
 
 def _advice(op: Opaque) -> str:

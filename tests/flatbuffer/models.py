@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from delegate.flatbuffer.operators import CUSTOM, OpaqueOptions
+from delegate.flatbuffer.operators import CUSTOM
+from delegate.flatbuffer.tables import StoredTable
 from delegate.graph import (
     BlockQuantization,
     Model,
@@ -50,7 +51,7 @@ def unknown_ops_graph():
     middle, y, spare = (Tensor(name, TensorType.FLOAT32, (), has_rank=False) for name in ("middle", "y", "spare"))
     builder.graph.tensors += [packed, tiled, state, middle, y, spare]
     values = {"call_target_name": "f", "has_side_effect": True, "api_version": 2, "called_computations": (0,)}
-    options = OpaqueOptions("StablehloCustomCallOptions", tuple(values.items()))
+    options = StoredTable("StablehloCustomCallOptions", tuple(values.items()))
     first = Node(Opaque("MyOp", CUSTOM, custom_options=b"\0\1 bytes"), [x, None, packed, state], [middle], [spare], 3)
     second = Node(Opaque("STABLEHLO_CUSTOM_CALL", 173, options), [middle, tiled], [y])
     builder.graph.nodes += [first, second, Node(Opaque("BUILTIN_999", 999), [y], [])]

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from delegate.flatbuffer import read_model, write_model
-from delegate.flatbuffer.operators import OpaqueOptions
+from delegate.flatbuffer.tables import StoredTable
 from delegate.graph import Model, Tensor, TensorType
 from delegate.ops import REGISTRY, Opaque
 from tests.flatbuffer.models import SPARSE_WEIGHTS, WEIGHTS, dense_model, full_model, sparse_model
@@ -111,7 +111,7 @@ def test_the_writer_refuses_a_tensor_that_the_graph_does_not_list():
 
 def test_the_writer_refuses_to_drop_options_that_it_does_not_know():
     model = dense_model()
-    model.subgraphs[0].nodes[0].op = Opaque("BUILTIN_999", 999, OpaqueOptions(None))
+    model.subgraphs[0].nodes[0].op = Opaque("BUILTIN_999", 999, StoredTable(None))
     with pytest.raises(ValueError, match="newer than our schema"):
         write_model(model)
 

@@ -103,3 +103,29 @@ def _layer(label, op, x, weights, bias, wanted, fields):
 
 def _bits(dtype):
     return 8 * np.dtype(dtype).itemsize
+
+
+@dataclass(frozen=True)
+class Tiled(Operand):
+    """A constant with a scale, and perhaps a zero point, for each block of `block_shape`."""
+
+    type: TensorType = TensorType.INT4
+    block_shape: tuple = ()
+    has_zero_points: bool = False
+
+    def add_to(self, builder, random):
+        tensor = super().add_to(builder, random)
+        bits = int(self.type.name.partition("INT")[2])
+        content = random.integers(0, 256, -(-tensor.size * bits // 8), np.uint8)
+        tensor.type, tensor.data = self.type, content if bits < 8 else content.view(self.type.dtype).reshape(self.shape)
+        grid = [-(-size // step) for size, step in zip(self.shape, self.block_shape, strict=True)]
+        scales = builder.constant(random.uniform(0.01, 0.1, grid).astype(np.float16))
+        zero_points = (
+            builder.constant(random.integers(0, 2**bits // 2, grid, np.int32)) if self.has_zero_points else None
+        )
+        tensor.quantization = BlockQuantization(scales, zero_points, 0, block_shape=self.block_shape)
+        return tensor
+
+
+def tiled(shape, block_shape, type="INT4", **fields):
+    return Tiled(shape, np.int8, is_constant=True, type=TensorType[type], block_shape=block_shape, **fields)
