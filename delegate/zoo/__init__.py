@@ -38,7 +38,7 @@ def build(name: str, batch: int = 1) -> Model:
     network = Network(architecture)
     graph = _ARCHITECTURES[architecture](network)
     if name != architecture:
-        quantize(graph, network.probed)
+        quantize(graph, network.activations)
     _set_batch(graph, batch)
     inputs, outputs = ({tensor.name: tensor for tensor in side} for side in (graph.inputs, graph.outputs))
     return Model([graph], {"serving_default": Signature(0, inputs, outputs)}, description=f"{name}: {NOTICE}")

@@ -27,8 +27,8 @@ def bert(network: Network) -> Graph:
     x = network.add(Gather(), network.noise((_VOCABULARY, _WIDTH)), tokens)
     x = _normalize(network, network.add(Add(), x, network.noise((1, _TOKENS, _WIDTH))))
     for _ in range(_LAYERS):
-        x = _rejoin(network, x, _attend(network, x))
-        x = _rejoin(network, x, network.add(Gelu(), network.dense(x, 4 * _WIDTH)))
+        x = _add_and_normalize(network, x, _attend(network, x))
+        x = _add_and_normalize(network, x, network.add(Gelu(), network.dense(x, 4 * _WIDTH)))
     return network.finish(x, "encoding")
 
 
@@ -44,7 +44,7 @@ def _split_heads(network: Network, x: Tensor) -> Tensor:
     return network.add(Transpose(), x, _SWAP_TOKENS_AND_HEADS)
 
 
-def _rejoin(network: Network, x: Tensor, branch: Tensor) -> Tensor:
+def _add_and_normalize(network: Network, x: Tensor, branch: Tensor) -> Tensor:
     return _normalize(network, network.add(Add(), x, network.dense(branch, _WIDTH, _RESIDUAL_SPREAD)))
 
 

@@ -30,7 +30,7 @@ class _Nonlinearity:
 
 _RELU = _Nonlinearity(Activation.RELU)
 _RELU6 = _Nonlinearity(Activation.RELU6, spread=2.0)
-# Near zero a swish passes less of a weak signal than of a strong one, and depth compounds that. Wide sums avoid it.
+# Near zero, a swish damps small values more than large ones, which compounds with depth. A large spread avoids that.
 _SWISH = _Nonlinearity(follow=lambda network, x: network.add(Mul(), x, network.add(Logistic(), x)), spread=6.0)
 _HARD_SWISH = _Nonlinearity(follow=lambda network, x: network.add(HardSwish(), x), spread=6.0)
 
@@ -129,15 +129,15 @@ def _project(network: Network, x: Tensor, wide: Tensor, channels: int) -> Tensor
 
 
 def _excite(network: Network, x: Tensor, squeezed: int) -> Tensor:
+    """Squeeze-and-excite: scales each channel by a gate that is computed from the means of all channels."""
     summary = network.reshape(network.average(x), 1, 1, x.shape[3])
     summary = _SWISH.after(network, network.convolve, summary, squeezed)
-    # Steeper gates make the network chaotic on pixels of 0 to 255: the order of a mean's sum then moves the logits 3%.
-    gate = network.add(Logistic(), network.convolve(summary, x.shape[3], spread=0.02))
+    gate = network.add(Logistic(), network.convolve(summary, x.shape[3]))
     return network.add(Mul(), x, gate)
 
 
 def _excite_hard(network: Network, x: Tensor, squeezed: int) -> Tensor:
-    """The gate is relu6(sum + 3) / 6, of which the converter folds all but the division into the convolution."""
+    """Squeeze-and-excite with the gate relu6(x + 3) / 6. The converter folds all but the division into the layer."""
     summary = _RELU.after(network, network.convolve, network.average(x, keep_dims=True), squeezed)
     gate = network.convolve(summary, x.shape[3], activation=Activation.RELU6, spread=0.5, shift=3.0)
     return network.add(Mul(), x, network.add(Mul(), gate, 1 / 6))

@@ -1,4 +1,4 @@
-"""Layers with seeded weights, scaled on a probe input so that activations keep their variance."""
+"""Layers with seeded weights, scaled on a sample input so that activations keep their variance (as in LSUV)."""
 
 from __future__ import annotations
 
@@ -23,12 +23,12 @@ _BIAS_SHARE = 0.1
 
 
 def rounded(measured: float) -> float:
-    """Two digits, so that the order in which a BLAS adds does not reach the model."""
+    """Rounds a measured value to two digits, so that the weights do not depend on the order in which a BLAS sums."""
     return float(f"{measured:.1e}")
 
 
 class Network:
-    """Builds a graph for a batch of one, and runs the probe through each node as it is added.
+    """Builds a graph for a batch of one, and runs a sample input through each node as it is added.
 
     Batch normalisation is taken as folded into the weights and biases, as the converter leaves it.
     """
@@ -36,11 +36,12 @@ class Network:
     def __init__(self, name: str) -> None:
         self.random = np.random.default_rng(zlib.crc32(name.encode()))
         self._builder = GraphBuilder()
-        self.probed: dict[Tensor, Array] = {}
+        self.activations: dict[Tensor, Array] = {}
+        """What each input and computed tensor holds for the sample."""
 
-    def input(self, probe: Array, name: str) -> Tensor:
-        tensor = self._builder.input(probe.shape, TensorType.of(probe.dtype), name)
-        self.probed[tensor] = probe
+    def input(self, sample: Array, name: str) -> Tensor:
+        tensor = self._builder.input(sample.shape, TensorType.of(sample.dtype), name)
+        self.activations[tensor] = sample
         return tensor
 
     def image(self, size: int) -> Tensor:
@@ -53,7 +54,7 @@ class Network:
 
     def add(self, op: Op, *inputs: Tensor | ArrayLike) -> Tensor:
         node = self._builder.add_node(op, *inputs)
-        self.probed[node.outputs[0]] = self._evaluate(node)
+        self.activations[node.outputs[0]] = self._evaluate(node)
         return node.outputs[0]
 
     def noise(self, shape: Shape, spread: float = 1.0, mean: float = 0.0) -> Array:
@@ -70,20 +71,16 @@ class Network:
         spread: float = 1.0,
         shift: float = 0.0,
     ) -> Tensor:
-        """`spread` is the root mean square of the sums, and `shift` the mean of the bias."""
+        """`spread` is the root mean square of the results before the bias, and `shift` is the mean of the bias."""
         size = (kernel, kernel) if isinstance(kernel, int) else kernel
         op = Conv2D(activation, padding, stride, stride)
-        return self._weigh(op, x, (channels, *size, x.shape[3]), spread, shift)
+        return self._add_layer(op, x, (channels, *size, x.shape[3]), spread, shift)
 
-    def rectify(
+    def convolve_relu(
         self, x: Tensor, channels: int, kernel: int | tuple[int, int], stride: int = 1, padding: Padding = Padding.SAME
     ) -> Tensor:
-        """A convolution and a ReLU, for deep networks.
-
-        With random filters, a ReLU that cuts half of its values makes small errors grow by a fifth at each layer.
-        The bias makes it cut fewer, so that the answer measures an engine's rounding and not that growth.
-        """
-        return self.convolve(x, channels, kernel, stride, padding, Activation.RELU, shift=0.5)
+        """A convolution with a fused ReLU."""
+        return self.convolve(x, channels, kernel, stride, padding, Activation.RELU)
 
     def depthwise(
         self, x: Tensor, kernel: int, stride: int, activation: Activation = Activation.NONE, spread: float = 1.0
@@ -92,10 +89,10 @@ class Network:
         if stride > 1:
             x, padding = self.pad_for_stride(x, kernel), Padding.VALID
         op = DepthwiseConv2D(activation, padding, stride, stride)
-        return self._weigh(op, x, (1, kernel, kernel, x.shape[3]), spread)
+        return self._add_layer(op, x, (1, kernel, kernel, x.shape[3]), spread)
 
     def dense(self, x: Tensor, channels: int, spread: float = 1.0) -> Tensor:
-        return self._weigh(FullyConnected(keep_num_dims=x.rank > 2), x, (channels, x.shape[-1]), spread)
+        return self._add_layer(FullyConnected(keep_num_dims=x.rank > 2), x, (channels, x.shape[-1]), spread)
 
     def pad(self, x: Tensor, before: int, after: int) -> Tensor:
         return self.add(Pad(), x, [[0, 0], [before, after], [before, after], [0, 0]])
@@ -105,7 +102,7 @@ class Network:
         return self.pad(x, kernel // 2 - 1 + x.shape[1] % 2, kernel // 2)
 
     def reshape(self, x: Tensor, *sizes: int) -> Tensor:
-        """`sizes` follow the batch. They are stated twice, since OpenVINO reads the option and LiteRT the operand."""
+        """`sizes` leave out the batch. OpenVINO reads them from the option, and LiteRT from the operand."""
         return self.add(Reshape(new_shape=(-1, *sizes)), x, [-1, *sizes])
 
     def average(self, x: Tensor, keep_dims: bool = False) -> Tensor:
@@ -114,12 +111,13 @@ class Network:
 
     def _evaluate(self, node: Node) -> Array:
         with np.errstate(all="ignore"):
-            return evaluator(node)(*(self.probed.get(tensor, tensor.data) for tensor in node.operands))[0]
+            return evaluator(node)(*(self.activations.get(tensor, tensor.data) for tensor in node.operands))[0]
 
-    def _weigh(self, op: Activated, x: Tensor, shape: Shape, spread: float, shift: float = 0.0) -> Tensor:
+    def _add_layer(self, op: Activated, x: Tensor, shape: Shape, spread: float, shift: float = 0.0) -> Tensor:
+        """Adds `op` with random weights of this shape, scaled so that its results on the sample have `spread`."""
         weights = self.noise(shape)
         if not isinstance(op, DepthwiseConv2D):
-            # Rectified values share a positive mean. Filters that passed it on would drown the input in it.
+            # A ReLU's results have a positive mean. Filters that passed it on would make every input's answer alike.
             weights -= weights.mean(axis=tuple(range(1, len(shape))), keepdims=True)
         linear = dataclasses.replace(op, fused_activation_function=Activation.NONE)
         sums = self._evaluate(GraphBuilder().add_node(linear, x, weights))

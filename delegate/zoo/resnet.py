@@ -12,7 +12,7 @@ _STAGES = [(64, 3, 1), (128, 4, 2), (256, 6, 2), (512, 3, 2)]  # narrow channels
 
 
 def resnet50(network: Network) -> Graph:
-    x = network.rectify(network.pad(network.image(224), 3, 3), 64, 7, 2, Padding.VALID)
+    x = network.convolve_relu(network.pad(network.image(224), 3, 3), 64, 7, 2, Padding.VALID)
     x = network.add(MaxPool2D(Padding.VALID, 2, 2, 3, 3), network.pad(x, 1, 1))
     for channels, blocks, stride in _STAGES:
         x = _bottleneck(network, x, network.convolve(x, 4 * channels, 1, stride, Padding.VALID), stride)
@@ -23,7 +23,7 @@ def resnet50(network: Network) -> Graph:
 
 def _bottleneck(network: Network, x: Tensor, shortcut: Tensor, stride: int) -> Tensor:
     channels = shortcut.shape[3]
-    x = network.rectify(x, channels // 4, 1, stride, Padding.VALID)
-    x = network.rectify(x, channels // 4, 3)
+    x = network.convolve_relu(x, channels // 4, 1, stride, Padding.VALID)
+    x = network.convolve_relu(x, channels // 4, 3)
     x = network.convolve(x, channels, padding=Padding.VALID, spread=0.5)
     return network.add(Add(Activation.RELU), shortcut, x)
