@@ -22,14 +22,15 @@ from torch_twin import Twin
 
 from delegate import tools, zoo
 from delegate.graph import Array
+from delegate.tools.benchmarking.checking import rounding_tolerance
 from delegate.tools.benchmarking.timing import interleave, repeat
 from delegate.tools.differences import Tolerance
 from delegate.tools.engines import Engine
 
 FORMATS = ("float32", "float16", "int8")
 _PEERS = ("eager", "graph", "TF32 eager", "TF32 graph")
-_REDUCED = Tolerance(3e-2)
-"""For PyTorch's float16, which also sums in halves here and there, and TF32."""
+_REDUCED = 3e-2
+"""The least error allowed of PyTorch's float16, which also sums in halves here and there, and of TF32."""
 
 
 def main() -> int:
@@ -96,18 +97,22 @@ def _measure(model: str, batch: int, number_format: str, arguments: argparse.Nam
     feed = tools.sample_feed(loaded)
     ours = engine.bind(feed)
     (answer,) = ours().values()
-    _check("our", answer, _reference(loaded), Tolerance.of(loaded.model, precision))
+    _check("our", answer, *_reference(loaded, precision))
     if refused := engine.report().refused:
         raise RuntimeError(f"{len(refused)} nodes are not delegated: {refused[0].reason}")
     calls = {"ours": ours} | _torch_calls(original, number_format, arguments.torch_device)
     return engine.report().device, interleave(calls, arguments.rounds, arguments.seconds)
 
 
-def _reference(loaded: tools.LoadedModel) -> Array:
-    """NumPy's answer for the first and the last item. For a whole batch it would take longer than all the timing."""
+def _reference(loaded: tools.LoadedModel, precision: str) -> tuple[Array, Tolerance]:
+    """NumPy's answer for the first and the last item, and the error that `precision` accounts for.
+
+    For a whole batch it would take longer than all the timing.
+    """
     ends = {name: _ends(array) for name, array in tools.sample_feed(loaded).items()}
-    (answer,) = Engine(loaded, "numpy").bind(ends)().values()
-    return answer
+    expected = Engine(loaded, "numpy").bind(ends)()
+    (answer,) = expected.values()
+    return answer, rounding_tolerance(loaded, precision, ends, expected)
 
 
 def _ends(batch: Array) -> Array:
@@ -120,7 +125,9 @@ def _check(whose: str, answer: Array, expected: Array, tolerance: Tolerance) -> 
 
 
 def _torch_calls(loaded: tools.LoadedModel, number_format: str, device: str) -> dict[str, Callable[[], Array]]:
-    (array,), expected = tools.sample_feed(loaded).values(), _reference(loaded)
+    (array,) = tools.sample_feed(loaded).values()
+    expected, half = _reference(loaded, "float16")
+    reduced = Tolerance(max(half.floats, _REDUCED))
     dtype = torch.float32 if number_format == "float32" else torch.float16
     graph = loaded.model.subgraphs[0]
     twins = [Twin(graph, device, dtype, layout) for layout in (torch.contiguous_format, torch.channels_last)]
@@ -131,7 +138,7 @@ def _torch_calls(loaded: tools.LoadedModel, number_format: str, device: str) -> 
             candidates = [_host_to_host(twin, array, device, tf32, mode == "graph") for twin in twins]
             calls[name] = min(candidates, key=lambda call: min(repeat(call, 5, 0, 1)))
             is_reduced = tf32 or dtype is torch.float16
-            _check(f"PyTorch's {name}", calls[name](), expected, _REDUCED if is_reduced else Tolerance.of(loaded.model))
+            _check(f"PyTorch's {name}", calls[name](), expected, reduced if is_reduced else Tolerance.of(loaded.model))
     return calls
 
 

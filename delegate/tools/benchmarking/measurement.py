@@ -1,4 +1,4 @@
-"""How long a model takes, measured as TFLite's `benchmark_model` does, but from host array to host array."""
+"""How long a model takes, measured as TFLite's `benchmark_model` does, but with the copying of inputs and outputs."""
 
 from __future__ import annotations
 
@@ -15,8 +15,8 @@ from delegate.compiler.plan import KernelTime
 from delegate.delegation.options import Options
 from delegate.delegation.report import Report
 from delegate.graph import Array
+from delegate.tools.benchmarking.checking import check_answer
 from delegate.tools.benchmarking.timing import Timing, interleave, repeat
-from delegate.tools.differences import Tolerance
 from delegate.tools.engines import Engine, Peer, has_litert
 from delegate.tools.inputs.samples import sample_feed
 from delegate.tools.loading import LoadedModel
@@ -43,7 +43,7 @@ class Duration:
 
 @dataclass(frozen=True)
 class Benchmark:
-    """Times are in microseconds."""
+    """The result of `benchmark`. Times are in microseconds."""
 
     model: str
     report: Report | None
@@ -55,7 +55,7 @@ class Benchmark:
     inference: Timing
     kernels: list[KernelTime]
     comparison: dict[str, float]
-    """The median of each engine, from runs that take turns."""
+    """The median time of each engine, from interleaved runs."""
 
     @property
     def line(self) -> str:
@@ -96,7 +96,8 @@ def benchmark(
     answer = call()
     first = time.perf_counter() - start - init
     report = engine.report() if use_delegate else None
-    error = _check(loaded, options, feed, answer) if check and report and report.delegated_nodes else None
+    should_check = check and report is not None and report.delegated_nodes > 0
+    error = check_answer(loaded, options.precision, feed, answer) if should_check else None
     if require_full_delegation:
         _require_full_delegation(report)
     warmup = repeat(call, duration.warmup_runs, duration.warmup_min_secs, duration.max_secs)
@@ -109,7 +110,7 @@ def benchmark(
 
 
 def profile_kernels(loaded: LoadedModel, engine: Engine) -> list[KernelTime]:
-    """The median time of each kernel and NumPy node, for an engine of ours that has run."""
+    """The median time of each kernel and NumPy node, for our own interpreter after it has run once."""
     if loaded.subgraph != 0:
         raise ValueError(f"only the main subgraph can be profiled, and {loaded.signature!r} runs another")
     runs: list[list[KernelTime]] = [engine.interpreter.profile() for _ in range(_PROFILED_RUNS)]
@@ -126,7 +127,7 @@ def usable_threads() -> int:
 def peer_call(
     loaded: LoadedModel, peer: Peer, feed: Mapping[str, Array], num_threads: int | None
 ) -> Callable[[], object]:
-    """Unless told, LiteRT uses one thread where we use all, which would be no comparison."""
+    """A warmed-up call to another engine. It gets all threads by default, as we do; LiteRT's own default is one."""
     call = Engine(loaded, peer, num_threads or usable_threads()).bind(feed)
     call()
     return call
@@ -149,17 +150,6 @@ def _compare(
             _logger.warning("LiteRT cannot run this model: %s", error)
     rounds = min(duration.num_runs, 5)
     return {name: 1e6 * seconds for name, seconds in interleave(calls, rounds, duration.min_secs / rounds).items()}
-
-
-def _check(loaded: LoadedModel, options: Options, feed: Mapping[str, Array], answer: Mapping[str, Array]) -> float:
-    tolerance, expected = Tolerance.of(loaded.model, options.precision), Engine(loaded, "numpy").bind(feed)()
-    differences = {name: tolerance.compare(answer[name], expected[name]) for name in expected}
-    for name, difference in differences.items():
-        if not difference.holds:
-            raise RuntimeError(
-                f"output {name!r} is not NumPy's ({difference.detail}); `delegate verify` finds the node"
-            )
-    return max((difference.error for difference in differences.values()), default=0.0)
 
 
 def _require_full_delegation(report: Report | None) -> None:

@@ -1,4 +1,4 @@
-"""Timing calls."""
+"""Timing loops, and the statistics of their results."""
 
 from __future__ import annotations
 
@@ -8,12 +8,12 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 _SETTLING_SECONDS = 0.1
-"""Long enough for the spinning workers of the engine before to fall asleep."""
+"""A pause between engines, long enough for the previous one's threads to stop spinning and free their cores."""
 
 
 @dataclass(frozen=True)
 class Timing:
-    """In microseconds."""
+    """Statistics of `count` runs, in microseconds."""
 
     count: int
     mean: float
