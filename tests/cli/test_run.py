@@ -41,14 +41,14 @@ def test_metadata_gives_scaling_and_labels_unless_flags_do(command):
     assert result.rows[-1] == ["2", "1.0000", r"[b]leu\x1b[2J"]
 
 
-@pytest.mark.parametrize("content", ["rouge\nvert\nbleu é\n".encode("latin-1"), b"5 euro\n5 pounds\ncoin\n"])
+@pytest.mark.parametrize("content", ["rouge\nvert\nbleu é\n".encode("latin-1"), b"1: euro\n1: pound\ncoin\n"])
 def test_a_bad_attached_label_file_costs_only_the_labels(command, content):
     model = colour_classifier()
     model.files["colours"] = content
     Image.new("RGB", (4, 4), (0, 255, 0)).save("green.png")
     result = command("run", saved(model), "green.png", "--top", 1)
     assert result.rows[-1] == ["1", "1.0000"]
-    assert result.err.startswith("warning: The classes have no labels: the file attached to the model, line")
+    assert result.err.startswith("warning: The classes have no labels: the file attached to the model")
 
 
 def test_floats_are_quantized_and_scores_dequantized(command):
@@ -127,7 +127,7 @@ def test_an_array_that_does_not_fit_is_refused(failure, array, message):
         (["good.png", "good.png"], "got 2 inputs, but model.tflite takes 1"),
         (["good.png", "--std", "0"], "must not be zero"),
         (["good.png", "--mean", "1,2"], "one for each of the input's 3 channels"),
-        (["good.png", "--labels", "text"], "text has 2 lines, but the model has 3 classes"),
+        (["good.png", "--labels", "text"], "text: it lists 2 labels, but the model has 3 classes"),
         (["good.png", "--labels", "absent"], "error: absent: No such file"),
         (["--signature", "other"], "has no signature 'other'"),
         (["--batch", "2"], "for built-in models"),

@@ -16,7 +16,7 @@ from delegate.graph import Array
 
 
 def load_arrays(path: Path) -> dict[str, Array]:
-    """Arrays without a name get the ones that `np.savez` gives them."""
+    """The arrays by name. That of a .npy file is called `arr_0`, as `np.savez` would call it."""
     try:
         with path.open("rb") as file:
             content = np.load(file, allow_pickle=False)
@@ -44,7 +44,7 @@ def _as_npy(array: Array) -> bytes:
 
 
 def _as_npz(arrays: Mapping[str, Array]) -> bytes:
-    """Its keys are the names, changed only where an unzip tool could take one for an outside path."""
+    """Its keys are the arrays' names, changed only where unzipping could write outside the target folder."""
     content = io.BytesIO()
     # np.savez takes names as keywords, so it cannot store "file".
     with zipfile.ZipFile(content, "w") as archive:

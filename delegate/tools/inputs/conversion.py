@@ -1,4 +1,4 @@
-"""Between a user's numbers and what a tensor stores."""
+"""Converting a user's arrays to a tensor's type, shape and quantization, and back to real values."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from delegate.ops.fixed_point import round_half_away, saturate, scale_and_zero_p
 
 
 def is_quantized(tensor: Tensor) -> bool:
+    """Whether it holds integers with one scale and zero point for the whole tensor."""
     found = tensor.quantization
     is_affine = isinstance(found, Quantization) and found.scales.size == 1 and bool(found.scales[0] > 0)
     return is_affine and tensor.type.dtype.kind in "iu"

@@ -17,6 +17,8 @@ from delegate.tools.loading import LoadedModel
 
 @dataclass(frozen=True)
 class Feed:
+    """An array for each of a model's inputs, by name."""
+
     arrays: Arrays = field(default_factory=dict)
     origins: dict[str, str] = field(default_factory=dict)
     """For each input, where its values came from and what was done to them."""
@@ -25,7 +27,7 @@ class Feed:
 def read_feed(loaded: LoadedModel, files: Sequence[str], mean: Sequence[float] = (), std: Sequence[float] = ()) -> Feed:
     """Each file is a .npy file, a .npz file or a picture, and may be written `NAME=PATH`.
 
-    The arrays of a .npz file go to the inputs of their names. What has no name fills the other inputs in order.
+    The arrays of a .npz file go to the inputs of their names. Unnamed ones fill the other inputs in order.
     `mean` and `std` are for pictures.
     """
     given = InputDescription(tuple(mean) or None, tuple(std) or None)
@@ -84,5 +86,6 @@ def _assign(loaded: LoadedModel, entries: Sequence[_Entry]) -> dict[str, _Entry]
 
 
 def _stated(loaded: LoadedModel, tensor: Tensor) -> InputDescription:
+    """The normalization that the model's metadata asks for."""
     described = zip(loaded.model.subgraphs[0].inputs, read_description(loaded.model).inputs, strict=True)
     return dict(described).get(tensor, InputDescription())

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-import warnings
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import Image
 
 from delegate.flatbuffer.metadata import InputDescription
 from delegate.graph import Array, Tensor
 from delegate.tools.inputs.conversion import is_quantized, quantize
+from delegate.tools.inputs.picture_files import open_picture
 
 _MODES = {1: "L", 3: "RGB"}
 _HALF_RANGE = (127.5,)
@@ -25,11 +25,17 @@ class Picture:
 
 
 def read_picture(path: Path, tensor: Tensor, given: InputDescription, stated: InputDescription) -> Picture:
-    """A mean or deviation that the user has `given` overrides what the model's metadata has `stated`."""
-    axes = _axes(tensor)
+    """The picture, resized and normalized for the input.
+
+    A mean or deviation that the user has `given` overrides what the model's metadata has `stated`.
+    """
+    if (axes := picture_axes(tensor)) is None:
+        found = f"{tensor.type.name.lower()} {list(tensor.shape)}"
+        raise ValueError(f"input {tensor.name!r} is {found}, which is no grey or RGB picture; give it a .npy file")
     sizes = dict(zip(axes, tensor.shape_signature or tensor.shape, strict=True))
     mode = _MODES[sizes.get("C", 1)]
-    original = _open(path).convert(mode)
+    opened, remark = open_picture(path)
+    original = opened.convert(mode)
     width, height = (sizes[axis] if sizes[axis] > 0 else own for axis, own in zip("WH", original.size, strict=True))
     pixels = np.atleast_3d(np.asarray(original.resize((width, height), Image.Resampling.BICUBIC), np.float32))
     values, scaling = _scale(pixels, tensor, given, stated)
@@ -38,33 +44,17 @@ def read_picture(path: Path, tensor: Tensor, given: InputDescription, stated: In
     shape = [own_sizes.get(axis, size) for axis, size in zip(axes, tensor.shape, strict=True)]
     values = np.broadcast_to(values if "C" in axes else values[..., 0], shape).copy()
     colours = "grey" if mode == "L" else mode
-    return Picture(values, f"{original.width}x{original.height} to {width}x{height} {colours}, {scaling}")
+    return Picture(values, f"{original.width}x{original.height}{remark} to {width}x{height} {colours}, {scaling}")
 
 
-def _axes(tensor: Tensor) -> str:
+def picture_axes(tensor: Tensor) -> str | None:
+    """The axes of an input that can take a grey or RGB picture, as in "NHWC", or None if it cannot."""
     for axes in ("NHWC", "NCHW", "HWC", "NHW"):
         sizes = dict(zip(axes, tensor.shape_signature or tensor.shape, strict=False))
         has_pixels = len(axes) == tensor.rank and {sizes["H"], sizes["W"]}.isdisjoint((0, 1))
         if has_pixels and sizes.get("C", 1) in _MODES and tensor.type.dtype.kind in "fiu":
             return axes
-    found = f"{tensor.type.name.lower()} {list(tensor.shape)}"
-    raise ValueError(f"input {tensor.name!r} is {found}, which is no grey or RGB picture; give it a .npy file")
-
-
-def _open(path: Path) -> Image.Image:
-    """Upright and opaque, with 8 bits to a channel."""
-    try:
-        with path.open("rb") as file, warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
-            picture = ImageOps.exif_transpose(Image.open(file))
-    except UnidentifiedImageError as error:
-        raise ValueError(f"{path} is neither a picture nor named .npy or .npz") from error
-    except (OSError, SyntaxError, Image.DecompressionBombError) as error:
-        raise ValueError(f"could not read {path}: {getattr(error, 'strerror', None) or error}") from error
-    if picture.mode.startswith("I"):  # Pillow would clip 16-bit grey instead of scaling it.
-        picture = Image.fromarray(np.rint(np.asarray(picture).clip(0, 65535) / 257).astype(np.uint8))
-    if picture.has_transparency_data:
-        picture = Image.alpha_composite(Image.new("RGBA", picture.size, "white"), picture.convert("RGBA"))
-    return picture
+    return None
 
 
 def _scale(pixels: Array, tensor: Tensor, given: InputDescription, stated: InputDescription) -> tuple[Array, str]:

@@ -18,7 +18,7 @@ def sample_feed(
     shapes: Mapping[str, Shape] | None = None,
     ranges: Mapping[str, tuple[float, float]] | None = None,
 ) -> Arrays:
-    """Uniform noise for each input. `shapes` and `ranges`, by input name, replace the model's and the usual ones."""
+    """Uniform noise for each input. `shapes` and `ranges`, by name, replace the model's shapes and default ranges."""
     shapes, ranges = shapes or {}, ranges or {}
     for name in (*shapes, *ranges):
         loaded.input(name)

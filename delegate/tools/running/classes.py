@@ -1,4 +1,4 @@
-"""Reading a model's outputs as named classes."""
+"""The best-scoring classes of a model's outputs, with their labels."""
 
 from __future__ import annotations
 
@@ -10,11 +10,12 @@ from typing import NamedTuple
 import numpy as np
 
 from delegate.flatbuffer.metadata import OutputDescription, read_description
-from delegate.graph import Array
+from delegate.graph import Array, Tensor
 from delegate.tools.inputs.conversion import dequantize
 from delegate.tools.loading import LoadedModel
-from delegate.tools.running.labels import Labels, parse_labels
+from delegate.tools.running.labels import LabelFile
 
+_ATTACHED = "the file attached to the model"
 _logger = logging.getLogger(__name__)
 
 
@@ -29,59 +30,64 @@ class Entry(NamedTuple):
 class Classes:
     rows: list[list[Entry]]
     """One list for each item of the batch."""
-    labels: Labels | None
+    label_origin: str | None
+    """The file that the labels came from, or None if there are none."""
 
 
 def top_classes(
-    loaded: LoadedModel, outputs: Mapping[str, Array], count: int = 5, labels: Labels | None = None
+    loaded: LoadedModel, outputs: Mapping[str, Array], count: int = 5, labels: LabelFile | None = None
 ) -> dict[str, Classes]:
-    """The leading classes of each output that holds a row of scores, or class numbers according to the metadata.
+    """The first `count` classes of each output that holds a row of scores, or class numbers according to the metadata.
 
     `labels` replace the files attached to the model. Raises ValueError if they fit no output.
     """
-    described = dict(zip(loaded.model.subgraphs[0].outputs, read_description(loaded.model).outputs, strict=True))
     found: dict[str, Classes] = {}
-    misfits: list[str] = []
+    errors: list[ValueError] = []
     for name, tensor in loaded.outputs.items():
-        values, stated = dequantize(outputs[name], tensor), described.get(tensor, OutputDescription())
-        if values.dtype.kind not in "fiu" or not values.size:
+        values, stated = dequantize(outputs[name], tensor), describe_output(loaded, tensor)
+        if values.dtype.kind not in "fiu" or not values.size or not (stated.value_labels or _holds_scores(values)):
             continue
-        if stated.value_labels:
-            found[name] = _numbered(values, count, labels or _attached(stated.value_labels))
-        elif _holds_scores(values):
-            candidate = labels or _attached(stated.labels)
-            misfit = candidate.misfit(values.shape[-1]) if candidate else None
-            found[name] = _ranked(values, count, None if misfit else candidate)
-            misfits += [misfit] if misfit else []
-    if labels and all(classes.labels is None for classes in found.values()):
-        raise ValueError(misfits[0] if misfits else f"{labels.origin} is of no use: no output is a row of scores")
+        classes = None if stated.value_labels else values.shape[-1]
+        try:
+            names = labels.names(classes) if labels else _attached_names(stated, classes)
+        except ValueError as error:
+            names = {}
+            errors.append(error)
+        rows = _numbered(values, count, names) if stated.value_labels else _ranked(values, count, names)
+        found[name] = Classes(rows, (labels.origin if labels else _ATTACHED) if names else None)
+    if labels and not any(each.label_origin for each in found.values()):
+        raise errors[0] if errors else ValueError(f"{labels.origin} is of no use: no output is a row of scores")
     return found
 
 
-def _attached(content: bytes | None) -> Labels | None:
+def describe_output(loaded: LoadedModel, tensor: Tensor) -> OutputDescription:
+    """What the model's metadata says about the output."""
+    described = zip(loaded.model.subgraphs[0].outputs, read_description(loaded.model).outputs, strict=True)
+    return dict(described).get(tensor, OutputDescription())
+
+
+def _attached_names(stated: OutputDescription, classes: int | None) -> dict[int, str]:
     """The user cannot mend a file inside the model, so a bad one must not cost them the outputs."""
+    content = stated.value_labels or stated.labels
     try:
-        return parse_labels(content, "the file attached to the model") if content else None
+        return LabelFile.decode(content, _ATTACHED).names(classes) if content else {}
     except ValueError as error:
         _logger.warning("The classes have no labels: %s", error)
-        return None
+        return {}
 
 
 def _holds_scores(values: Array) -> bool:
     return values.ndim > 0 and values.shape[-1] > 1 and set(values.shape[1:-1]) <= {1}
 
 
-def _ranked(values: Array, count: int, labels: Labels | None) -> Classes:
-    names = labels.names if labels else {}
-    rows = [
+def _ranked(values: Array, count: int, names: Mapping[int, str]) -> list[list[Entry]]:
+    return [
         [Entry(index, names.get(index, ""), row[index]) for index in np.argsort(-row, kind="stable")[:count].tolist()]
         for row in values.reshape(-1, values.shape[-1]).astype(np.float64)
     ]
-    return Classes(rows, labels)
 
 
-def _numbered(values: Array, count: int, labels: Labels | None) -> Classes:
-    names = labels.names if labels else {}
+def _numbered(values: Array, count: int, names: Mapping[int, str]) -> list[list[Entry]]:
     rows = np.atleast_2d(np.nan_to_num(values, nan=-1))
     numbers = [[int(value) for value in row.ravel()[:count]] for row in rows]
-    return Classes([[Entry(number, names.get(number, ""), None) for number in row] for row in numbers], labels)
+    return [[Entry(number, names.get(number, ""), None) for number in row] for row in numbers]
