@@ -24,7 +24,7 @@ class Activity(Observer):
 
     @contextlib.contextmanager
     def compiling(self) -> Iterator[None]:
-        """Its thread ends with the build, and so cannot disturb a timed run."""
+        """Shows the spinner. Its drawing thread stops when compiling does, so that it cannot disturb a timed run."""
         self._progress.columns = self._columns
         self._progress.update(self._task, description="Compiling kernels")
         with contextlib.nullcontext() if self._progress.disable else self._progress:

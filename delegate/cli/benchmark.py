@@ -17,7 +17,7 @@ from delegate.tools import Benchmark, Duration, LoadedModel
 from delegate.tools.tables import Table, placement_table, time_table
 from delegate.tools.wording import size, summary
 
-_USUAL = Duration()
+_DEFAULTS = Duration()
 _DEFAULT_MODEL = "mobilenet_v2"
 
 
@@ -26,11 +26,11 @@ def benchmark(
     options: Options,
     model: Annotated[str | None, typer.Argument(metavar="MODEL", help=flags.MODEL_HELP)] = None,
     graph: Annotated[str | None, typer.Option(help="Another way to name the model.")] = None,
-    num_runs: Annotated[int, typer.Option(help="The least number of timed runs.")] = _USUAL.num_runs,
-    min_secs: Annotated[float, typer.Option(help="The least time spent on them.")] = _USUAL.min_secs,
-    max_secs: Annotated[float, typer.Option(help="Stop after this long, whatever the count.")] = _USUAL.max_secs,
-    warmup_runs: Annotated[int, typer.Option(help="The least number of runs before them.")] = _USUAL.warmup_runs,
-    warmup_min_secs: Annotated[float, typer.Option(help="The least time spent on those.")] = _USUAL.warmup_min_secs,
+    num_runs: Annotated[int, typer.Option(help="The least number of timed runs.")] = _DEFAULTS.num_runs,
+    min_secs: Annotated[float, typer.Option(help="The least time spent on them.")] = _DEFAULTS.min_secs,
+    max_secs: Annotated[float, typer.Option(help="Stop after this long, whatever the count.")] = _DEFAULTS.max_secs,
+    warmup_runs: Annotated[int, typer.Option(help="The least number of runs before them.")] = _DEFAULTS.warmup_runs,
+    warmup_min_secs: Annotated[float, typer.Option(help="The least time spent on those.")] = _DEFAULTS.warmup_min_secs,
     num_threads: Annotated[int, typer.Option(min=-1, help="CPU threads; -1 or 0 for all.")] = -1,
     use_gpu: Annotated[bool, typer.Option(help="Use the delegate, on whichever --device, or NumPy alone.")] = True,
     gpu_precision_loss_allowed: Annotated[bool, typer.Option(help="The same as --precision float16.")] = False,

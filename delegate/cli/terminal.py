@@ -1,4 +1,4 @@
-"""All that the commands print goes through here, so that text from a model is shown and never obeyed."""
+"""All printing by the commands. It escapes control characters and markup, which text from a model may contain."""
 
 from __future__ import annotations
 

@@ -47,13 +47,13 @@ def verify(
     show(Table("Relative errors", ["output", "error", "allowed", ""], "<>><", rows))
     say()
     if not verdict.holds:
-        raise RuntimeError(f"the answer differs from that of {reference}{_blame(verdict.divergence)}")
+        raise RuntimeError(f"the answer differs from that of {reference}{_describe(verdict.divergence)}")
     if verdict.reference == "numpy" and not verdict.report.delegated_nodes:
         raise RuntimeError("nothing is delegated, so NumPy was compared with itself; `delegate explain` says why")
     say(f"The answer agrees with that of {reference} in {counted(len(feeds), 'run')}.")
 
 
-def _blame(divergence: Divergence | None) -> str:
+def _describe(divergence: Divergence | None) -> str:
     if divergence is None:
         return ", but did not when it was run again"
     node = f"node {divergence.node} ({divergence.op}) of subgraph {divergence.subgraph}"

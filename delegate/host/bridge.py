@@ -1,4 +1,8 @@
-"""The TfLiteDelegate: it claims nodes when a host prepares it, and runs the partitions that the host makes of them."""
+"""Our TfLiteDelegate, the struct through which a host (LiteRT's interpreter, or another TFLite's) uses the delegate.
+
+The host calls its `Prepare` for each subgraph, and we claim nodes. The host groups those into partitions, replaces each
+with one node of ours, and calls that node's `prepare` and `invoke`.
+"""
 
 from __future__ import annotations
 
@@ -80,7 +84,11 @@ class _Attachment:
 
 
 def _claim(context: Context, graph: Graph, application: DelegateSession) -> Claim:
-    """The host does not say how it partitions, so compare a claim's partitions with those that it would make."""
+    """Choose the nodes to delegate, such that the host will group them into the partitions that we expect.
+
+    A host may or may not reorder nodes to make fewer partitions, and does not say which. So this tries both ways, and
+    compares each with the host's preview.
+    """
     subgraph, indices = context.subgraph_index(), graph.node_indices()
     for clustering in (True, False):
         claim = application.claim(graph, subgraph, clustering)
@@ -100,7 +108,7 @@ def _claimed(context: Context, graph: Graph, claim: Claim) -> list[int]:
 
 
 def _prepare_delegate(address: int, delegate: int) -> None:
-    """Called for each subgraph in turn. An error here would fail the host, so doubt means claiming nothing."""
+    """Called for each subgraph in turn. An error would fail the host, so on any problem this claims no nodes."""
     context = Context(address)
     if not context.is_known():
         _warn_of_unknown_host()

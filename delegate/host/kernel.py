@@ -14,7 +14,10 @@ from delegate.host.structs import Allocation, TfLiteContext, TfLiteTensor, memor
 
 
 class Kernel:
-    """No output overlaps an input: the host's arena shares memory within a node only if its registration asks."""
+    """Runs a partition on the host's tensors, in place.
+
+    No output overlaps an input: the host's arena shares memory within a node only if its registration asks.
+    """
 
     def __init__(self, context: Context, runner: Runner, indices: Mapping[Tensor, int]) -> None:
         self._context, self._runner = context, runner
@@ -22,7 +25,7 @@ class Kernel:
         self._inputs = [indices[tensor] for tensor in runner.inputs]
         self._outputs = [indices[tensor] for tensor in runner.outputs]
         self._dtypes = [tensor.type.dtype for tensor in (*runner.inputs, *runner.outputs)]
-        self._watch: _Watch | None = None
+        self._snapshot: _TensorSnapshot | None = None
         self._binding: _Binding | None = None
 
     def prepare(self) -> None:
@@ -42,12 +45,12 @@ class Kernel:
                 self._context.resize(tensor, shape)
 
     def invoke(self) -> None:
-        if self._binding is None or self._watch is None or self._watch.sees_change():
+        if self._binding is None or self._snapshot is None or self._snapshot.is_stale():
             self._binding = self._bind()
         self._binding.call()
 
     def _bind(self) -> _Binding:
-        self._watch = None
+        self._snapshot = None
         executable = self._compile()
         for tensor, shape in zip(self._tensors(self._outputs), executable.output_shapes, strict=True):
             if read_integers(tensor.dims) != shape or (tensor.data is None and 0 not in shape):
@@ -58,14 +61,14 @@ class Kernel:
             shapes = [read_integers(tensor.dims) for tensor in tensors]
             arrays = list(map(view, addresses, shapes, self._dtypes))
             self._binding = _Binding(executable, addresses, arrays[: len(self._inputs)], arrays[len(self._inputs) :])
-        self._watch = _Watch(self._context, tensors)
+        self._snapshot = _TensorSnapshot(self._context, tensors)
         return self._binding
 
     def _compile(self) -> Executable:
         return self._runner.prepare(read_integers(tensor.dims) for tensor in self._tensors(self._inputs))
 
     def _resize_while_running(self, tensor: TfLiteTensor, shape: Shape) -> None:
-        """The host does not prepare us again after every change of shape, and by now its arena is laid out."""
+        """For a change of shape that the host did not prepare us for. Its arena is fixed, so the tensor moves out."""
         if tensor.allocation_type == Allocation.ARENA:
             tensor.allocation_type, tensor.data = Allocation.DYNAMIC, None
         self._context.resize(tensor, shape)
@@ -75,6 +78,8 @@ class Kernel:
 
 
 class _Binding:
+    """A compiled partition, bound to the present addresses of the host's tensors."""
+
     def __init__(
         self, executable: Executable, addresses: list[int | None], inputs: list[Array], outputs: list[Array]
     ) -> None:
@@ -82,16 +87,16 @@ class _Binding:
         self.call: Callable[[], None] = executable.bind(inputs, outputs)
 
 
-class _Watch:
-    """Notices that tensors have moved or changed shape by comparing raw bytes, at a fraction of the cost of ctypes."""
+class _TensorSnapshot:
+    """The raw bytes of tensors' addresses and shapes. Comparing them costs far less than reading fields with ctypes."""
 
     def __init__(self, context: Context, tensors: Sequence[TfLiteTensor]) -> None:
         pointer, integer = ctypes.sizeof(ctypes.c_void_p), ctypes.sizeof(ctypes.c_int)
         table = [memory(context.address + TfLiteContext.tensors.offset, pointer)]
         data_and_dims = [memory(ctypes.addressof(tensor) + TfLiteTensor.data.offset, 2 * pointer) for tensor in tensors]
         sizes = [memory(tensor.dims, integer * (1 + len(read_integers(tensor.dims)))) for tensor in tensors]
-        # Each level holds the addresses of the next, which may have been freed unless they are unchanged.
+        # Each level points to the next. They are compared in order, since after a change the next may have been freed.
         self._levels = [(level, b"".join(level)) for level in (table, data_and_dims, sizes)]
 
-    def sees_change(self) -> bool:
+    def is_stale(self) -> bool:
         return any(b"".join(level) != seen for level, seen in self._levels)

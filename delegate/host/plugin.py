@@ -59,7 +59,7 @@ def read_options(texts: Mapping[str, str]) -> Options:
 
 
 def create(keys: int, values: int, count: int, report_error: int) -> int:
-    """`tflite_plugin_create_delegate`, with addresses for its pointers."""
+    """What `tflite_plugin_create_delegate` in plugin.c calls. Pointers arrive as addresses, and 0 means failure."""
 
     def strings(address: int) -> list[str]:
         return [(text or b"").decode() for text in (c_char_p * count).from_address(address)]

@@ -13,7 +13,7 @@ from delegate.ops.encoding import Quantize
 _FLOAT32 = 1e-3
 _FLOAT16 = 1e-2
 _ROUNDED = 3e-2
-"""Where computed floats are rounded to integers, a last bit can change a whole step."""
+"""For models that quantize computed floats, where a difference in the last bit can move a value by a whole step."""
 
 
 @dataclass(frozen=True)
@@ -25,11 +25,14 @@ class Difference:
 
     @property
     def holds(self) -> bool:
+        """Whether the error is within the tolerance."""
         return self.error <= self.allowed
 
 
 @dataclass(frozen=True)
 class Tolerance:
+    """The relative errors allowed of float outputs and of integer ones."""
+
     floats: float
     integers: float = 0.0
 

@@ -1,4 +1,4 @@
-"""Our interpreter and LiteRT's behind one face: a call from named arrays to named arrays."""
+"""Our interpreter and LiteRT's behind one interface: a function from named arrays to named arrays."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from delegate.tools.loading import LoadedModel
 
 Arrays: TypeAlias = dict[str, Array]
 Peer: TypeAlias = Literal["numpy", "litert", "xnnpack"]
-"""Our interpreter with no delegate, LiteRT's reference kernels, and LiteRT as it comes."""
+"""What to compare the delegate with: our NumPy executor, LiteRT's reference kernels, or LiteRT with XNNPACK."""
 
 
 def has_litert() -> bool:
@@ -24,7 +24,7 @@ def has_litert() -> bool:
 
 
 class Engine:
-    """An interpreter for the loaded: ours with a delegate that has these options, or a peer.
+    """An interpreter for the model. `kind` is the options for our interpreter's delegate, or names a `Peer`.
 
     Further keywords go to the interpreter.
     """
@@ -36,7 +36,7 @@ class Engine:
         self.interpreter = _interpreter(kind, num_threads=num_threads, **loaded.source, **keywords)
 
     def bind(self, feed: Mapping[str, Array]) -> Callable[[], Arrays]:
-        """Each call copies the feed in, invokes, and copies the outputs out.
+        """A function that sets the inputs to the arrays in `feed`, invokes, and returns copies of the outputs.
 
         The main subgraph is allocated here, for the feed's shapes. A signature is allocated by its first call.
         """
@@ -61,7 +61,7 @@ class Engine:
         return call
 
     def report(self) -> Report:
-        """For an engine with a delegate."""
+        """What the delegate took and refused. Only for an engine that was made with `Options`."""
         report: Report = self.interpreter.report()
         return report
 

@@ -15,12 +15,12 @@ from delegate.graph import Model, Tensor
 
 @dataclass(frozen=True)
 class LoadedModel:
-    """A model and its entry point: a signature, or else the main subgraph. Make one with `load`."""
+    """A model, and the part of it to run: a signature, or else the main subgraph. Make one with `load`."""
 
     name: str
     model: Model = field(repr=False)
     source: dict[str, Any] = field(repr=False)
-    """The keyword that gives the model to any `Interpreter`."""
+    """`model_path` or `model_content`, as the keyword argument for our `Interpreter` or LiteRT's."""
     signature: str | None = None
 
     def __post_init__(self) -> None:
@@ -53,6 +53,7 @@ class LoadedModel:
         return self.model.signatures[self.signature].outputs
 
     def input(self, name: str) -> Tensor:
+        """Raises ValueError, listing the inputs, if none has this name."""
         if name not in self.inputs:
             raise ValueError(f"{self.name} has no input {name!r}; its inputs are {list(self.inputs)}")
         return self.inputs[name]
@@ -72,7 +73,7 @@ def load(model: str | os.PathLike[str], signature: str | None = None, batch: int
 
 
 def _by_name(tensors: Iterable[Tensor], role: str) -> dict[str, Tensor]:
-    """A file may leave names out, or repeat them."""
+    """Gives each tensor a distinct name, since a file may leave names out or repeat them."""
     named: dict[str, Tensor] = {}
     for position, tensor in enumerate(tensors):
         name = tensor.name or f"{role}_{position}"

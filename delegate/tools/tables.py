@@ -15,7 +15,7 @@ class Table:
     title: str
     headings: Sequence[str]
     alignment: str
-    """For each column, `<` or `>`."""
+    """One character for each column: `<` aligns it left, and `>` right."""
     rows: Sequence[Sequence[object]]
 
 

@@ -24,21 +24,26 @@ _logger = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Divergence:
+    """The first node at which the delegate and the reference disagree."""
+
     subgraph: int
     node: int
     op: str
     tensor: str
     difference: Difference
     only_when_fused: bool = False
-    """Every node agrees when all tensors are kept. `tensor` is then the output that delegating this node spoils."""
+    """True if each node is right when run unfused. `tensor` is then the model output that goes wrong once this node
+    is delegated."""
 
 
 @dataclass(frozen=True)
 class Verdict:
+    """The result of `verify`."""
+
     reference: Reference
     report: Report
     outputs: dict[str, Difference]
-    """The worst of all runs."""
+    """For each output, its largest difference in any run."""
     divergence: Divergence | None
 
     @property
@@ -55,29 +60,34 @@ def verify(
     tolerance: float | None = None,
     num_threads: int | None = None,
 ) -> Verdict:
-    """Run the feeds, or three of seeded noise, one after another on the delegate and on a reference.
+    """Run each of `feeds`, or else three sets of seeded noise, on the delegate and on a reference, and compare.
 
-    By default all that can be is delegated, and the reference is LiteRT's reference kernels where they are installed
-    and can run the model, or else NumPy. `tolerance` replaces the relative error allowed of every output.
+    By default every supported node is delegated, and the reference is LiteRT's reference kernels where they are
+    installed and can run the model, or else NumPy.
+    `tolerance` replaces the relative error allowed of every output.
     """
     options = options or Options(selection="all")
     if tolerance is not None and not tolerance >= 0:
         raise ValueError(f"the tolerance must not be negative, but is {tolerance}")
     limits = Tolerance.of(loaded.model, options.precision) if tolerance is None else Tolerance(tolerance, tolerance)
-    trial = _Trial(loaded, feeds or [sample_feed(loaded, seed) for seed in range(3)], limits, num_threads)
-    # Ours goes first: it checks the model, which LiteRT takes on trust.
+    comparison = _Comparison(loaded, feeds or [sample_feed(loaded, seed) for seed in range(3)], limits, num_threads)
+    # Ours goes first: it validates the file, and LiteRT may crash on a malformed one.
     engine = Engine(loaded, options, num_threads)
-    answers = trial.answers(engine)
-    reference, expected = trial.reference_answers(against)
-    verdict = Verdict(reference, engine.report(), trial.worst(answers, expected), None)
+    answers = comparison.answers(engine)
+    reference, expected = comparison.reference_answers(against)
+    verdict = Verdict(reference, engine.report(), comparison.worst(answers, expected), None)
     if verdict.holds:
         return verdict
-    divergence = trial.first_wrong_tensor(options, reference) or trial.first_harmful_node(options, expected)
+    divergence = comparison.first_wrong_tensor(options, reference) or comparison.bisect_delegated_nodes(
+        options, expected
+    )
     return dataclasses.replace(verdict, divergence=divergence)
 
 
 @dataclass(frozen=True)
-class _Trial:
+class _Comparison:
+    """The inputs and the tolerance of one verification, for each of the engines that it runs."""
+
     loaded: LoadedModel
     feeds: Sequence[Mapping[str, Array]]
     tolerance: Tolerance
@@ -104,6 +114,7 @@ class _Trial:
         }
 
     def first_wrong_tensor(self, options: Options, reference: Reference) -> Divergence | None:
+        """Runs both engines with every intermediate tensor kept, and compares those in the order of their nodes."""
         subgraph = self.loaded.subgraph
         graph = self.loaded.model.subgraphs[subgraph]
         indices = graph.tensor_indices()
@@ -120,7 +131,7 @@ class _Trial:
                             return Divergence(subgraph, position, node.op.name, tensor.name, difference)
         return None
 
-    def first_harmful_node(self, options: Options, expected: list[Arrays]) -> Divergence | None:
+    def bisect_delegated_nodes(self, options: Options, expected: list[Arrays]) -> Divergence | None:
         """Keeping every tensor undoes fusion, and can hide a fault. So bisect on how many nodes are delegated."""
         nodes = self.loaded.model.subgraphs[self.loaded.subgraph].nodes
         faults: dict[int, list[tuple[str, Difference]]] = {}

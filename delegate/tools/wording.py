@@ -10,7 +10,7 @@ _SHOWN_RANGES = 3
 
 
 def printable(text: object) -> str:
-    """Names from a model may hold control characters, which a terminal would obey."""
+    """Escapes control characters: names from a model may hold them, and a terminal would obey them."""
     return "".join(each if each.isprintable() else repr(each)[1:-1] for each in str(text))
 
 
@@ -27,7 +27,7 @@ def summary(report: Report) -> str:
 
 
 def ranges(indices: Iterable[int]) -> str:
-    """Such as `0-3, 7`."""
+    """Indices as text, such as `0-3, 7`, cut short after a few ranges."""
     runs: list[list[int]] = []
     for index in sorted(indices):
         if runs and runs[-1][1] == index - 1:

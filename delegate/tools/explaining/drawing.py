@@ -31,7 +31,7 @@ class _Box:
 
 
 def colour(part: Part) -> str:
-    """The style classes of a partition. Those of one kind alternate with the other's, so neighbours differ."""
+    """The CSS classes of a partition. Device and NumPy partitions alternate, so each kind cycles through its shades."""
     return f"{'device' if part.partition.delegated else 'numpy'} shade{part.number // 2 % _SHADES}"
 
 
@@ -49,7 +49,7 @@ def draw(explanation: Explanation, subgraph: int) -> Element:
         writers.update(dict.fromkeys(box.writes, number))
     layout = lay_out(sources, _COLUMN)
     edges = tag("path", class_="edges", d=" ".join(_edges(sources, layout)))
-    shapes = (_shape(box, layout.centres[x, layout.rows[x]], layout.rows[x]) for x, box in enumerate(boxes))
+    shapes = (_draw_box(box, layout.centres[x, layout.rows[x]], layout.rows[x]) for x, box in enumerate(boxes))
     width, height = round(layout.width), _ROW * (max(layout.rows.values(), default=0) + 1)
     size = {"width": width, "height": height, "viewBox": f"0 -8 {width} {height}"}
     return tag("svg", edges, *shapes, **size, style=f"min-width: {_LEAST_SCALE * width:.0f}px")
@@ -60,10 +60,10 @@ def _boxes(explanation: Explanation, subgraph: int) -> Iterator[_Box]:
     parts = {x: part for part in explanation.parts if part.partition.subgraph == subgraph for x in part.partition.nodes}
     reasons = {x.node: f"not delegated: {x.reason}" for x in explanation.report.refused if x.subgraph == subgraph}
     for tensor in graph.inputs:
-        yield _Box(tensor.name or "input", _form(tensor), [_line("input", tensor)], "port", writes=[tensor])
+        yield _Box(tensor.name or "input", _shape_text(tensor), [_line("input", tensor)], "port", writes=[tensor])
     for index, node in enumerate(graph.nodes):
         if not node.is_folded:
-            caption = "  ".join([f"#{index}", *map(_form, node.outputs[:1])])
+            caption = "  ".join([f"#{index}", *map(_shape_text, node.outputs[:1])])
             details = [
                 f"node {index}: {node.op.name}",
                 f"partition {parts[index].number}",
@@ -73,7 +73,7 @@ def _boxes(explanation: Explanation, subgraph: int) -> Iterator[_Box]:
             place = anchor(subgraph, index)
             yield _Box(node.op.name, caption, details, colour(parts[index]), node.operands, node.outputs, place)
     for tensor in graph.outputs:
-        yield _Box(tensor.name or "output", _form(tensor), [_line("output", tensor)], "port", reads=[tensor])
+        yield _Box(tensor.name or "output", _shape_text(tensor), [_line("output", tensor)], "port", reads=[tensor])
 
 
 def _operand_lines(node: Node) -> list[str]:
@@ -85,12 +85,12 @@ def _line(role: str, tensor: Tensor) -> str:
     return f"{role}: {tensor.type.name.lower()} {list(tensor.shape)} {tensor.name}"
 
 
-def _form(tensor: Tensor) -> str:
+def _shape_text(tensor: Tensor) -> str:
     return "\N{MULTIPLICATION SIGN}".join(map(str, tensor.shape)) or "scalar"
 
 
 def _edges(sources: dict[int, list[int]], layout: Layout) -> Iterator[str]:
-    """Edges from one vertex share their way down, and each branches off in the row above its end."""
+    """SVG path segments. The edges from one vertex run down as one line, which forks in the row above each reader."""
     rows, centres = layout.rows, layout.centres
     passing = [(vertex, row) for vertex, row in centres if row != rows[vertex]]
     ends = ((source, vertex, rows[vertex]) for vertex in sources for source in sources[vertex])
@@ -102,7 +102,7 @@ def _edges(sources: dict[int, list[int]], layout: Layout) -> Iterator[str]:
             yield f"v{_HEIGHT}"
 
 
-def _shape(box: _Box, centre: float, row: int) -> Element:
+def _draw_box(box: _Box, centre: float, row: int) -> Element:
     return tag(
         "g",
         tag("title", *box.details),

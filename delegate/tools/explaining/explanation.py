@@ -1,4 +1,4 @@
-"""What runs where, and why."""
+"""Which nodes of a model run on the device, why the others do not, and what the partitions compile to."""
 
 from __future__ import annotations
 
@@ -51,7 +51,7 @@ class Explanation:
 
     @property
     def refusals(self) -> dict[str, list[Refusal]]:
-        """By reason, the commonest first."""
+        """The nodes that are not delegated, grouped by reason, with the commonest reason first."""
         grouped = defaultdict(list)
         for refusal in self.report.refused:
             grouped[refusal.reason].append(refusal)
@@ -88,6 +88,7 @@ def explain(
 
 
 def _as_run(loaded: LoadedModel, engine: Engine, subgraph: int) -> Graph:
+    """A copy of the subgraph with its constants folded, and with the shapes that the engine's run gave it."""
     graph = loaded.model.subgraphs[subgraph].copy()
     if subgraph == loaded.subgraph:
         infer_shapes(graph, loaded.model.subgraphs)
@@ -119,5 +120,5 @@ def _plan(
 
 
 def _bytes(tensors: Iterable[Tensor]) -> int:
-    """Constants do not cross at run time."""
+    """Constants are left out, since they are not transferred at run time."""
     return sum(tensor.size * tensor.type.dtype.itemsize for tensor in tensors if not tensor.is_constant)

@@ -63,13 +63,13 @@ def _segment(explanation: Explanation, part: Part) -> Element:
 
 
 def _link(explanation: Explanation, subgraph: int, nodes: Iterable[int]) -> str:
-    """To the first of the nodes that is drawn."""
+    """A link to the first of the nodes that the picture shows."""
     drawn = (anchor(subgraph, x) for x in nodes if not explanation.graphs[subgraph].nodes[x].is_folded)
     return "#" + next(drawn, f"subgraph-{subgraph}")
 
 
 def _table(table: Table, links: Sequence[str] = (), colours: Sequence[str] = ()) -> Iterator[Element]:
-    """The first cell of each row takes its link and its colour."""
+    """`links` and `colours` have an entry for each row, which applies to its first cell."""
     if not table.rows:
         return
     sides = ["right" if side == ">" else "left" for side in table.alignment]
