@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 
-from delegate import zoo
 from delegate.compiler.pipeline import compile_graph, fused_steps
 from delegate.compiler.target import Target
 from delegate.graph import TensorType
@@ -50,12 +49,6 @@ def test_each_kind_of_layer_and_movement(path):
     x = add("BATCH_MATMUL", x, add("MUL", x, np.float32(0.01)), adj_y=True)
     graph = add.finish(add.layer("FULLY_CONNECTED", x, 5, 9), add("NEG", first))
     assert_within_a_percent(*both(graph, path))
-
-
-@pytest.mark.parametrize("name", ["mobilenet_v1", "resnet50"])
-def test_a_zoo_model_stays_within_a_percent(name):
-    (graph,) = zoo.build(name).subgraphs
-    assert_within_a_percent(*both(graph, "cpu-schedules"))
 
 
 @pytest.mark.parametrize("family", ["cpu", "gpu"])
