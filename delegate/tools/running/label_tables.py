@@ -6,7 +6,7 @@ import csv
 import io
 import re
 from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
 
 WHOLE_NUMBER = r"(?:\d(?:\.\d{1,20})?[eE]\+0\d|\d{1,9}(?:\.0{1,9})?)"
 """pandas and NumPy may write the integer 1 as 1.0 or as 1.000e+00."""
@@ -20,7 +20,8 @@ _LABEL_HEADINGS = (
 )
 
 
-class Row(NamedTuple):
+@dataclass(frozen=True)
+class Row:
     line: int
     index: int | None
     """None where the file gives no index, so that the row's place says which class it names."""
