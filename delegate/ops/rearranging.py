@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 import sys
 from dataclasses import dataclass
 from types import EllipsisType
@@ -106,7 +107,20 @@ class StridedSlice(Rearranging):
         require(index.count(...) <= 1, "its ellipsis_mask marks more than one axis")
         sliced = len(index) - index.count(None) - index.count(...)
         require(sliced <= len(x.shape), f"it slices {sliced} axes of an input of shape {list(x.shape)}")
-        return x[tuple(index) if ... in index else (*index, ...)]
+        if ... in index:
+            return x[tuple(index)]
+        return self._with_late_axes(x, sliced, len(index))[(*index, ...)]
+
+    def _with_late_axes(self, x: Array, sliced: int, entries: int) -> Array:
+        """LiteRT heeds bits of `new_axis_mask` past the entries, but keeps the rank: each displaces a last axis.
+
+        It then reads the input's first values in that shape, which are all of them if the displaced axes have size 1.
+        """
+        bits = (self.new_axis_mask & ~self.ellipsis_mask) >> entries
+        sizes = iter(x.shape[sliced:])
+        rest = [1 if bits >> position & 1 else next(sizes) for position in range(len(x.shape) - sliced)]
+        shape = (*x.shape[:sliced], *rest)
+        return x if shape == x.shape else x.reshape(-1)[: math.prod(shape)].reshape(shape)
 
     def _entry(self, bit: int, begin: int, end: int, stride: int) -> slice | int | EllipsisType | None:
         if self.ellipsis_mask & bit:

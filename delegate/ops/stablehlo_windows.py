@@ -36,10 +36,14 @@ class Spacing:
     before: Sequence[int]
     after: Sequence[int]
 
-    def shape(self, shape: Shape) -> Shape:
+    def sizes(self, shape: Shape) -> Shape:
+        """They are negative where the margins cut off more than there is."""
         require_positive(self.factors, len(shape), "distances between values")
         require(len(self.before) == len(self.after) == len(shape), f"the paddings do not fit rank {len(shape)}")
-        sizes = tuple(map(sum, zip(self.before, map(dilated_size, shape, self.factors), self.after, strict=True)))
+        return tuple(map(sum, zip(self.before, map(dilated_size, shape, self.factors), self.after, strict=True)))
+
+    def shape(self, shape: Shape) -> Shape:
+        sizes = self.sizes(shape)
         require(min(sizes, default=0) >= 0, f"the paddings cut off more than there is of shape {list(shape)}")
         return sizes
 
@@ -65,10 +69,16 @@ class StablehloPad(Moving):
 
     def shape(self, x: Tensor, fill: Tensor) -> Shape:
         require_scalar(fill, "padding value")
-        return self._spacing.shape(x.shape)
+        return (0,) * x.rank if self._leaves_nothing(x.shape) else self._spacing.shape(x.shape)
 
     def evaluate(self, x: Array, fill: Array) -> Array:
+        if self._leaves_nothing(x.shape):
+            return np.empty((0,) * x.ndim, x.dtype)
         return self._spacing.apply(x, fill.reshape(()))
+
+    def _leaves_nothing(self, shape: Shape) -> bool:
+        """If one axis is cut away, or more than that, LiteRT gives every axis size 0."""
+        return any(size <= 0 for size in self._spacing.sizes(shape))
 
 
 @dataclass(frozen=True)

@@ -133,8 +133,8 @@ CASES = [
     on_numpy("WHILE-counts", looping(shifted), turns(2, 9), fed(2, 3)),
     on_numpy("WHILE-no-turn", looping(shifted), turns(0, 0), fed(2, 3)),
     on_numpy("WHILE-grows", looping(doubled_in_length), turns(1, 5), fed(2, 3)),
-    on_numpy("STABLEHLO_COMPOSITE-two-shapes", composite_twice, fed(2, 3), fed(5)),
-    on_numpy("STABLEHLO_COMPOSITE-called-twice", composite_twice, fed(2, 3), fed(2, 3)),
+    Case("STABLEHLO_COMPOSITE-two-shapes", composite_twice, (fed(2, 3), fed(5)), left_to_host=True),
+    Case("STABLEHLO_COMPOSITE-called-twice", composite_twice, (fed(2, 3), fed(2, 3)), left_to_host=True),
     on_numpy("ASSIGN_VARIABLE-float", running_sum, fed(2, 3)),
     on_numpy("ASSIGN_VARIABLE-int32-scalar", running_sum, fed(dtype=np.int32)),
     on_numpy("READ_VARIABLE-numbered", delayed, fed(4)),
@@ -155,6 +155,14 @@ CASES = [
             ("leading-space", (1, 0, False), b" lost word kept"),
             ("too-few-words", (3, 0, True), b"two words"),
         ]
+    ),
+    case("stored-scalar", SkipGram(2), np.array(b"a b c", object), delegated=False),
+    case(
+        "fed-scalar",
+        SkipGram(2),
+        fed(dtype=object, values=b"a b c"),
+        delegated=False,
+        expected=lambda text: [np.array([b"a b", b"b c"], object)],
     ),
     *(
         on_numpy(

@@ -11,3 +11,14 @@ CASES = [
         ("cut-and-padded", (11, 3), [8, 4]),
     ]
 ]
+CASES.append(
+    case(
+        "width-1",
+        Rfft2D(),
+        fed(4, 1),
+        [4, 1],
+        out=result(np.complex64),
+        delegated=False,
+        expected=lambda x: [(np.exp(-0.5j * np.pi * np.outer(range(4), range(4))) @ x).astype(np.complex64)],
+    )
+)

@@ -26,6 +26,7 @@ CASES = [
     case("float", Cos(), fed(3, 23, low=-500, high=500)),
     case("float16", Cos(), fed(23, dtype=float16), delegated=False),
     case("float", Atan2(), fed(3, 23), fed(3, 23)),
+    case("broadcast", Atan2(), fed(3, 1), fed(1, 23), expected=lambda y, x: [np.arctan2(y, x)]),
     case("float64", Atan2(), fed(9, dtype=float64), fed(9, dtype=float64), delegated=False),
     case("float", Exp(), fed(3, 23)),
     case("int8", Exp(), every(int8, 0.03, 60), out=result(int8, 0.02, -128)),

@@ -180,20 +180,3 @@ CASES = [
         out=result(np.int8, 0.03, 9),
     ),
 ]
-
-# The device takes them all, but each costs seconds of kernel builds. These cover every kind of arithmetic.
-_ON_DEVICE = {
-    "LSTM-everything",
-    "LSTM-int8-normalized",
-    "LSTM-basic",
-    "LSTM-basic-uint8",
-    "UNIDIRECTIONAL_SEQUENCE_LSTM-batch-major",
-    "UNIDIRECTIONAL_SEQUENCE_LSTM-int8-peephole",
-    "BIDIRECTIONAL_SEQUENCE_LSTM-auxiliary",
-    "RNN-relu",
-    "UNIDIRECTIONAL_SEQUENCE_RNN-hybrid",
-    "BIDIRECTIONAL_SEQUENCE_RNN-stacked",
-    "SVDF-rank-2",
-    "SVDF-int8",
-}
-CASES = [dataclasses.replace(one, delegated=one.name in _ON_DEVICE) for one in CASES]

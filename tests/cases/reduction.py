@@ -22,6 +22,7 @@ CASES = [
     case("pixels", Mean(keep_dims=True), fed(2, 7, 7, 35), [1, 2]),
     case("scalar", Mean(), fed(), np.zeros(0, np.int32)),
     case("of-nothing", Mean(), fed(3, 0), [1]),
+    case("int8-of-nothing", Mean(), quantized(int8, 0.1, 5, 3, 0), [1], expected=lambda x: [np.full(3, 5, int8)]),
     case("int32", Mean(), fed(19, 7, dtype=int32, low=-(2**31), high=2**31 - 1), [1]),
     case(
         "int8", Mean(keep_dims=True), quantized(int8, 0.024, -128, 2, 7, 7, 35), [1, 2], out=result(int8, 0.016, -128)

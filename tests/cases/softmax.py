@@ -31,6 +31,14 @@ CASES = [
     case("int8-long", Softmax(), flat(2**14), out=WIDE_SHARES, expected=constant(4 - 2**15, int16)),
     case("int16", Softmax(), quantized(int16, 2e-4, 0, 67, 12), out=result(int16, 2**-15)),
     case("int16-coarse", Softmax(), quantized(int16, 1.5e-3, 0, 19, 131), out=result(int16, 2**-15)),
+    # A mask of -1e9 makes the scale this large. The result is LiteRT's own for any scale from 0.01 to 10.
+    case(
+        "int16-masked",
+        Softmax(),
+        quantized(int16, 1e9 / 32767, 0, 4, values=[0, 0, -32768, -32767]),
+        out=result(int16, 2**-15),
+        expected=lambda x: [int16([16383, 16383, 1, 1])],
+    ),
     case("float", LogSoftmax(), fed(3, 5, 37, low=-60, high=60)),
     case("int8", LogSoftmax(), quantized(int8, 0.04, 9, 67, 12), out=result(int8, 1 / 16, 127)),
     case("uint8-coarse", LogSoftmax(), quantized(uint8, 0.15, 100, 19, 131), out=result(uint8, 1 / 16, 255)),

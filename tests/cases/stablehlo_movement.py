@@ -30,7 +30,10 @@ SCATTER_ROWS = StablehloScatter(False, (1,), (0,), (0,), 1, False, 1)
 SCATTER_PATCHES = StablehloScatter(False, (0, 3), (1,), (2, 1), 1, False, 1)
 
 CASES = [
-    case("spread-and-cut", StablehloPad((1, -2, 0), (-1, 3, 0), (2, 1, 0)), fed(3, 4, 2), 0.5, delegated=False),
+    case("cut-to-nothing", StablehloPad((-3, 1), (0, 0), (0, 0)), fed(3, 2), 0.5, left_to_host=True),
+    case("cut-past-nothing", StablehloPad((1, -4), (0, -2), (0, 1)), fed(3, 2), 0.5, left_to_host=True),
+    case("of-nothing", StablehloPad((1, 1), (1, 0), (2, 0)), fed(0, 2), 0.5, left_to_host=True),
+    case("spread-and-cut", StablehloPad((1, -2, 0), (-1, 3, 0), (2, 1, 0)), fed(3, 4, 2), 0.5, left_to_host=True),
     case("rows", GATHER_ROWS, fed(5, 4), starts(2, 3, 1), delegated=False),
     # LiteRT never returns if the axis of the coordinates is only implied.
     case(

@@ -7,7 +7,7 @@ from delegate.ops.batch_matmul import BatchMatMul
 from delegate.ops.convolution import Conv2D, DepthwiseConv2D, FullyConnected
 from delegate.ops.transposed_convolution import TransposeConv
 from tests.support.case import stored
-from tests.support.engines import assert_same, engine, oracle, run, to_bytes
+from tests.support.comparing import compare
 from tests.support.weights import int8, integer_case, sparse
 
 LAYERS = {
@@ -18,32 +18,36 @@ LAYERS = {
     "matmul": (BatchMatMul(), (1, 10_000, 4), (4, 64), None),
 }
 DRAWS = 25
+DEVICE_DRAWS = 5
+"""Each has 640,000 results, and a kernel to build."""
 FORMATS = [(np.uint8, False), (np.int8, False), (np.int8, True), (np.int16, False), (np.int16, True)]
 
 
-def check(op, shape, weights, dtype, **fields):
+pytestmark = pytest.mark.parametrize("path", ["numpy", "cpu-schedules", "gpu-schedules"])
+
+
+def check(path, op, shape, weights, dtype, **fields):
     zero_points = (0, 0) if dtype is np.int16 else (3, -100)
-    for draw in range(DRAWS):
+    for draw in range(DRAWS if path == "numpy" else DEVICE_DRAWS):
         drawn = integer_case(str(draw), op, shape, weights, dtype, gain=1 + draw / 7, zero_points=zero_points, **fields)
-        content, feed = to_bytes(drawn.model()), drawn.feeds()[0]
-        assert_same(run(engine(content, "numpy")[0], feed), run(oracle(content), feed))
+        compare(drawn.model(), path, drawn.feeds()[:1])
 
 
 @pytest.mark.parametrize(
     ("name", "dtype", "per_channel"),
     [(name, *kind) for name in LAYERS for kind in FORMATS if name != "matmul" or kind in FORMATS[1::2]],
 )
-def test_millions_of_results_have_litert_bits(name, dtype, per_channel):
+def test_millions_of_results_have_litert_bits(name, dtype, per_channel, path):
     op, shape, filters, wanted = LAYERS[name]
     weights = stored(*filters, dtype=np.uint8, zero_point=131) if dtype is np.uint8 else int8(*filters)
-    check(op, shape, weights, dtype, per_channel=per_channel, wanted=wanted)
+    check(path, op, shape, weights, dtype, per_channel=per_channel, wanted=wanted)
 
 
-def test_int16_weights():
-    check(FullyConnected(), (2000, 4), stored(64, 4, dtype=np.int16), np.int16, per_channel=False)
+def test_int16_weights(path):
+    check(path, FullyConnected(), (2000, 4), stored(64, 4, dtype=np.int16), np.int16, per_channel=False)
 
 
 @pytest.mark.parametrize("per_channel", [False, True])
-def test_sparse_weights(per_channel):
+def test_sparse_weights(per_channel, path):
     weights = sparse(64, 32, dtype=np.int8, low=-127, block=16)
-    check(FullyConnected(), (10_000, 32), weights, np.int8, per_channel=per_channel)
+    check(path, FullyConnected(), (10_000, 32), weights, np.int8, per_channel=per_channel)

@@ -20,8 +20,18 @@ def test_case_gives_litert_answer(case, path):
         expected = run(oracle(content, case.resolver), *feeds)
     interpreter, opencl = engine(content, path, case.resolver)
     assert_same(run(interpreter, *feeds), expected)
-    if opencl:
+    if path == "host" and case.left_to_host:
+        assert opencl.report().refused
+    elif opencl:
         assert_fully_delegated(opencl)
+
+
+@pytest.mark.parametrize("case", [case for case in CASES if not case.delegated], ids=lambda case: case.name)
+def test_case_marked_as_not_delegated_is_refused(case):
+    """Otherwise the device would run it for users, and no test would compare its answer."""
+    interpreter, opencl = engine(to_bytes(case.model()), "cpu-schedules")
+    interpreter.allocate_tensors()
+    assert opencl.report().refused
 
 
 def test_every_op_has_a_case():

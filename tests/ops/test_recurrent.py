@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from delegate.graph import TensorType
 from delegate.ops import Activation
-from delegate.ops.recurrent.lstm import BidirectionalSequenceLstm, UnidirectionalSequenceLstm
+from delegate.ops.recurrent.lstm import BidirectionalSequenceLstm, Lstm, UnidirectionalSequenceLstm
 from delegate.ops.recurrent.rnn import BidirectionalSequenceRnn
 from tests.cases import recurrent as forms
 from tests.support.engines import assert_same, engine, oracle, run, to_bytes
@@ -71,6 +71,16 @@ def test_a_layout_that_litert_gets_wrong_equals_the_other_layout(make, op, argum
     feed = ours.feeds()[0]
     expected = on_litert(theirs.model(), [np.ascontiguousarray(x.swapaxes(0, 1)) for x in feed])
     assert_same(on_numpy(ours.model(), feed), [x.swapaxes(0, 1) for x in expected])
+
+
+def test_a_float_lstm_with_no_activation_outputs_its_gated_cell():
+    """LiteRT outputs the cell gate in its place. On a first step, RELU is the same wherever the cell is positive."""
+    plain, rectified = (
+        forms.lstm("", Lstm(activation), (9, 3), 4) for activation in (Activation.NONE, Activation.RELU)
+    )
+    (ours,), expected = on_numpy(plain.model(), plain.feeds()[0]), on_litert(rectified.model(), plain.feeds()[0])
+    assert ours.min() < 0 < ours.max()
+    assert_same([np.maximum(ours, 0)], expected)
 
 
 def omit(position):

@@ -84,6 +84,8 @@ class Case:
     operands: tuple
     delegated: bool = True
     """Whether the device takes every node. If not, the device paths are not run."""
+    left_to_host: bool = False
+    """Whether the device takes it only in our own interpreter."""
     resolver: str = "BUILTIN_REF"
     """Another resolver, for what the reference one cannot run."""
     expected: Callable | None = field(default=None, repr=False)
