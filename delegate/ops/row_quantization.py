@@ -15,7 +15,7 @@ from delegate.graph import Array
 from delegate.ops.fixed_point import round_half_away
 from delegate.ops.primitives import Symbolic
 
-_ONE, _HALF, _LEAST, _MOST = np.float32([1, 0.5, -128, 127])
+_ONE, _HALF, _LEAST, _MOST = np.float32(1), np.float32(0.5), np.float32(-128), np.float32(127)
 _VECTOR_LOOP = 8
 """The values that LiteRT quantizes at once. A scalar loop takes the rest of a row."""
 

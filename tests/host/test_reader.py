@@ -20,7 +20,7 @@ from tests.support.engines import oracle, to_bytes
 from tests.support.hosts import HOST
 from tests.support.shared import MODELS
 
-DELEGATED_CASES = [case for case in CASES if case.delegated]
+DELEGATED_CASES = [case for case in CASES if case.delegated and not case.left_to_host]
 OPS_WITH_ROWS = [kind for kind in REGISTRY.values() if kind.options_table in ROWS]
 
 
