@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import io
 import logging
 import zipfile
 from collections.abc import Mapping
@@ -14,8 +13,8 @@ _SIZE_LIMIT = 256 << 20
 """Of all the files once they are unpacked. Labels and vocabularies take a few megabytes at most."""
 
 
-def read_files(model_file: BinaryIO) -> dict[str, bytes]:
-    """The model runs without its attachments, so an archive that cannot be read is no error."""
+def read_files(model_file: BinaryIO) -> dict[str, bytes] | None:
+    """None for an archive that cannot be read. That is no error, since the model runs without its attachments."""
     try:
         if not zipfile.is_zipfile(model_file):
             return {}
@@ -26,19 +25,15 @@ def read_files(model_file: BinaryIO) -> dict[str, bytes]:
             return {entry.filename: _unpack(archive, entry) for entry in entries}
     except Exception as error:  # zipfile passes on whatever its codecs and the file's `seek` raise.
         _logger.warning("Ignoring the files attached to the model: %r", error)
-        return {}
+        return None
 
 
-def attach_files(content: bytes, files: Mapping[str, bytes]) -> bytes:
-    if not files:
-        return content
-    model_file = io.BytesIO(content)
-    model_file.seek(0, io.SEEK_END)
+def attach_files(model_file: BinaryIO, files: Mapping[str, bytes]) -> None:
+    """Write the archive at the file's present position."""
     with zipfile.ZipFile(model_file, "w") as archive:
         for name, data in files.items():
             # A bare ZipInfo has a fixed date, so that the same model gives the same bytes.
             archive.writestr(zipfile.ZipInfo(name), data)
-    return model_file.getvalue()
 
 
 def _unpack(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> bytes:

@@ -16,7 +16,7 @@ import tflite
 from delegate.errors import ModelError
 from delegate.flatbuffer.layout import layout, members
 from delegate.flatbuffer.payloads import CUSTOM_OPTIONS, read_payload
-from delegate.flatbuffer.tables import StoredTable, Table, TableWriter
+from delegate.flatbuffer.tables import StoredTable, Table
 from delegate.flatbuffer.versions import unread_version
 from delegate.graph import Node, Op
 from delegate.ops import REGISTRY, Opaque
@@ -55,14 +55,14 @@ class OpCode:
         code = node.op.code if isinstance(node.op, Opaque) else BUILTIN_CODES.get(node.op.name, CUSTOM)
         return cls(node.op.name, code, max(node.version, _OLDEST_VERSIONS.get(code, node.version)))
 
-    def write(self, writer: TableWriter) -> int:
-        return writer.table(
-            "OperatorCode",
-            builtin_code=self.code,
-            deprecated_builtin_code=min(self.code, BUILTIN_CODES["PLACEHOLDER_FOR_GREATER_OP_CODES"]),
-            custom_code=self.name if self.code == CUSTOM else None,
-            version=self.version,
-        )
+    def fields(self) -> dict[str, Any]:
+        """The values of its OperatorCode table."""
+        return {
+            "builtin_code": self.code,
+            "deprecated_builtin_code": min(self.code, BUILTIN_CODES["PLACEHOLDER_FOR_GREATER_OP_CODES"]),
+            "custom_code": self.name if self.code == CUSTOM else None,
+            "version": self.version,
+        }
 
 
 def builtin_name(code: int) -> str:
@@ -119,8 +119,8 @@ def custom_options(op: Op) -> bytes:
     return b"" if op.name in BUILTIN_CODES else typing.cast(Any, op).to_custom_options()
 
 
-def write_options(writer: TableWriter, op: Op) -> dict[str, int]:
-    """Write the op's options table, if it has one. Returns the fields of Operator that refer to it."""
+def options_fields(op: Op) -> dict[str, Any]:
+    """The fields of Operator that hold the op's options table, if it has one."""
     if isinstance(op, Opaque) and op.options is not None:
         table, values = op.options.kind, dict(op.options.values)
         if table is None:
@@ -131,7 +131,7 @@ def write_options(writer: TableWriter, op: Op) -> dict[str, int]:
     else:
         return {}
     union, tag = _PLACES[table]
-    return {union: writer.table(table, **values), f"{union}_type": tag}
+    return {union: StoredTable(table, tuple(values.items())), f"{union}_type": tag}
 
 
 def _read_options(operator: Table, known: Any) -> dict[str, Any]:
@@ -168,6 +168,13 @@ def stored_options(operator: Table) -> StoredTable | None:
     for _, _, table in _options_tables(operator):
         return StoredTable(None) if table is None else table.stored()
     return None
+
+
+def stored_options_fields(operator: Table) -> dict[str, Any]:
+    """The same fields as `options_fields` gives, as the file has them."""
+    tags = {f"{union}_type": operator.scalar(f"{union}_type") for union in _UNIONS}
+    tables = {union: table.stored() if table else StoredTable(None) for union, _, table in _options_tables(operator)}
+    return tags | tables
 
 
 def _options_tables(operator: Table) -> Iterator[tuple[str, int, Table | None]]:

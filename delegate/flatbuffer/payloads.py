@@ -1,10 +1,17 @@
-"""Runs of bytes that lie either inside the flatbuffer or, since that cannot exceed 2 GiB, after it."""
+"""Runs of bytes that are either vectors of the flatbuffer or, since that cannot exceed 2 GiB, found by file offset."""
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+import struct
+from collections.abc import Iterator
+from typing import Any, BinaryIO, NamedTuple
 
-from delegate.flatbuffer.tables import ALIGNMENT, Table
+import numpy as np
+
+from delegate.flatbuffer.tables import ALIGNMENT, Appended, Table
+from delegate.graph import Array
+
+_CHUNK_VALUES = 1 << 20
 
 
 class PayloadFields(NamedTuple):
@@ -25,19 +32,36 @@ def read_payload(table: Table, fields: PayloadFields) -> memoryview:
 
 
 class Payloads:
-    """Places payloads inside the flatbuffer or, given a `start`, from that position in the file on."""
+    """Payloads follow the tables, so that they can go straight from their arrays to the file.
+
+    They are vectors of the flatbuffer, or given the `start` at which the tables end, are found by their offsets.
+    """
 
     def __init__(self, start: int | None = None) -> None:
-        self.outside: list[bytes] = []
-        """What must follow the flatbuffer, padding included."""
-        self._end = start
+        self._start = start
+        self._size = 0
+        self._placed: list[tuple[bytes, Array]] = []
 
-    def place(self, payload: bytes, fields: PayloadFields) -> dict[str, Any]:
+    def place(self, payload: Array, fields: PayloadFields) -> dict[str, Any]:
         """The values of the fields that refer to the payload."""
-        if self._end is None or not payload:
-            return {fields.inside: payload}
-        padding = bytes(-self._end % ALIGNMENT)
-        offset = self._end + len(padding)
-        self.outside += [padding, payload]
-        self._end = offset + len(payload)
-        return {fields.offset: offset, fields.size: len(payload)}
+        if not payload.nbytes:
+            return {fields.inside: b""}
+        length = struct.pack("<I", payload.nbytes) if self._start is None else b""
+        header = bytes(-((self._start or 0) + self._size + len(length)) % ALIGNMENT) + length
+        position = self._size + len(header)
+        self._placed.append((header, payload))
+        self._size = position + payload.nbytes
+        if self._start is None:
+            return {fields.inside: Appended(position - len(length))}
+        return {fields.offset: self._start + position, fields.size: payload.nbytes}
+
+    def write(self, file: BinaryIO) -> None:
+        for header, payload in self._placed:
+            file.write(header)
+            file.writelines(chunks(payload))
+
+
+def chunks(array: Array) -> Iterator[bytes]:
+    """The array's bytes in row-major order, a few megabytes at a time whatever its strides."""
+    parts: Any = np.nditer(array, ["external_loop", "buffered", "zerosize_ok"], order="C", buffersize=_CHUNK_VALUES)
+    return (part.tobytes() for part in parts)

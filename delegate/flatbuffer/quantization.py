@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
 from delegate.errors import ModelError
-from delegate.flatbuffer.tables import Table, TableWriter, item
+from delegate.flatbuffer.tables import StoredTable, Table, item
 from delegate.graph import BlockQuantization, Quantization, Shape, Tensor
 
-CUSTOM_DETAILS, _BLOCKWISE, _MULTI_AXIS = 1, 2, 3
+_CUSTOM, _BLOCKWISE, _MULTI_AXIS = 1, 2, 3
 _DETAILS = {_BLOCKWISE: "BlockwiseQuantization", _MULTI_AXIS: "MultiAxisQuantization"}
 
 
@@ -36,7 +37,7 @@ def unread_quantization(tensor: Table) -> str | None:
         return None
     tag = table.scalar("details_type")
     if tag and tag not in _DETAILS:
-        found = "CustomQuantization" if tag == CUSTOM_DETAILS else f"quantization details of the unknown kind {tag}"
+        found = "CustomQuantization" if tag == _CUSTOM else f"quantization details of the unknown kind {tag}"
         return f"{found} in tensor {tensor.text('name')!r}"
     for part in (table, table.table("details", _DETAILS[tag]) if tag else None):
         if part and part.unknown_slots:
@@ -44,25 +45,39 @@ def unread_quantization(tensor: Table) -> str | None:
     return None
 
 
-def write_quantization(
-    writer: TableWriter, quantization: Quantization | BlockQuantization, indices: Mapping[Tensor, int]
-) -> int:
+def quantization_fields(
+    quantization: Quantization | BlockQuantization | None, indices: Mapping[Tensor, int]
+) -> dict[str, Any]:
+    """The values of its QuantizationParameters table."""
+    if quantization is None:
+        return {}
     if isinstance(quantization, Quantization):
         scales = np.ravel(quantization.scales)
         zero_points = np.broadcast_to(np.ravel(quantization.zero_points), scales.shape)
-        return writer.table(
-            "QuantizationParameters", scale=scales, zero_point=zero_points, quantized_dimension=quantization.axis
-        )
+        return {
+            "scale": tuple(scales.tolist()),
+            "zero_point": tuple(zero_points.tolist()),
+            "quantized_dimension": quantization.axis,
+        }
     tag = _MULTI_AXIS if quantization.axes else _BLOCKWISE
-    details = writer.table(
-        _DETAILS[tag],
-        scales=indices[quantization.scales],
-        zero_points=-1 if quantization.zero_points is None else indices[quantization.zero_points],
-        block_size=quantization.block_size,
-        quantized_dimensions=quantization.axes or None,
-        block_shape=quantization.block_shape or None,
-    )
-    return writer.table("QuantizationParameters", details_type=tag, details=details)
+    details = {
+        "scales": indices[quantization.scales],
+        "zero_points": -1 if quantization.zero_points is None else indices[quantization.zero_points],
+        "block_size": quantization.block_size,
+        "quantized_dimensions": quantization.axes or None,
+        "block_shape": quantization.block_shape or None,
+    }
+    present = tuple((name, value) for name, value in details.items() if value is not None)
+    return {"details_type": tag, "details": StoredTable(_DETAILS[tag], present)}
+
+
+def stored_details(table: Table) -> StoredTable | None:
+    """The member `details` of a QuantizationParameters table, as the file has it."""
+    if not (tag := table.scalar("details_type")) or "details" not in table:
+        return None
+    kind = "CustomQuantization" if tag == _CUSTOM else _DETAILS.get(tag)
+    details = table.table("details", kind) if kind else None
+    return details.stored() if details else StoredTable(None)
 
 
 def _read_blocks(details: Table | None, tag: int, shape: Shape, tensors: Sequence[Tensor]) -> BlockQuantization:

@@ -17,6 +17,8 @@ from numpy.typing import NDArray
 from delegate.errors import ModelError
 from delegate.flatbuffer.archive import read_files
 from delegate.flatbuffer.control_edges import CONTROL_EDGES_KEY, read_control_edges
+from delegate.flatbuffer.extras import add_extras
+from delegate.flatbuffer.fields import SCHEMA_VERSION
 from delegate.flatbuffer.operators import OpCode, read_op
 from delegate.flatbuffer.payloads import BUFFER, read_payload
 from delegate.flatbuffer.quantization import read_quantization, unread_quantization
@@ -28,7 +30,6 @@ from delegate.graph.validation import require_within_limits
 from delegate.ops import Opaque
 
 IDENTIFIER = b"TFL3"
-SCHEMA_VERSION = 3
 
 Content: TypeAlias = bytes | bytearray | memoryview | mmap.mmap | NDArray[np.uint8]
 
@@ -37,18 +38,19 @@ _STORED_BITS = PACKED_BITS | {TensorType.FLOAT8_E4M3FN: 8, TensorType.FLOAT8_E5M
 """For each value of the numeric types that NumPy lacks."""
 
 
-def read_model(source: str | os.PathLike[Any] | Content) -> Model:
+def read_model(source: str | os.PathLike[Any] | Content, *, with_extras: bool = False) -> Model:
     """Read a model from a path or from the content of a file. Raises ModelError if it is not a sound one.
 
     Constants are read-only views of the content or of the mapped file, which must not change while they are in use.
+    `with_extras` also keeps what matters only to saving the model again.
     """
     if not isinstance(source, str | os.PathLike):
         content = memoryview(source).toreadonly().cast("B")  # type: ignore[arg-type, unused-ignore]
         # BytesIO shares the memory of a bytes object, and copies anything else.
-        return _read(content, io.BytesIO(source if isinstance(source, bytes) else content))
+        return _read(content, io.BytesIO(source if isinstance(source, bytes) else content), with_extras)
     try:
         with Path(source).open("rb") as file:
-            return _read(_map(file), file)
+            return _read(_map(file), file, with_extras)
     except OSError as error:
         raise ModelError(f"could not open {os.fspath(source)!r}: {error.strerror}") from error
     except ModelError as error:
@@ -80,7 +82,7 @@ def _map(file: BinaryIO) -> memoryview:
     return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if status.st_size else b"")
 
 
-def _read(content: memoryview, file: BinaryIO) -> Model:
+def _read(content: memoryview, file: BinaryIO, with_extras: bool) -> Model:
     with reading(content, "Model", IDENTIFIER, "TFLite model") as root:
         if (version := root.scalar("version")) != SCHEMA_VERSION:
             raise ModelError(f"the model has schema version {version}, and only {SCHEMA_VERSION} is known")
@@ -96,7 +98,11 @@ def _read(content: memoryview, file: BinaryIO) -> Model:
             for table in root.tables("metadata", "Metadata")
         }
         read_control_edges(metadata.pop(CONTROL_EDGES_KEY, b""), subgraphs)
-        return Model(subgraphs, signatures, metadata, read_files(file), root.text("description"))
+        files = read_files(file)
+        model = Model(subgraphs, signatures, metadata, files or {}, root.text("description"))
+        if with_extras:
+            add_extras(model, root, buffers, file, lost_files=files is None)
+        return model
 
 
 def _read_subgraphs(root: Table, buffers: Sequence[memoryview], codes: Sequence[OpCode]) -> list[Graph]:

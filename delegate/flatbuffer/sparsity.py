@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -47,6 +48,14 @@ def _require(fits: object, shape: Shape) -> None:
         raise ModelError(f"its sparse index does not fit shape {list(shape)}")
 
 
+def index_tables(table: Table) -> Iterator[Table]:
+    """A SparsityParameters table and all that it refers to."""
+    yield table
+    for level in table.tables("dim_metadata", "DimensionMetadata"):
+        yield level
+        yield from filter(None, (_vector_table(level, name) for name in ("array_segments", "array_indices")))
+
+
 def write_sparsity(writer: TableWriter, sparsity: Sparsity) -> int:
     return writer.table(
         "SparsityParameters",
@@ -67,10 +76,13 @@ def _read_dimension(level: Table) -> SparseDimension:
             raise ModelError(f"its sparse index has the unknown format {unknown}")
 
 
-def _read_vector(level: Table, name: str) -> Array:
+def _vector_table(level: Table, name: str) -> Table | None:
     kind = _VECTORS.get(level.scalar(f"{name}_type"))
-    vector = level.table(name, kind) if kind else None
-    if vector is None:
+    return level.table(name, kind) if kind else None
+
+
+def _read_vector(level: Table, name: str) -> Array:
+    if (vector := _vector_table(level, name)) is None:
         raise ModelError(f"its sparse index lacks {name}")
     return vector.array("values")
 

@@ -6,7 +6,7 @@ import contextlib
 import struct
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import flatbuffers
 import numpy as np
@@ -35,6 +35,12 @@ class StoredTable:
 
     kind: str | None
     values: tuple[tuple[str, Any], ...] = ()
+
+
+class Appended(NamedTuple):
+    """A vector that the caller writes itself, `distance` bytes after the end of what `TableWriter.finish` returns."""
+
+    distance: int
 
 
 @contextlib.contextmanager
@@ -181,11 +187,13 @@ class TableWriter:
 
     def __init__(self, expected_size: int = 0) -> None:
         self._builder = flatbuffers.Builder(expected_size + 1024)
+        # This makes the finished length a multiple of the alignment, for the sake of what is appended.
+        self._builder.Prep(ALIGNMENT, 0)
 
     def table(self, kind: str, /, **values: Any) -> int:
         """Write a table and return a reference to it. A field that is None is left out.
 
-        Numbers, strings and vectors are given as they are, and tables as references or lists of references.
+        Numbers, strings and vectors are given as they are, and tables as references or StoredTables, alone or in lists.
         """
         fields = layout(kind)
         encoded = [
@@ -206,6 +214,11 @@ class TableWriter:
     def _encode(self, field: Field, value: Any) -> Any:
         if field.scalar:
             return field.scalar.py_type(value)
+        if isinstance(value, Appended):
+            return -value.distance  # The builder counts positions backwards from the end.
+        if isinstance(value, StoredTable):
+            assert value.kind is not None
+            return self.table(value.kind, **dict(value.values))
         if isinstance(value, bytes):
             self._builder.Prep(ALIGNMENT, len(value))
             return self._builder.CreateByteVector(value)
@@ -213,7 +226,7 @@ class TableWriter:
             return self._builder.CreateNumpyVector(np.asarray(value, field.element))
         if isinstance(value, str):
             return self._builder.CreateString(value, errors="surrogateescape")
-        return self._references(value) if isinstance(value, list) else value
+        return self._references([self._encode(field, table) for table in value]) if isinstance(value, list) else value
 
     def _references(self, tables: list[int]) -> Any:
         self._builder.StartVector(4, len(tables), 4)

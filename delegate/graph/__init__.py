@@ -1,6 +1,7 @@
 """Tensors, nodes and the edges between them. Knows no file format and no device."""
 
 from delegate.graph.editing import Editor, tensor_like
+from delegate.graph.extras import NO_EXTRAS, Extras
 from delegate.graph.graph import Graph
 from delegate.graph.listing import listing
 from delegate.graph.liveness import cut
@@ -20,11 +21,13 @@ from delegate.graph.tensor import (
 from delegate.graph.traversal import levels, post_order, topological_order
 
 __all__ = [
+    "NO_EXTRAS",
     "Array",
     "BlockQuantization",
     "Connection",
     "Editor",
     "Evaluator",
+    "Extras",
     "Graph",
     "InputPort",
     "Model",

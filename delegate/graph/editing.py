@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any, Self
 
 from delegate.errors import EditError
+from delegate.graph.extras import NO_EXTRAS
 from delegate.graph.graph import Graph
 from delegate.graph.inspection import Inspector
 from delegate.graph.liveness import needed_nodes, touched_tensors
@@ -190,6 +191,7 @@ def tensor_like(tensor: Tensor, **fields: Any) -> Tensor:
     """A new computed tensor with the type, shape and quantization of another, but for `fields`."""
     signature = None if "shape" in fields else tensor.shape_signature
     plain: dict[str, Any] = {"data": None, "sparsity": None, "is_variable": False, "shape_signature": signature}
+    plain["extras"] = NO_EXTRAS
     return dataclasses.replace(tensor, **plain | fields)
 
 

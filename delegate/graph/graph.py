@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
+from delegate.graph.extras import NO_EXTRAS, Extras
 from delegate.graph.node import Node
 from delegate.graph.tensor import BlockQuantization, Tensor
 
@@ -21,6 +22,7 @@ class Graph:
     name: str = ""
     control_edges: list[tuple[Node, Node]] | None = None
     """(earlier, later) pairs. None if the model states none, which differs from stating an empty list."""
+    extras: Extras = field(default=NO_EXTRAS, repr=False)
 
     def tensor_indices(self) -> dict[Tensor, int]:
         return {tensor: index for index, tensor in enumerate(self.tensors)}
@@ -41,7 +43,7 @@ class Graph:
     def copy(self) -> Graph:
         """New tensors and nodes at the same indices. Constant data is shared."""
         twin, nodes = _clone(self.tensors, self.nodes, self.inputs, self.outputs)
-        twin.name = self.name
+        twin.name, twin.extras = self.name, self.extras
         if self.control_edges is not None:
             twin.control_edges = [(nodes[earlier], nodes[later]) for earlier, later in self.control_edges]
         return twin
@@ -68,7 +70,7 @@ def _clone(
 
     def clone(node: Node) -> Node:
         operands = [tensor and twins[tensor] for tensor in node.inputs]
-        return Node(node.op, operands, mapped(node.outputs), mapped(node.intermediates), node.version)
+        return Node(node.op, operands, mapped(node.outputs), mapped(node.intermediates), node.version, node.extras)
 
     clones = {node: clone(node) for node in nodes}
     return Graph(list(twins.values()), list(clones.values()), mapped(inputs), mapped(outputs)), clones

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
+from delegate.graph.extras import NO_EXTRAS, Extras
 from delegate.graph.graph import Graph
 from delegate.graph.tensor import Tensor
 
@@ -26,3 +27,4 @@ class Model:
     metadata: dict[str, bytes] = field(default_factory=dict)
     files: dict[str, bytes] = field(default_factory=dict)
     description: str = ""
+    extras: Extras = field(default=NO_EXTRAS, repr=False)

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, TypeAlias
 
+from delegate.graph.extras import NO_EXTRAS, Extras
 from delegate.graph.tensor import Shape, Tensor
 
 Evaluator: TypeAlias = Callable[..., Any]
@@ -47,6 +48,7 @@ class Node:
     outputs: list[Tensor]
     intermediates: list[Tensor] = field(default_factory=list)
     version: int = 1
+    extras: Extras = field(default=NO_EXTRAS, repr=False)
 
     @property
     def operands(self) -> list[Tensor]:

@@ -10,6 +10,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from delegate.graph.extras import NO_EXTRAS, Extras
+
 Array: TypeAlias = NDArray[Any]
 Shape: TypeAlias = tuple[int, ...]
 
@@ -141,6 +143,7 @@ class Tensor:
     shape_signature: Shape | None = field(default=None, repr=False)
     is_variable: bool = field(default=False, repr=False)
     has_rank: bool = field(default=True, repr=False)
+    extras: Extras = field(default=NO_EXTRAS, repr=False)
 
     @classmethod
     def of(cls, data: Array, name: str = "") -> Tensor:

@@ -31,3 +31,28 @@ class CustomOp(KnownOp):
 
     def to_custom_options(self) -> bytes:
         return bytes(flexbuffers.Dumps(dataclasses.asdict(self)))
+
+    def updated_custom_options(self, stored: bytes) -> bytes:
+        """The op's options, together with whatever else the `stored` ones hold."""
+        if type(self).to_custom_options is not CustomOp.to_custom_options:
+            # Its options are the first members of a C struct.
+            own = self.to_custom_options()
+            return own + stored[len(own) :]
+        options, others, builder = dataclasses.asdict(self), flexbuffers.GetRoot(stored).AsMap, flexbuffers.Builder()
+        with builder.Map():
+            for key, value in zip((key.AsKey for key in others.Keys), others.Values, strict=True):
+                if key not in options:
+                    builder.Key(key)
+                    _copy(builder, value)
+            for key, value in options.items():
+                builder.Key(key)
+                builder.Add(value)
+        return bytes(builder.Finish())
+
+
+def _copy(builder: flexbuffers.Builder, value: flexbuffers.Ref) -> None:
+    """A kernel that asks for a typed vector finds nothing in a plain one, which is what `Add` makes of a list."""
+    if value.IsTypedVector:
+        builder.TypedVectorFromElements(value.Value, value.AsTypedVector.ElementType)
+    else:
+        builder.Add(value.Value)

@@ -7,8 +7,9 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from delegate.graph import Tensor
+from delegate.graph import Graph, Tensor, TensorType
 from delegate.ops.storage import plain_values
+from tests.support.engines import to_bytes
 
 AFTER_ML_DTYPES = """
 import ml_dtypes
@@ -43,3 +44,8 @@ def test_a_constant_of_a_narrow_type_is_packed(name, values):
 
 def test_a_bfloat16_constant_holds_its_bytes():
     assert Tensor.of(np.array([[1, -2]], ml_dtypes.bfloat16)).data.tolist() == [0x80, 0x3F, 0x00, 0xC0]
+
+
+def test_narrow_values_that_were_not_packed_are_not_saved():
+    with pytest.raises(ValueError, match="must be packed into bytes"):
+        to_bytes(Graph([Tensor("w", TensorType.INT4, (4,), np.ones(4, ml_dtypes.int4))]))
