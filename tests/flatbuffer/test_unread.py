@@ -118,3 +118,10 @@ def test_a_block_shape_must_fit_its_tensor(block_shape):
     model.subgraphs[0].tensors[1].quantization.details.blockShape = block_shape
     with pytest.raises(delegate.ModelError, match="its block shape is"):
         read_model(pack(model))
+
+
+def test_an_option_that_older_hosts_lack_is_taken_from_the_file():
+    model = product()
+    model.subgraphs[0].operators[0].builtinOptions.quantizedBiasType = schema.TensorType.INT32
+    (seen,), _interpreter = look(pack(model), read_graph)
+    assert seen.nodes[0].op.quantized_bias_type is TensorType.INT32
