@@ -53,9 +53,12 @@ void moved(__global short *out, __global const short *x) {
 void library_calls(__global uchar *restrict out, __global const uchar *restrict x, long size) {
   for (long at = 0; at < size; at++) out[at] = x[at];
   for (long at = 0; at < size; at++) out[size + at] = 7;
+  for (long at = 0; at < size; at++) out[2 * size + at] = 0;
   volatile float large_frame[5000];
   large_frame[size] = 0;
 }
+void shift_up(__global uchar *x, long size) { for (long at = size; at > 0; at--) x[at] = x[at - 1]; }
+void fill(__global float *x, long size) { for (long at = 0; at < size; at++) x[at] = 1.5f; }
 """
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -232,9 +235,11 @@ def test_vector_loads_and_stores_count_offsets_in_vectors(processor):
 
 @pytest.mark.parametrize("size", [0, 5, 16, 53])
 def test_loops_that_become_library_calls(size):
-    out, x = np.zeros(2 * size + 1, "u1"), np.arange(1, 100, dtype="u1")
+    out, x = np.ones(3 * size + 1, "u1"), np.arange(1, 100, dtype="u1")
     library(PROCESSORS[0]).library_calls(out.ctypes, x.ctypes, ctypes.c_long(size))
-    assert out.tolist() == [*x[:size], *[7] * size, 0]
+    assert out.tolist() == [*x[:size], *[7] * size, *[0] * size, 1]
+    library(PROCESSORS[0]).shift_up(x.ctypes, ctypes.c_long(size))
+    assert x.tolist() == [1, *range(1, size + 1), *range(size + 2, 100)]
 
 
 @pytest.mark.parametrize(
@@ -244,7 +249,7 @@ def test_loops_that_become_library_calls(size):
         "-target x86_64-linux-gnu -march=x86-64-v4",
         "-target x86_64-windows-gnu -march=x86-64-v2",
         "-target aarch64-linux-gnu -march=armv8-a",
-        "-target aarch64-macos",
+        "-target aarch64-macos11",
     ],
 )
 def test_no_target_needs_a_library(target):

@@ -42,20 +42,28 @@ SHORT_BUILTIN float$n fma(float$n x, float$n y, float$n z) {
 #endif
 }
 
-//: fmod
-// Long division, 27 bits at a time, with which every product and difference is exact in a double. An infinite dividend
+//: long_remainder
+// Long division, 27 bits at a time, with which every product and difference is exact in a double. An infinite operand
 // or a divisor of 0 makes the rest NaN, which ends the loop.
-LONG_BUILTIN float$n fmod(float$n x, float$n y) {
+LONG_BUILTIN float$n long_remainder(float$n rest, float$n divisor) {
   const long exponent_bits = 0x7ffL << 52;
-  double$n divisor = convert_double$n(y == 0.0f ? NAN : fabs(y));
-  float$n rest = fabs(x);
+  double$n least = convert_double$n(divisor == 0.0f ? NAN : divisor);
   do {
     double$n dividend = convert_double$n(rest);
     long$n exponent = as_long$n(dividend * 0x1p-27) & exponent_bits;
-    double$n scaled = as_double$n(exponent | (as_long$n(divisor) & ~exponent_bits));
-    scaled = scaled > divisor ? scaled : divisor;
+    double$n scaled = as_double$n(exponent | (as_long$n(least) & ~exponent_bits));
+    scaled = scaled > least ? scaled : least;
     rest = convert_float$n(dividend - floor(dividend / scaled) * scaled);
-  } while (any(rest >= fabs(y) ? -1 : 0));
+  } while (any(rest >= divisor ? -1 : 0));
+  return rest;
+}
+
+//: fmod
+LONG_BUILTIN float$n fmod(float$n x, float$n y) {
+  // A small quotient is at most one too great after its rounding, and the fused product leaves an exact rest.
+  float$n quotient = fabs(x) / fabs(y), rest = fma(-floor(quotient), fabs(y), fabs(x));
+  rest = rest < 0.0f ? rest + fabs(y) : rest;
+  if (__builtin_expect(any(quotient > 0x1p23f ? -1 : 0), 0)) rest = long_remainder(fabs(x), fabs(y));
   return fabs(x) < fabs(y) ? x : copysign(rest, x);
 }
 

@@ -40,15 +40,31 @@ LIBRARY_FUNCTION void *memset(void *start, int byte, size_t size) {
   return start;
 }
 
-LIBRARY_FUNCTION void *memcpy(void *start, const void *source, size_t size) {
+LIBRARY_FUNCTION void *memmove(void *start, const void *source, size_t size) {
   uchar *to = start;
   const uchar *from = source;
+  if ((size_t)to - (size_t)from < size) {
+    #pragma nounroll
+    while (size--) to[size] = from[size];
+    return start;
+  }
   #pragma nounroll
   for (; size >= 16; size -= 16, to += 16, from += 16) *(sixteen_bytes *)to = *(const sixteen_bytes *)from;
   #pragma nounroll
   while (size--) *to++ = *from++;
   return start;
 }
+
+LIBRARY_FUNCTION void *memcpy(void *start, const void *source, size_t size) { return memmove(start, source, size); }
+
+#ifdef __APPLE__
+LIBRARY_FUNCTION void bzero(void *start, size_t size) { memset(start, 0, size); }
+LIBRARY_FUNCTION void __bzero(void *start, size_t size) { memset(start, 0, size); }
+
+LIBRARY_FUNCTION void memset_pattern16(void *start, const void *pattern, size_t size) {
+  for (size_t at = 0; at < size; at++) ((uchar *)start)[at] = ((const uchar *)pattern)[at % 16];
+}
+#endif
 
 #if defined(_WIN32) && defined(__x86_64__)
 // Windows grows a stack by one page at a time. So a function with a larger frame first calls this, with the size in
@@ -60,6 +76,14 @@ LIBRARY_FUNCTION __attribute__((naked)) void ___chkstk_ms(void) {
       "sub $4096, %rcx; test %rcx, (%rcx); sub $4096, %rax; jmp 1b\n"
       "2: sub %rax, %rcx; test %rcx, (%rcx)\n"
       "pop %rax; pop %rcx; ret");
+}
+#elif defined(_WIN32) && defined(__aarch64__)
+// The same, with a sixteenth of the size in x15. Only x16 and x17 may change.
+LIBRARY_FUNCTION __attribute__((naked)) void __chkstk(void) {
+  __asm__(
+      "sub x16, sp, x15, lsl #4; mov x17, sp\n"
+      "1: sub x17, x17, #4096; cmp x17, x16; csel x17, x17, x16, hi; ldr xzr, [x17]; b.hi 1b\n"
+      "ret");
 }
 #endif
 

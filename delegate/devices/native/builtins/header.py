@@ -1,9 +1,9 @@
 """Picks the definitions that a program calls, since parsing every overload would take longer than compiling it.
 
-In this package's files a line `//: PATTERN` starts a definition, of the functions whose names match the pattern. It
-is a template of the pattern's named groups, and of `$n`, the suffix of a vector type, which is empty for a scalar.
-Where the name does not give `n`, the function is overloaded for each width that its caller has. Definitions may call
-one another. `base.cl` comes first in every program.
+In this package's files a line `//: PATTERN` starts a definition, of the functions whose names match the pattern and no
+earlier one. It is a template of the pattern's named groups, of `$n`, the suffix of a vector type, which is empty for a
+scalar, and of `$narrower`, the suffix of half that vector. Where the name does not give `n`, the function is overloaded
+for each width that its caller has. Definitions may call one another. `base.cl` comes first in every program.
 """
 
 from __future__ import annotations
@@ -48,7 +48,7 @@ def _is_defined_by(match: re.Match[str], name: str) -> bool:
 
 
 def _called(text: str) -> list[str]:
-    return sorted(set(re.findall(r"\b(\w+)\(", re.sub("//.*", "", text))))
+    return sorted(set(re.findall(r"\b(\w+) *\(", re.sub("//.*", "", text))))
 
 
 @functools.cache

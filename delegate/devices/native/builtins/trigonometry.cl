@@ -5,8 +5,8 @@
 // 2/pi in pieces of 24 bits, whose products with a float are exact in a double. Whole turns are dropped from each
 // product before it is added, so the sum keeps its precision however much cancels.
 static __attribute__((overloadable, noinline)) float$n reduce_huge_angle(float$n x, float$n *shifted) {
-  const double pieces[] = {
-      0xa2f983p-24, 0x6e4e44p-48, 0x1529fcp-72, 0x2757d1p-96, 0xf534ddp-120, 0xc0db62p-144, 0x95993cp-168, 0x439041p-192};
+  const double pieces[] = {0xa2f983p-24,  0x6e4e44p-48,  0x1529fcp-72,  0x2757d1p-96,
+                           0xf534ddp-120, 0xc0db62p-144, 0x95993cp-168, 0x439041p-192};
   double$n angle = convert_double$n(x), quarters = 0.0, rest = 0.0;
   #pragma nounroll
   for (int piece = 0; piece < 8; piece++) {
@@ -61,7 +61,7 @@ LONG_BUILTIN float$n cos(float$n x) { return turned_sine(fabs(x), 1); }
 
 //: atan2
 LONG_BUILTIN float$n atan2(float$n y, float$n x) {
-  // The angle is measured from the nearest axis, so its tangent is at most 1. Two zeros count as 0, two infinities as 1.
+  // The angle is measured from the nearest axis, so its tangent is at most 1. 0/0 counts as 0, inf/inf as 1.
   float$n across = fabs(x), up = fabs(y);
   float$n tangent = (up > across ? across : up) / (up > across ? up : across);
   tangent = up == across ? (up == 0.0f ? 0.0f : 1.0f) : tangent;
