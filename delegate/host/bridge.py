@@ -40,7 +40,8 @@ def native_delegate(delegate: Delegate) -> int:
     """
     address = allocate(ctypes.sizeof(TfLiteDelegate))
     struct = TfLiteDelegate.from_address(address)
-    struct.Prepare, struct.FreeBufferHandle, struct.flags = _PREPARE, _RELEASE, _ALLOW_DYNAMIC_TENSORS
+    struct.Prepare = status_callback(_prepare_delegate)
+    struct.FreeBufferHandle, struct.flags = _RELEASE, _ALLOW_DYNAMIC_TENSORS
     _delegates[address] = delegate
     return address
 
@@ -70,7 +71,7 @@ class _Attachment:
     def replace_nodes(self) -> None:
         """Have the host put a node of ours in place of each partition of the claimed nodes."""
         context = self._context
-        context.replace(_claimed(context, self._graph, self._claim), _REGISTRATION, self._delegate)
+        context.replace(_claimed(context, self._graph, self._claim), _registration(), self._delegate)
         indices = self._graph.tensor_indices()
         for node, _ in map(context.node, context.execution_plan()):
             if node.delegate == self._delegate:
@@ -150,11 +151,13 @@ def _release(
     pop(handle[0], None)
 
 
-_PREPARE = status_callback(_prepare_delegate)
 _RELEASE = immortal(ctypes.CFUNCTYPE(None, c_void_p, c_void_p, ctypes.POINTER(c_int)), _release)
 _NAME = b"OpenCLDelegate"
 # The host keeps the name's address, and reads it in error messages for as long as it lives.
 ctypes.pythonapi.Py_IncRef(ctypes.py_object(_NAME))
-_REGISTRATION = TfLiteRegistration(
-    prepare=status_callback(_prepare_kernel), invoke=status_callback(_invoke_kernel), custom_name=_NAME, version=1
-)
+
+
+@functools.cache
+def _registration() -> TfLiteRegistration:
+    prepare, invoke = status_callback(_prepare_kernel), status_callback(_invoke_kernel)
+    return TfLiteRegistration(prepare=prepare, invoke=invoke, custom_name=_NAME, version=1)

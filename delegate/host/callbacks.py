@@ -1,14 +1,18 @@
-"""Python functions as C callbacks that never raise, never lose a Ctrl-C, and are never freed."""
+"""Python functions as C callbacks that always return a status, never lose a Ctrl-C, and are never freed.
+
+A Ctrl-C pressed while the host computes is raised as our next callback is entered, before any `try` in it has begun.
+ctypes would print that exception, drop it, and return an undefined status. cffi hands it to an `onerror` function.
+"""
 
 from __future__ import annotations
 
 import ctypes
-import dis
 import functools
 import logging
 import threading
 from collections.abc import Callable
-from ctypes import c_int, c_void_p, py_object
+from ctypes import c_void_p, py_object
+from types import TracebackType
 from typing import Any, TypeAlias
 
 from delegate.host.context import Context
@@ -17,7 +21,6 @@ from delegate.host.structs import ERROR, OK
 Step: TypeAlias = Callable[[int, int], None]
 """Takes the addresses of a context and of a node or a delegate. It must be safe to repeat."""
 
-_RESUME_UNCHECKED = 2
 _logger = logging.getLogger(__name__)
 
 
@@ -28,26 +31,38 @@ def immortal(signature: Any, function: Callable[..., Any]) -> int | None:
     return ctypes.cast(callback, c_void_p).value
 
 
-def status_callback(step: Step) -> int | None:
-    """An error becomes the host's own. An interruption waits, as in any C code, until the host's call returns."""
+@functools.cache
+def status_callback(step: Step) -> int:
+    """The address of a C function that runs `step` and returns a TfLiteStatus.
 
-    def callback(context: int, subject: int) -> int:
-        try:
-            step(context, subject)
-        except Exception as error:
-            return _fail(context, error)
-        except BaseException as interruption:
-            return _raising_later(interruption, _finish(step, context, subject))
+    An error becomes the host's own. An interruption waits, as in any C code, until the host's call returns.
+    """
+    import cffi  # It takes tens of milliseconds to load, and only a host needs it.
+
+    def callback(context: int, target: int) -> int:
+        step(context, target)
         return OK
 
-    _skip_signal_check_on_entry(callback)
-    return immortal(ctypes.CFUNCTYPE(c_int, c_void_p, c_void_p), callback)
+    def on_error(kind: type[BaseException], error: BaseException, traceback: TracebackType) -> int:
+        arguments = traceback.tb_frame.f_locals  # A traceback begins at the outermost frame, which is `callback`'s.
+        if isinstance(error, Exception):
+            return _fail(arguments["context"], error)
+        return _raise_later(error, _repeat(step, arguments["context"], arguments["target"]))
+
+    ffi = cffi.FFI()
+    # The host gets `error` if `on_error` is itself interrupted.
+    function = ffi.callback("int(uintptr_t, uintptr_t)", callback, error=ERROR, onerror=on_error)
+    ctypes.pythonapi.Py_IncRef(py_object(function))
+    return int(ffi.cast("uintptr_t", function))
 
 
-def _finish(step: Step, context: int, subject: int) -> int:
-    """Failing would turn a KeyboardInterrupt into the host's RuntimeError, so only a second one cuts the step short."""
+def _repeat(step: Step, context: int, target: int) -> int:
+    """Finishes an interrupted step, since failing would turn a KeyboardInterrupt into the host's RuntimeError.
+
+    A second interruption does cut it short.
+    """
     try:
-        step(context, subject)
+        step(context, target)
     except BaseException as error:
         return _fail(context, error)
     return OK
@@ -60,16 +75,19 @@ def _fail(context: int, error: BaseException) -> int:
     return ERROR
 
 
-def _raising_later(interruption: BaseException, status: int) -> int:
-    """Python runs signal handlers and pending calls in the main thread alone, so elsewhere this is a failure."""
+def _raise_later(interruption: BaseException, status: int) -> int:
+    """Returns `status`, and has `interruption` raised in the first Python code that runs after this callback.
+
+    That takes a pending call (`Py_AddPendingCall`). Only the main thread runs those, so elsewhere this is a failure.
+    """
     if threading.current_thread() is not threading.main_thread():
         return ERROR
-    _WAITING.interruptions.append(interruption)
+    _DEFERRED.interruptions.append(interruption)
     return _InterruptedStatus(status)
 
 
-class _Waiting:
-    """Testing its truth raises an interruption, which makes C's PyObject_IsTrue a pending call that raises it."""
+class _Deferred:
+    """Raises an interruption when its truth is tested, so that C's `PyObject_IsTrue` can be the pending call."""
 
     def __init__(self) -> None:
         self.interruptions: list[BaseException] = []
@@ -78,27 +96,15 @@ class _Waiting:
         raise self.interruptions.pop()
 
 
-_WAITING = _Waiting()
+_DEFERRED = _Deferred()
 
 
 class _InterruptedStatus(int):
-    """Has the waiting interruption raised in the next Python code that runs.
+    """A status that adds the pending call when cffi drops it, which is after the callback's last line of Python.
 
-    Asking for that in the callback would raise it there. So this asks, through C alone, when ctypes drops the status.
+    Added any sooner, or by a `__del__` written in Python, the call would raise the interruption inside the callback.
     """
 
     __del__ = staticmethod(
-        functools.partial(ctypes.pythonapi.Py_AddPendingCall, ctypes.pythonapi.PyObject_IsTrue, py_object(_WAITING))
+        functools.partial(ctypes.pythonapi.Py_AddPendingCall, ctypes.pythonapi.PyObject_IsTrue, py_object(_DEFERRED))
     )
-
-
-def _skip_signal_check_on_entry(function: Callable[..., Any]) -> None:
-    """A function's RESUME instruction runs signal handlers before any `try` begins.
-
-    A Ctrl-C pressed while the host computes would be raised there, and ctypes would print it, drop it and return
-    an undefined status. The form of RESUME that follows a `yield from` leaves signals to the next instructions.
-    """
-    code = bytearray(function.__code__.co_code)
-    entry = next(found.offset for found in dis.get_instructions(function) if found.opname == "RESUME")
-    code[entry + 1] = _RESUME_UNCHECKED
-    function.__code__ = function.__code__.replace(co_code=bytes(code))

@@ -104,6 +104,24 @@ def test_ctrl_c_is_raised_wherever_it_lands():
     assert done.stdout.split() == ["200", "10", "1"], done.stderr
 
 
+def test_ctrl_c_that_waits_as_a_callback_begins_neither_skips_the_step_nor_is_lost():
+    done = run_script("""
+        import _thread, ctypes, functools, operator
+        from delegate.host.callbacks import status_callback
+
+        steps, results = [], []
+        address = status_callback(lambda *arguments: steps.append(arguments))
+        callback = functools.partial(ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p)(address), 5, 6)
+        try:
+            # As in a host, no Python code runs between the signal and the callback.
+            results.extend(map(operator.call, [_thread.interrupt_main, callback]))
+            print("not reached")
+        except KeyboardInterrupt:
+            print(steps, results)
+    """)
+    assert done.stdout == "[(5, 6)] [None, 0]\n", done.stderr
+
+
 def test_exit_from_a_signal_handler_keeps_its_status():
     done = run_script("""
         from delegate.host.kernel import Kernel
