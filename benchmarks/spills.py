@@ -17,8 +17,10 @@ from dataclasses import replace
 import table
 
 from delegate import tools, zoo
+from delegate.cache import default_folder
 from delegate.compiler.pipeline import compile_graph
 from delegate.compiler.target import Target
+from delegate.devices.interface import storage_in
 from delegate.passes import optimize
 
 _H100 = Target(family="gpu", workers=132, lanes=4, group_size=1024, local_bytes=48 * 1024)
@@ -33,16 +35,16 @@ def main() -> int:
     for name in arguments.models:
         graph = tools.load(name, None, arguments.batch).model.subgraphs[0]
         optimize(graph)
-        plan = compile_graph(graph, replace(_H100, precision=arguments.precision))
+        plan = compile_graph(graph, replace(_H100, precision=arguments.precision), storage_in(default_folder()).weights)
         usage = {
             kernel: list(map(int, numbers)) for kernel, *numbers in _USAGE.findall(_assemble(plan.source, arguments))
         }
-        routines = {launch.kernel: launch.name for launch in plan.sequence}
+        routines = {launch.kernel: launch.name for launch in plan.launches}
         if usage.keys() != routines.keys():
             raise RuntimeError(f"ptxas did not report on every kernel of {name}")
         faults += [f"{name}: {routines[x]} has a stack of {usage[x][0]} bytes" for x in usage if usage[x][0]]
         stack, spilled, registers = map(max, zip(*usage.values(), strict=True))
-        table.row(name, *map(str, (plan.launches, len(usage), registers, spilled, stack)))
+        table.row(name, *map(str, (len(plan.launches), len(usage), registers, spilled, stack)))
     print(*faults, sep="\n", end="\n" * bool(faults), file=sys.stderr)
     return int(bool(faults))
 

@@ -18,8 +18,12 @@ class UnsupportedError(RuntimeError):
 
 
 class DeviceError(RuntimeError):
-    """An OpenCL device is missing, or failed to build or run a kernel."""
+    """A device is missing, or failed to build or run a kernel."""
 
 
 class KernelRefusedError(DeviceError):
     """The driver would not build a kernel, or not run it in groups of its size."""
+
+
+class DeviceLostError(DeviceError):
+    """The device worked in the process that this one was forked from, and cannot be used here."""

@@ -4,9 +4,9 @@ import tempfile
 import pytest
 from hypothesis import HealthCheck, settings
 
-from delegate.delegation import delegate
 from delegate.delegation.caching import fingerprints
-from delegate.delegation.selection.cost_model import Calibration
+from delegate.delegation.selection import cost_model
+from delegate.devices.interface import Calibration
 
 # Seeded, so that a failure repeats. Kernel builds make the time of an example meaningless.
 settings.register_profile("seeded", derandomize=True, deadline=None, suppress_health_check=[HealthCheck.too_slow])
@@ -20,17 +20,17 @@ def pytest_configure(config):
         config.add_cleanup(folder.cleanup)
         os.environ["TEST_CACHE_HOME"] = folder.name
     os.environ["XDG_CACHE_HOME"] = os.environ["TEST_CACHE_HOME"]
+    # A fault of the compiler must fail a test, in child processes too, and not hide behind a fallback.
+    os.environ["DELEGATE_STRICT"] = "1"
 
 
 @pytest.fixture(autouse=True)
 def _own_plans(monkeypatch):
-    """Tests patch the compiler, so they share the driver's binaries but no plans."""
+    """Tests patch the compiler, so they share binaries but no plans."""
     monkeypatch.setattr(fingerprints, "GENERATOR", os.urandom(32))
 
 
 @pytest.fixture(autouse=True)
-def _stated_readings(monkeypatch):
-    """What `selection="auto"` picks in a test must not depend on how busy the machine is."""
-    monkeypatch.setattr(
-        delegate, "readings", lambda device, target: Calibration(6, 0.1, 1e-5, 1e-5, 0, 0.8, 1e-5, 1e-5)
-    )
+def _stated_calibration(monkeypatch):
+    """What `selection="auto"` picks on a driver must not depend on how busy the machine is."""
+    monkeypatch.setattr(cost_model, "calibrated", lambda *_: Calibration(6, 0.1, 1e-5, 1e-5, 0, 0.8, 1e-5, 1e-5))

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from delegate import cache as module
-from delegate.cache import Cache, key_of
+from delegate.cache import Cache, key_of, name_of
 
 KEY = key_of("entry")
 SIZES = [100, 2**20]
@@ -46,18 +46,22 @@ def test_readers_see_whole_entries_while_others_write(tmp_path):
 
 
 def test_the_entries_used_last_stay_and_so_do_files_of_others(tmp_path, monkeypatch):
-    monkeypatch.setattr(module, "MOST_BYTES", 1_000_000)
+    monkeypatch.setattr(module, "LEAST_ROOM", 1_000_000)
+    monkeypatch.setattr(module, "_DISK_SHARE", 2**62)
     cache, folder, keys = Cache(tmp_path), tmp_path / "compiled", [key_of(number) for number in range(6)]
     folder.mkdir()
     for name in ("notes.txt", f"{KEY}.0123456789abcdef"):
         (folder / name).write_bytes(bytes(300_000))
         os.utime(folder / name, (0, 0))
     for age, key in enumerate(keys, start=1):
-        cache.put(key, bytes(300_000))
+        Cache(tmp_path).put(key, bytes(300_000))
         os.utime(folder / key, (age, age))
-        assert cache.get(keys[0])
-    cache.put(KEY, bytes(600_000))
+        assert Cache(tmp_path).get(keys[0])
     assert {path.name for path in folder.iterdir()} == {"notes.txt", keys[0], *keys[-2:]}
+    # One model may be larger than the bound.
+    for key in keys:
+        cache.put(key, bytes(600_000))
+    assert {path.name for path in folder.iterdir()} == {"notes.txt", *keys}
 
 
 def test_a_failed_write_leaves_nothing(tmp_path):
@@ -65,3 +69,25 @@ def test_a_failed_write_leaves_nothing(tmp_path):
     Cache(tmp_path).put(KEY, b"content")
     assert Cache(tmp_path).get(KEY) is None
     assert [path.name for path in (tmp_path / "compiled").iterdir()] == [KEY]
+
+
+@pytest.mark.parametrize("size", [20_000, 2**20])
+def test_a_blob_that_was_written_to_is_absent(tmp_path, size):
+    cache, content = Cache(tmp_path), os.urandom(size)
+    cache.put_blob(name := name_of(content), content)
+    assert cache.get_blob(name, size).tobytes() == cache.blob_path(name).read_bytes() == content
+    with (tmp_path / "compiled" / name).open("r+b") as file:
+        file.write(bytes([content[0] ^ 1]))
+    assert (cache.get_blob(name, size), cache.blob_path(name)) == (None, None)
+
+
+def test_a_large_blob_is_hashed_only_if_it_has_lost_its_seal_and_holds_no_descriptor(tmp_path, monkeypatch):
+    cache, content, hashed = Cache(tmp_path), os.urandom(2**20), []
+    cache.put_blob(name := name_of(content), content)
+    monkeypatch.setattr(module, "name_of", lambda data: hashed.append(1) or name_of(data))
+    descriptors = len(os.listdir("/dev/fd"))  # noqa: PTH208
+    blobs = [cache.get_blob(name, len(content))]
+    os.utime(tmp_path / "compiled" / name)
+    blobs.append(cache.get_blob(name, len(content)))
+    assert ([blob.tobytes() for blob in blobs], hashed) == ([content] * 2, [1])
+    assert len(os.listdir("/dev/fd")) <= descriptors  # noqa: PTH208

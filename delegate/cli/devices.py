@@ -6,26 +6,26 @@ import dataclasses
 
 from delegate.cli import flags
 from delegate.cli.terminal import say, show, show_json
-from delegate.devices.opencl import ADVICE, DeviceInfo, list_devices
-from delegate.devices.opencl.discovery import gist
+from delegate.devices.discovery import ADVICE, list_devices
+from delegate.devices.interface import DeviceInfo, gist
 from delegate.tools.tables import Table
 from delegate.tools.wording import size
 
 
 def devices(json: flags.Json = False) -> None:
-    """List the OpenCL devices, test each, and say what to install."""
+    """List the devices, test each, and say what to install."""
     found = list_devices()
     if json:
         show_json({"devices": [dataclasses.asdict(device) for device in found]})
     else:
         _show(found)
     if all(device.problem for device in found):
-        raise RuntimeError("no OpenCL device works, so models run on NumPy")
+        raise RuntimeError("no device works, so models run on NumPy")
 
 
 def _show(found: list[DeviceInfo]) -> None:
     headings = ["#", "kind", "name", "platform", "driver", "units", "memory", "probe"]
-    show(Table("OpenCL devices", headings, "><<<<>><", [_row(device) for device in found]))
+    show(Table("Devices", headings, "><<<<>><", [_row(device) for device in found]))
     for device in found:
         if device.problem:
             say(f"Device {device.index} failed its probe: {gist(device.problem)} (--json has the log)")

@@ -76,10 +76,11 @@ def numbers(text: str | None, flag: str) -> list[float]:
 def _flag(option: dataclasses.Field[Any], defaults: dict[str, str]) -> inspect.Parameter:
     hint = typing.get_type_hints(Options)[option.name]
     is_choice = typing.get_origin(hint) is typing.Literal
+    usual, variable = option.metadata["default"], f"DELEGATE_{option.name.upper()}"
     if hint is bool:
-        switch = Annotated[bool, typer.Option(help=option.metadata["help"])]
-        return inspect.Parameter(option.name, inspect.Parameter.KEYWORD_ONLY, default=option.default, annotation=switch)
+        switch = Annotated[bool, typer.Option(help=option.metadata["help"], envvar=variable)]
+        return inspect.Parameter(option.name, inspect.Parameter.KEYWORD_ONLY, default=usual, annotation=switch)
     metavar = "|".join(typing.get_args(hint)) if is_choice else "N" if hint in (int, int | None) else "TEXT"
-    annotation = Annotated[str | None, typer.Option(help=option.metadata["help"], metavar=metavar)]
-    default = defaults.get(option.name, option.default if isinstance(option.default, str) else None)
+    annotation = Annotated[str | None, typer.Option(help=option.metadata["help"], metavar=metavar, envvar=variable)]
+    default = defaults.get(option.name, usual if isinstance(usual, str) else None)
     return inspect.Parameter(option.name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation)

@@ -1,4 +1,4 @@
-"""Integer dot products that some devices have. A device gets one only after a probe has checked its answers."""
+"""Integer dot products that some devices have."""
 
 from __future__ import annotations
 
@@ -17,51 +17,44 @@ FEWEST_LANES = 4
 
 class Instruction(NamedTuple):
     function: str
-    family: str
     template: str
-    """The function's definition, for `with_prelude` to fill in."""
+    """The function's definition, for `prelude_for` to fill in."""
 
 
-def _defined(function: str, family: str, body: str, before: str = "") -> Instruction:
+def _defined(function: str, body: str, before: str = "") -> Instruction:
     header = f"static inline int$n {function}$lanes(int$n sums, int$n left, int$n right)"
-    return Instruction(function, family, f"{before}{header} {{\n  {body}\n}}\n")
+    return Instruction(function, f"{before}{header} {{\n  {body}\n}}\n")
 
 
-_BYTES = "typedef char bytes$lanes __attribute__((ext_vector_type($bytes)));\n"
-_SHORTS = "typedef short shorts$lanes __attribute__((ext_vector_type($shorts)));\n"
-_PAIRS = "typedef int pairs$lanes __attribute__((ext_vector_type($shorts)));\n"
+def _accumulating(function: str, mnemonic: str, registers: str) -> Instruction:
+    operands = f'"+{registers}"(sums) : "{registers}"(left), "{registers}"(right)'
+    return _defined(function, f'__asm__("{mnemonic} %2, %1, %0" : {operands});\n  return sums;')
+
+
+SSE2 = (_defined(DOT_SHORTS, '__asm__("pmaddwd %1, %0" : "+x"(left) : "x"(right));\n  return sums + left;'),)
+AVX2 = (
+    _defined(
+        DOT_SHORTS,
+        'int$n both;\n  __asm__("vpmaddwd %2, %1, %0" : "=v"(both) : "v"(left), "v"(right));\n  return sums + both;',
+    ),
+)
+AVX_VNNI = _accumulating(DOT_BYTES, "%{vex%} vpdpbusd", "x"), _accumulating(DOT_SHORTS, "%{vex%} vpdpwssd", "x")
+AVX512_VNNI = _accumulating(DOT_BYTES, "vpdpbusd", "v"), _accumulating(DOT_SHORTS, "vpdpwssd", "v")
+
 _WIDENED = "__builtin_convertvector(__builtin_astype({}, shorts$lanes), pairs$lanes)"
 _PER_LANE = ", ".join(f"dot(as_uchar4(left.s{lane}), as_char4(right.s{lane}))" for lane in range(FEWEST_LANES))
 
-CANDIDATES = [
-    # Intel's runtime compiles for no processor at first, so it knows neither assembly nor x86 built-ins.
-    _defined(
-        DOT_BYTES,
-        "cpu",
-        "return vnni$lanes(sums, __builtin_astype(left, bytes$lanes), __builtin_astype(right, bytes$lanes));",
-        _BYTES + 'int$n vnni$lanes(int$n, bytes$lanes, bytes$lanes) __asm("llvm.x86.avx512.vpdpbusd.$bits");\n',
-    ),
-    _defined(DOT_BYTES, "cpu", '__asm__("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(left), "v"(right));\n  return sums;'),
-    _defined(DOT_BYTES, "gpu", f"return sums + (int4)({_PER_LANE});"),
-    _defined(
-        DOT_SHORTS,
-        "cpu",
-        "return vnni_shorts$lanes(sums, __builtin_astype(left, shorts$lanes), __builtin_astype(right, shorts$lanes));",
-        _SHORTS
-        + 'int$n vnni_shorts$lanes(int$n, shorts$lanes, shorts$lanes) __asm("llvm.x86.avx512.vpdpwssd.$bits");\n',
-    ),
-    _defined(
-        DOT_SHORTS,
-        "cpu",
-        'int$n both;\n  __asm__("vpmaddwd %2, %1, %0" : "=v"(both) : "v"(left), "v"(right));\n  return sums + both;',
-    ),
-    # LLVM knows this pattern, and picks the processor's own instruction for it.
-    _defined(
-        DOT_SHORTS,
-        "cpu",
-        f"pairs$lanes products = {_WIDENED.format('left')} * {_WIDENED.format('right')};\n"
-        "  return sums + (products.even + products.odd);",
-        _SHORTS + _PAIRS,
-    ),
-]
-"""The first of each function that works is the one used."""
+FOR_DRIVERS = {
+    # LLVM knows this pattern, and picks the processor's own instruction for it. Assembly could abort a driver.
+    "cpu": [
+        _defined(
+            DOT_SHORTS,
+            f"pairs$lanes products = {_WIDENED.format('left')} * {_WIDENED.format('right')};\n"
+            "  return sums + (products.even + products.odd);",
+            "typedef short shorts$lanes __attribute__((ext_vector_type($shorts)));\n"
+            "typedef int pairs$lanes __attribute__((ext_vector_type($shorts)));\n",
+        )
+    ],
+    "gpu": [_defined(DOT_BYTES, f"return sums + (int4)({_PER_LANE});")],
+}
+"""What to probe an OpenCL driver for, by the family of schedules. The first of each function that works is used."""

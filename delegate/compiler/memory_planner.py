@@ -1,18 +1,23 @@
-"""Where each buffer lives."""
+"""The memory plan: where each buffer lives. Those that a run computes share one arena, by their lifetimes."""
 
 from __future__ import annotations
 
 import itertools
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 
+from delegate.alignment import aligned, zeroed_pages
+from delegate.compiler.ir.steps import Computation
 from delegate.compiler.ir.views import Buffer, View
-from delegate.compiler.plan import ARENA, CONSTANTS, FIRST_SHARED, Place, aligned, aligned_zeros
+from delegate.compiler.plan import ARENA, CONSTANTS, FIRST_WEIGHT, Place, Weight, WeightSink
 from delegate.graph import Array
 
 _GOOD_ENOUGH = 1.1
 _MOST_TRIES = 8
+_LEAST_WEIGHT = 16 * 1024
+"""Bytes from which a constant is worth a buffer and a cache entry of its own."""
+_ADDRESS_BYTES = 8
 
 
 class Lifetime(NamedTuple):
@@ -54,44 +59,51 @@ def _first_fit(buffers: list[Buffer], lifetimes: dict[Buffer, Lifetime], start: 
     return dict(zip(buffers, starts.tolist(), strict=True)), int(ends.max(initial=start))
 
 
-class Needs(Protocol):
-    """What a program asks of memory."""
+class MemoryNeeds(NamedTuple):
+    """What a scheduled program asks of memory."""
 
     views: list[list[View]]
     """Those that each phase touches."""
     replaced: dict[Buffer, Buffer]
     """For a result, the operand that it is written over. The earliest comes first."""
-    header_bytes: int
+    header_bytes: int = 0
+    has_address_table: bool = False
+    """Whether kernels find any region, the caller's arrays included, through a table of addresses."""
+    has_regions: bool = True
+    """False if they can reach only the arena and the constants, which then hold the states and the weights too."""
 
 
-def _lifetimes(phases: list[list[View]], inputs: list[Buffer], outputs: list[Buffer]) -> dict[Buffer, Lifetime]:
-    lifetimes = dict.fromkeys(inputs, Lifetime(0, 0))
+def _lifetimes(phases: list[list[View]], computation: Computation) -> dict[Buffer, Lifetime]:
+    lifetimes = dict.fromkeys(computation.inputs + computation.states, Lifetime(0, 0))
     for time, views in enumerate(phases):
         for view in views:
             lifetimes[view.buffer] = Lifetime(lifetimes.get(view.buffer, (time,))[0], time)
-    for buffer in outputs:
+    for buffer in computation.outputs + computation.states:
         lifetimes[buffer] = Lifetime(lifetimes.get(buffer, (0,))[0], len(phases))
     return lifetimes
 
 
-class Memory:
-    """The places of a plan's buffers."""
+class MemoryPlan:
+    """The places of a program's buffers. Each large constant goes to `sink` as soon as it is made."""
 
-    def __init__(self, needs: Needs, inputs: list[Buffer], outputs: list[Buffer], shares: bool) -> None:
-        lifetimes = _lifetimes(needs.views, inputs, outputs)
+    def __init__(self, needs: MemoryNeeds, computation: Computation, sink: WeightSink) -> None:
+        lifetimes = _lifetimes(needs.views, computation)
         for result, operand in reversed(needs.replaced.items()):
             lifetimes[operand] = lifetimes[operand]._replace(last=lifetimes.pop(result).last)
         self._places: dict[Buffer, Place] = {}
         self._constants: list[tuple[int, Array]] = []
         self._constant_bytes = 0
-        self.shared = inputs + outputs if shares else []
-        for region, buffer in enumerate(self.shared, start=FIRST_SHARED):
+        self.weights = self._place_constants([x for x in lifetimes if x.data is not None], needs.has_regions, sink)
+        self.in_own_regions = computation.states if needs.has_regions else []
+        if needs.has_address_table:
+            self.in_own_regions = self.in_own_regions + computation.inputs + computation.outputs
+        for region, buffer in enumerate(self.in_own_regions, start=FIRST_WEIGHT + len(self.weights)):
             self._places[buffer] = Place(region, 0)
-        for buffer in lifetimes:
-            if buffer.data is not None:
-                self._places[buffer] = self.add_constant(buffer.data)
+        self.address_table = needs.header_bytes if needs.has_address_table else None
+        regions = FIRST_WEIGHT + len(self.weights) + len(self.in_own_regions) if needs.has_address_table else 0
+        self.header_bytes = aligned(needs.header_bytes + _ADDRESS_BYTES * regions)
         computed = {buffer: lifetime for buffer, lifetime in lifetimes.items() if buffer not in self._places}
-        offsets, self.arena_bytes = pack(computed, aligned(needs.header_bytes))
+        offsets, self.arena_bytes = pack(computed, self.header_bytes)
         self._places.update((buffer, Place(ARENA, offset)) for buffer, offset in offsets.items())
         for result, operand in needs.replaced.items():
             self._places[result] = self._places[operand]
@@ -107,7 +119,17 @@ class Memory:
         return Place(CONSTANTS, offset)
 
     def constants(self) -> Array:
-        block = aligned_zeros(self._constant_bytes)
+        block = zeroed_pages(self._constant_bytes)
         for offset, data in self._constants:
             block[offset : offset + data.nbytes] = data.ravel().view(np.uint8)
         return block
+
+    def _place_constants(self, buffers: list[Buffer], has_regions: bool, sink: WeightSink) -> list[Weight]:
+        regions: dict[Weight, int] = {}
+        for buffer in buffers:
+            if has_regions and buffer.nbytes >= _LEAST_WEIGHT:
+                weight = sink.add(buffer.values())
+                self._places[buffer] = Place(regions.setdefault(weight, FIRST_WEIGHT + len(regions)), 0)
+            else:
+                self._places[buffer] = self.add_constant(buffer.values())
+        return list(regions)

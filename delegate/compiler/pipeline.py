@@ -1,31 +1,71 @@
-"""From a partition's graph to a plan: lower, fuse, generate routines, place buffers, assemble."""
+"""From a partition's graph to a plan. Each stage runs once, in this order:
+
+1. lower: trace each node into steps of the IR.
+2. fuse: merge steps, so that values stay in registers.
+3. group: find the steps that can run together.
+4. schedule: give each distinct step a kernel, and share the work out among tasks or launches.
+5. allocate: give each buffer a place.
+6. render: write the source and the launches.
+"""
 
 from __future__ import annotations
 
-import functools
 import math
 from dataclasses import replace
-from typing import NamedTuple
 
-from delegate.compiler import kernels
-from delegate.compiler.codegen.prelude import with_prelude
 from delegate.compiler.fusion.half_storage import roundable, store_halves
-from delegate.compiler.fusion.merging import fuse
-from delegate.compiler.ir.steps import phases_of
-from delegate.compiler.kernels.gpu.gemm import prologue_pays
-from delegate.compiler.lowering import Lowered, lower_graph
-from delegate.compiler.memory_planner import Memory
-from delegate.compiler.plan import Frame, Plan
-from delegate.compiler.program.cpu.task_table import TaskQueues
-from delegate.compiler.program.gpu.input_padding import framed
-from delegate.compiler.program.gpu.launches import Launches
+from delegate.compiler.fusion.mutation import mutate_in_place
+from delegate.compiler.ir.steps import Computation
+from delegate.compiler.lowering import lower_graph
+from delegate.compiler.memory_planner import MemoryPlan
+from delegate.compiler.plan import Cost, Plan, WeightSink
+from delegate.compiler.program.backend import Backend
+from delegate.compiler.program.cpu.backend import CpuBackend
+from delegate.compiler.program.gpu.backend import GpuBackend
 from delegate.compiler.target import Target
 from delegate.graph import Graph, Node
 
+_BACKENDS: dict[str, type[Backend]] = {"cpu": CpuBackend, "gpu": GpuBackend}
 
-class Cost(NamedTuple):
-    multiply_adds: int
-    bytes_moved: int
+
+def backend_for(target: Target) -> Backend:
+    return _BACKENDS[target.family](target)
+
+
+def compile_graph(graph: Graph, target: Target, weights: WeightSink, states: int = 0) -> Plan:
+    """The last `states` inputs keep their values between runs, and the last `states` outputs are their new values."""
+    return compile_fused(lower_and_fuse(graph, target, states), target, weights)
+
+
+def lower_and_fuse(graph: Graph, target: Target, states: int = 0) -> Computation:
+    lowered = lower_graph(graph, target, states)
+    # What may be rounded is decided while each step still belongs to one node.
+    halves = roundable(lowered) if target.precision == "float16" else set()
+    fused = backend_for(target).fuse(lowered)
+    return mutate_in_place(replace(fused, steps=store_halves(fused.steps, halves)) if halves else fused)
+
+
+def compile_fused(fused: Computation, target: Target, weights: WeightSink) -> Plan:
+    backend = backend_for(target)
+    phases = backend.group(fused)
+    program = backend.schedule(phases, fused)
+    memory = MemoryPlan(program.needs, fused, weights)
+    code, launches, profile_launches = program.render(memory)
+    return Plan(
+        code=code,
+        launches=launches,
+        profile_launches=profile_launches,
+        constants=memory.constants(),
+        weights=memory.weights,
+        arena_bytes=memory.arena_bytes,
+        header_bytes=memory.header_bytes,
+        address_table=memory.address_table,
+        inputs=list(map(memory.place, fused.inputs)),
+        input_paddings=fused.input_paddings,
+        outputs=list(map(memory.place, fused.outputs)),
+        states=list(map(memory.place, fused.states)),
+        checks=fused.checks,
+    )
 
 
 def lowered_cost(node: Node) -> Cost:
@@ -34,41 +74,3 @@ def lowered_cost(node: Node) -> Cost:
     steps = lower_graph(Graph([], [node], fed, node.outputs), Target()).steps
     moved = sum(tensor.size * tensor.type.dtype.itemsize for tensor in (*node.operands, *node.outputs))
     return Cost(sum(math.prod(step.shape) * step.depth for step in steps), moved)
-
-
-def fused_steps(graph: Graph, target: Target) -> Lowered:
-    lowered = lower_graph(graph, target)
-    halves = roundable(lowered.steps, lowered.inputs, set(lowered.outputs)) if target.precision == "float16" else None
-    pays = functools.partial(prologue_pays, target) if target.family == "gpu" else None
-    steps = fuse(lowered.steps, lowered.outputs, pays)
-    if halves:
-        store_halves(steps, halves)
-    return replace(lowered, steps=steps)
-
-
-def compile_graph(graph: Graph, target: Target) -> Plan:
-    return compile_steps(fused_steps(graph, target), target)
-
-
-def compile_steps(lowered: Lowered, target: Target) -> Plan:
-    steps, inputs, frames = lowered.steps, lowered.inputs, list[Frame]()
-    if target.family == "gpu" and not target.shares_memory:
-        steps, inputs, frames = framed(steps, inputs, lowered.outputs)
-    phases = [[kernels.generate(step, target) for step in phase] for phase in phases_of(steps)]
-    crossing = inputs + lowered.outputs
-    program = (TaskQueues if target.family == "cpu" and phases else Launches)(phases, crossing, target)
-    memory = Memory(program, inputs, lowered.outputs, target.shares_memory and bool(phases))
-    source, sequence, stages = program.assemble(memory)
-    return Plan(
-        source=with_prelude(source, target.instructions),
-        sequence=sequence,
-        stages=stages,
-        constants=memory.constants(),
-        arena_bytes=memory.arena_bytes,
-        header_bytes=program.header_bytes,
-        inputs=[memory.place(buffer) for buffer in inputs],
-        frames=frames,
-        outputs=[memory.place(buffer) for buffer in lowered.outputs],
-        checks=lowered.checks,
-        has_alarm=lowered.has_alarm,
-    )

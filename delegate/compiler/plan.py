@@ -3,29 +3,15 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import NamedTuple
-
-import numpy as np
+from typing import NamedTuple, Protocol
 
 from delegate.graph import Array, Shape
 
+# A plan's memory is a list of regions. After these two come its weights, then its states, and then the inputs and
+# outputs if kernels use them in place.
 ARENA = 0
 CONSTANTS = 1
-FIRST_SHARED = 2
-"""Regions from this number on are the caller's own arrays, which kernels use in place."""
-ALIGNMENT = 128
-PAGE = 4096
-
-
-def aligned(count: int) -> int:
-    return -(-count // ALIGNMENT) * ALIGNMENT
-
-
-def aligned_zeros(count: int) -> Array:
-    """Bytes that begin a page, as drivers want if they are to use them in place. Never none: OpenCL forbids that."""
-    count = max(aligned(count), ALIGNMENT)
-    spacious = np.zeros(count + PAGE, np.uint8)
-    return spacious[-spacious.ctypes.data % PAGE :][:count]
+FIRST_WEIGHT = 2
 
 
 class Place(NamedTuple):
@@ -34,7 +20,21 @@ class Place(NamedTuple):
     """In bytes."""
 
 
-class Frame(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Weight:
+    """A large constant. The device holds it once, for all the plans that name it."""
+
+    name: str
+    """The SHA-256 of its bytes."""
+    data: Array
+
+
+class WeightSink(Protocol):
+    def add(self, data: Array) -> Weight:
+        """Take charge of a contiguous array, or find the same bytes held already."""
+
+
+class InputPadding(NamedTuple):
     """An input that lies within a larger buffer of `size` elements. The offset and the strides count those too."""
 
     input: int
@@ -46,13 +46,28 @@ class Frame(NamedTuple):
     """One element, for all the places around the input."""
 
 
+class Code(NamedTuple):
+    """OpenCL C. A device may compile each of `functions`, and `scheduler`, apart after the prelude."""
+
+    prelude: str
+    functions: tuple[str, ...]
+    scheduler: str
+    """On a CPU, the function `work`, which each thread runs."""
+    kernels: str
+    """The entry points that an OpenCL driver launches."""
+
+    def __str__(self) -> str:
+        return "\n".join(filter(None, [self.prelude, *self.functions, self.scheduler, self.kernels]))
+
+
 @dataclass(frozen=True)
 class Launch:
-    """Every kernel takes the arena, the constants, and then `numbers`."""
+    """Every kernel takes the arena, the constants, the other `regions`, and then `numbers`."""
 
     kernel: str
     groups: int
     group_size: int
+    regions: tuple[int, ...]
     numbers: tuple[int, ...]
     name: str = ""
     ops: tuple[str, ...] = ()
@@ -60,26 +75,36 @@ class Launch:
 
 @dataclass(frozen=True)
 class Plan:
-    source: str
-    sequence: list[Launch]
-    stages: list[Launch]
-    """The same work cut as finely as it can be, for profiles."""
+    code: Code
+    launches: list[Launch]
+    profile_launches: list[Launch]
+    """The same work cut as finely as it can be."""
     constants: Array
+    """The small ones, in one block."""
+    weights: list[Weight]
     arena_bytes: int
     header_bytes: int
-    """The arena begins with this many zeros. In its first words the address of each shared region is then written."""
+    """The arena must begin with this many zeros."""
+    address_table: int | None
+    """Where in the header the address of each region must be written, if kernels find them there."""
     inputs: list[Place]
-    frames: list[Frame]
+    input_paddings: list[InputPadding]
     outputs: list[Place]
     """The graph's outputs, and then one more if there are `checks`."""
+    states: list[Place]
     checks: int
     """The number of flags in that last output. Each is set if a computed index was out of range."""
-    has_alarm: bool
-    """If so, the last flag instead says that the run met a NaN or an infinity, which this plan would spread."""
 
     @property
-    def launches(self) -> int:
-        return len(self.sequence)
+    def source(self) -> str:
+        return str(self.code)
+
+
+class Cost(NamedTuple):
+    """The work of one node."""
+
+    multiply_adds: int
+    bytes_moved: int
 
 
 class KernelTime(NamedTuple):

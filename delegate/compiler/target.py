@@ -4,17 +4,31 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Literal, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 from delegate.compiler.instructions import Instruction
 
-Choice: TypeAlias = tuple[int, ...]
-"""A schedule, in numbers whose meaning is up to its kernel family."""
-ITEMS_PER_UNIT = 512
-"""Work-items that a compute unit needs to hide the wait for memory."""
-LAUNCH_ROUNDS = 8
-"""The cost of a GPU launch. A round is the time that a work-item takes to load a vector and use it."""
+Config: TypeAlias = tuple[int, ...]
+"""A schedule as plain numbers, whose meaning is up to its kernel. The tuner times configs and records the best."""
 _LEAST_GROUP = 8
+
+
+class Traits(NamedTuple):
+    """What lowering needs to know of a family of devices to choose an algorithm."""
+
+    least_gemm_rows: int
+    """A product with fewer rows runs as dot products, which spread over more work-items."""
+    packs_float_pixels: bool
+    """Whether to compute several pixels as one. That fills a CPU's lanes, and would only add work on a GPU."""
+    winograd_transform_cycles: int
+    """For both passes over one vector of a tile: measured on Zen 5, and for a GPU reckoned from memory bandwidth."""
+    blocks_winograd: bool
+    """Whether to take a large image in blocks of rows that stay in cache. On a GPU each would cost launches."""
+
+
+_TRAITS = {"cpu": Traits(1, True, 9, True), "gpu": Traits(4, False, 96, False)}
+_LEAST_WINOGRAD_WORK = {"cpu": 2**21, "gpu": 2**23}
+"""Multiply-adds that repay four more passes: in all on a CPU, and for each compute unit on a GPU."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,25 +40,53 @@ class Target:
     workers: int = 1
     """CPU threads or GPU compute units."""
     shares_memory: bool = False
-    """Whether kernels see the host's arrays, and one another's writes, with no copy and no new launch."""
+    """Whether kernels run in the host's address space, where they use its arrays in place and see one another's
+    writes without a new launch."""
     lanes: int = 8
     """Floats in a vector."""
     registers: int = 16
-    """Vector registers of one worker."""
+    """Vector registers of one CPU thread or one work-item."""
+    instructions: tuple[Instruction, ...] = ()
+
     cache_bytes: int = 512 * 1024
     """The largest cache that a CPU core has to itself."""
+    shared_cache_bytes: int = 12 * 2**20
+    """What a model can count on of a CPU's last cache, which other cores and virtual machines use too."""
+
     group_size: int = 256
-    """The most work-items in a group."""
+    """The most work-items in a work-group."""
     local_bytes: int = 32 * 1024
-    stages: bool = True
-    """Whether local memory is faster than global memory, and so worth staging operands in."""
-    instructions: tuple[Instruction, ...] = ()
-    choices: Mapping[str, Choice] = field(default_factory=dict, hash=False)
-    """Tuned schedules, by the digest of their step."""
+    has_local_memory: bool = True
+    """Whether local memory is faster than global memory. On Mali it is the same memory."""
+    items_per_unit: int = 512
+    """Work-items that a compute unit needs to hide the wait for memory: a quarter of what NVIDIA's can hold."""
+    round_cycles: int = 300
+    """A round, the unit of the GPU cost models: the time to load a vector from global memory and use it."""
+    launch_rounds: int = 8
+    """The gap between two queued launches, from published figures of about 1.5 us on desktop cards."""
+
+    tuned: Mapping[str, Config] = field(default_factory=dict, hash=False)
+    """The tuner's results, by the digest of their step."""
     precision: Literal["float32", "float16"] = "float32"
     """How weights and the tensors between nodes may be stored."""
-    rearranges: bool = True
-    """Whether float convolutions may be computed in ways that are right only for finite values."""
+
+    @property
+    def traits(self) -> Traits:
+        return _TRAITS[self.family]
+
+    @property
+    def least_winograd_work(self) -> int:
+        return _LEAST_WINOGRAD_WORK[self.family] * (self.workers if self.family == "gpu" else 1)
+
+    @property
+    def resident_items(self) -> int:
+        """Work-items that keep a whole GPU busy."""
+        return self.workers * self.items_per_unit
+
+    @property
+    def issue_width(self) -> int:
+        """Work-items for which a compute unit issues an instruction in one cycle: NVIDIA's figure, or Mali's."""
+        return 128 if self.has_local_memory else 32
 
     def has(self, function: str) -> bool:
         return any(instruction.function == function for instruction in self.instructions)
@@ -55,7 +97,7 @@ class Target:
             return None
         return replace(
             self,
-            group_size=max(min(self.group_size, 256 if self.stages else 64) // 2, _LEAST_GROUP),
+            group_size=max(min(self.group_size, 256 if self.has_local_memory else 64) // 2, _LEAST_GROUP),
             registers=max(self.registers // 2, 2),
             local_bytes=max(self.local_bytes // 2, min(self.local_bytes, 4096)),
         )

@@ -1,1 +1,1 @@
-"""The OpenCL delegate: from a partition of a graph to fused kernels on a device."""
+"""The delegate: choosing nodes, getting a plan for each partition, running it on a device, and reporting."""

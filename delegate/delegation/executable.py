@@ -1,133 +1,118 @@
-"""A partition that is ready to run for one set of input shapes: on the device, or on NumPy if that fails."""
+"""A partition that is ready to run for one set of input shapes: on a device, or on NumPy if none can take it."""
 
 from __future__ import annotations
 
-import functools
-import time
-from collections.abc import Callable, Hashable, Iterator, Sequence
-from typing import Any, TypeAlias
-
-import numpy as np
+from collections.abc import Hashable, Sequence
+from typing import Any
 
 from delegate.compiler.plan import KernelTime, Plan
-from delegate.delegation.report_builder import Outcome, reason_for
-from delegate.delegation.variables import Variables
-from delegate.devices.opencl import Program
-from delegate.errors import DeviceError
-from delegate.graph import Array, Graph, Tensor
-from delegate.ops.applying import blaming, evaluator
+from delegate.delegation.builder import ProgramBuilder
+from delegate.delegation.numpy_program import NumPyProgram
+from delegate.delegation.report_builder import Outcome, PartitionRecord, reason_for
+from delegate.delegation.variables import ResourceVariables
+from delegate.devices.interface import Program, Run
+from delegate.errors import DeviceError, DeviceLostError
+from delegate.graph import Array, Graph
+from delegate.state import State
 
-Build: TypeAlias = Callable[[Graph, bool], tuple[Program, Plan]]
-"""From a graph with inferred shapes, and a value for `Target.rearranges`, to its program and the plan behind that."""
+_LOST: list[object] = []
+"""What a forked child has inherited from a driver. Releasing it could wait for threads that the child does not have."""
 
 
 class Executable:
-    """A partition for one set of input shapes. Arrays are C-contiguous, and the caller keeps them alive."""
+    """Arrays are C-contiguous. An input that is a variable tensor may be given as a State, and is updated in place."""
 
     def __init__(
-        self, graph: Graph, build: Build, announce: Callable[[Outcome], None], resources: dict[Hashable, Any]
+        self, graph: Graph, builder: ProgramBuilder, record: PartitionRecord, resources: dict[Hashable, Any]
     ) -> None:
         self.output_shapes = [tensor.shape for tensor in graph.outputs]
-        self._variables = Variables(graph, resources)
         self.outcome = Outcome()
-        self._graph, self._announce = graph, announce
-        self._states = [position for position, tensor in enumerate(graph.inputs) if tensor.is_variable]
-        self._program: Program | None = None
-        results = [*graph.outputs, *(graph.inputs[position] for position in self._states)]
-        if all(tensor.is_constant for tensor in results):
-            self._graph = Graph.around([], graph.inputs, graph.outputs)
-            return
-        self._build = functools.partial(build, Graph.around(graph.nodes, graph.inputs, results))
-        if built := self._built(rearranges=True):
-            self._program, self.outcome = built[0], Outcome(built[1].launches)
+        self._builder, self._record = builder, record
+        self._variables = ResourceVariables(graph, resources)
+        self._is_variable = [tensor.is_variable for tensor in graph.inputs]
+        variables, fed = [x for x in graph.inputs if x.is_variable], [x for x in graph.inputs if not x.is_variable]
+        self._states = len(variables) + len(self._variables.states)
+        inputs, outputs = fed + variables + self._variables.inputs, graph.outputs + variables + self._variables.outputs
+        needs_run = not all(tensor.is_constant for tensor in outputs)
+        self._graph = Graph.around(graph.nodes if needs_run else [], inputs, outputs)
+        self._program = self._built() if needs_run else NumPyProgram(self._graph)
 
-    def bind(self, inputs: Sequence[Array], outputs: Sequence[Array]) -> Callable[[], None]:
-        """A call that reads `inputs`, updates the variable ones in place and fills `outputs`."""
-        held = self._variables
-        return held.around(self._bind(self._program, [*inputs, *held.inputs], [*outputs, *held.outputs]))
+    @property
+    def plan(self) -> Plan | None:
+        return self._program.plan if isinstance(self._program, Program) else None
 
-    def profile(self, inputs: Sequence[Array], outputs: Sequence[Array]) -> list[KernelTime]:
-        """Fill `outputs` and time each kernel. Variable inputs keep their values."""
+    def bind(self, inputs: Sequence[Array | State], outputs: Sequence[Array]) -> Run:
+        """A call that reads `inputs` and fills `outputs`."""
+        arrays, states = self._sorted(inputs)
+        run = self._bound(arrays, outputs, states)
+        if self._program.can_be_lost:
+            run = _SurvivingRun(self, run, arrays, outputs, states).run
+        return self._variables.around(run)
+
+    def profile(self, inputs: Sequence[Array | State], outputs: Sequence[Array]) -> list[KernelTime]:
+        """Fill `outputs` and time each kernel. State keeps its values."""
         self._variables.load()
-        inputs, outputs = [*inputs, *self._variables.inputs], [*outputs, *self._variables.outputs]
-        if self._program is None:
-            return _OnNumPy(self._graph).profile([array.copy() for array in inputs], outputs)
+        arrays, states = self._sorted(inputs)
+        copies = [State(state.on_host().copy()) for state in states]
         try:
-            return self._program.profile(inputs, [*outputs, *self._new_states(inputs)])
-        except IndexError as error:
-            raise RuntimeError(str(error)) from error
+            return self._program.profile(arrays, outputs, copies)
+        except DeviceLostError:
+            self._replace_lost(self._program)
+            return self._program.profile(arrays, outputs, copies)
 
-    def _built(self, rearranges: bool) -> tuple[Program, Plan] | None:
-        try:
-            return self._build(rearranges)
-        except Exception as error:  # A fault of the compiler must not cost the user the answer.
-            self._fall_back(error)
-            return None
-
-    @functools.cached_property
-    def _direct_program(self) -> Program | None:
-        """For runs that meet a NaN or an infinity. Most programs never need it."""
-        built = self._built(rearranges=False)
-        return built[0] if built else None
-
-    def _bind(self, program: Program | None, inputs: Sequence[Array], outputs: Sequence[Array]) -> Callable[[], None]:
-        if program is not None:
-            try:
-                return self._bind_program(program, inputs, outputs)
-            except DeviceError as error:
-                self._fall_back(error)
-        on_numpy = _OnNumPy(self._graph)
-        return lambda: on_numpy.run(inputs, outputs)
-
-    def _bind_program(self, program: Program, inputs: Sequence[Array], outputs: Sequence[Array]) -> Callable[[], None]:
-        new_states = self._new_states(inputs)
-        launch = program.bind(inputs, [*outputs, *new_states])
-        updates = [(inputs[position], new) for position, new in zip(self._states, new_states, strict=True)]
-        direct = functools.cache(lambda: self._bind(self._direct_program, inputs, outputs))
-
-        def call() -> None:
-            try:
-                launch()
-            except IndexError as error:
-                raise RuntimeError(str(error)) from error
-            except FloatingPointError:
-                direct()()
+    def _sorted(self, inputs: Sequence[Array | State]) -> tuple[list[Array], list[State]]:
+        arrays, states = [], []
+        for given, is_variable in zip(inputs, self._is_variable, strict=True):
+            if isinstance(given, State):
+                states.append(given)
+            elif is_variable:
+                states.append(State(given, is_exposed=True))
             else:
-                for state, new in updates:
-                    state[...] = new
+                arrays.append(given)
+        return arrays, states + self._variables.states
 
-        return call
+    def _built(self) -> Program | NumPyProgram:
+        try:
+            program = self._builder.build(self._graph, self._states)
+        except Exception as error:  # A fault of the compiler must not cost the user the answer.
+            return self._on_numpy(error)
+        self.outcome = Outcome(len(program.plan.launches))
+        return program
 
-    def _new_states(self, inputs: Sequence[Array]) -> list[Array]:
-        return [np.empty_like(inputs[position]) for position in self._states]
+    def _bound(self, inputs: Sequence[Array], outputs: Sequence[Array], states: Sequence[State]) -> Run:
+        try:
+            return self._program.bind(inputs, outputs, states)
+        except DeviceLostError:
+            self._replace_lost(self._program)
+        except DeviceError as error:
+            self._program = self._on_numpy(error)
+        return self._program.bind(inputs, outputs, states)
 
-    def _fall_back(self, error: Exception) -> None:
-        self._program, self.outcome = None, Outcome(failure=reason_for(error))
-        self._announce(self.outcome)
+    def _replace_lost(self, lost: object) -> None:
+        _LOST.append(lost)
+        self._program = self._built()
+        self._record.note(self.outcome)
+
+    def _on_numpy(self, error: Exception) -> NumPyProgram:
+        if self._builder.options.strict:
+            raise error
+        self.outcome = Outcome(failure=reason_for(error, strict=False))
+        self._record.note(self.outcome)
+        return NumPyProgram(self._graph)
 
 
-class _OnNumPy:
-    """The way out for a partition that is claimed already, and the way to fill outputs that need no launch."""
+class _SurvivingRun:
+    """A run on a driver, which in a forked child is bound again on a device that works there."""
 
-    def __init__(self, graph: Graph) -> None:
-        self._graph = graph
-        self._steps = [(node, evaluator(node)) for node in graph.nodes if not node.is_folded]
-        self._constants = {tensor: tensor.data for tensor in graph.tensors if tensor.is_constant}
+    def __init__(
+        self, owner: Executable, run: Run, inputs: Sequence[Array], outputs: Sequence[Array], states: Sequence[State]
+    ) -> None:
+        self._owner, self._run, self._arrays = owner, run, (inputs, outputs, states)
 
-    def run(self, inputs: Sequence[Array], outputs: Sequence[Array]) -> None:
-        self.profile(inputs, outputs)
-
-    def profile(self, inputs: Sequence[Array], outputs: Sequence[Array]) -> list[KernelTime]:
-        values = self._constants | dict(zip(self._graph.inputs, inputs, strict=True))
-        times = list(self._evaluate(values))
-        for tensor, array in zip(self._graph.outputs, outputs, strict=True):
-            array[...] = values[tensor]
-        return times
-
-    def _evaluate(self, values: dict[Tensor, Array | None]) -> Iterator[KernelTime]:
-        for node, evaluate in self._steps:
-            start = time.perf_counter()
-            with blaming(node), np.errstate(all="ignore"):
-                results = evaluate(*(None if tensor is None else values[tensor] for tensor in node.inputs))
-            values.update(zip(node.outputs, results, strict=True))
-            yield KernelTime("numpy", (node.op.name,), time.perf_counter() - start)
+    def run(self) -> None:
+        try:
+            self._run()
+        except DeviceLostError:
+            _LOST.append(self._run)
+            self._run = self._owner._bound(*self._arrays)
+            self._run()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import re
 import typing
@@ -16,37 +17,55 @@ from delegate.cache import default_folder
 from delegate.ops import REGISTRY
 
 
-def _option(default: Any, help: str) -> Any:
-    return field(default=default, metadata={"help": help})
+def _option(name: str, default: Any, help: str) -> Any:
+    return field(default_factory=lambda: _from_environment(name, default), metadata={"default": default, "help": help})
 
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
-    """Raises ValueError, naming the option, for a value that it cannot take."""
+    """Raises ValueError, naming the option, for a value that it cannot take.
 
-    device: str | int = _option("auto", "auto, gpu, cpu, an index from `delegate devices`, or part of a name.")
+    The default of each is in the environment variable DELEGATE_<NAME>, if that is set.
+    """
+
+    device: str | int = _option(
+        "device", "auto", "auto, gpu, cpu, an index from `delegate devices`, or part of a name."
+    )
     precision: Literal["float32", "float16"] = _option(
-        "float32", "float16 stores weights and the tensors between nodes as halves. Arithmetic stays float32."
+        "precision",
+        "float32",
+        "float16 stores weights and the tensors between nodes as halves. Arithmetic stays float32.",
     )
     selection: Literal["auto", "all"] = _option(
-        "auto", "auto leaves out partitions too small to repay a launch; all delegates everything that it can."
+        "selection",
+        "auto",
+        "auto leaves out partitions too small to repay a launch; all delegates everything that it can.",
     )
-    max_delegated_partitions: int | None = _option(None, "Delegate only this many partitions, the largest first.")
-    min_nodes_per_partition: int = _option(0, "Leave out partitions with fewer nodes.")
-    first_delegate_node_index: int = _option(0, "Leave out the nodes before this one.")
-    last_delegate_node_index: int | None = _option(None, "Leave out the nodes after this one.")
-    exclude_ops: tuple[str, ...] = _option((), "Names of ops that stay off the device, such as ADD.")
-    schedules: Literal["auto", "gpu", "cpu"] = _option("auto", "Force one family of schedules on any device.")
-    tune: bool = _option(False, "Time candidate schedules before compiling. Results on record are used regardless.")
-    cache_dir: str | os.PathLike | None = field(  # type: ignore[type-arg]  # isinstance takes no parameters.
-        default=None, metadata={"help": "Where compiled plans and tuning results live. By default, the user's cache."}
+    max_delegated_partitions: int | None = _option(
+        "max_delegated_partitions", None, "Delegate only this many partitions, the largest first."
+    )
+    min_nodes_per_partition: int = _option("min_nodes_per_partition", 0, "Leave out partitions with fewer nodes.")
+    first_delegate_node_index: int = _option("first_delegate_node_index", 0, "Leave out the nodes before this one.")
+    last_delegate_node_index: int | None = _option(
+        "last_delegate_node_index", None, "Leave out the nodes after this one."
+    )
+    exclude_ops: tuple[str, ...] = _option("exclude_ops", (), "Names of ops that stay off the device, such as ADD.")
+    schedules: Literal["auto", "gpu", "cpu"] = _option(
+        "schedules", "auto", "Force one family of schedules. gpu needs an OpenCL device."
+    )
+    tune: bool = _option(
+        "tune", False, "Time candidate schedules before compiling. Results on record are used regardless."
+    )
+    strict: bool = _option("strict", False, "Raise an error where a partition would fall back to another engine.")
+    cache_dir: str | os.PathLike | None = _option(  # type: ignore[type-arg]  # noqa: RUF009
+        "cache_dir", None, "Where compiled plans and tuning results live. By default, the user's cache."
     )
 
     def __post_init__(self) -> None:
         given: Any = self.exclude_ops or ()
         names = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
         object.__setattr__(self, "exclude_ops", tuple(names))
-        hints = typing.get_type_hints(Options)
+        hints = _hints()
         for option in fields(self):
             _validate(option.name, getattr(self, option.name), hints[option.name])
         if self.cache_dir is not None and (not (path := os.fsdecode(self.cache_dir)) or "\0" in path):
@@ -73,8 +92,21 @@ class Options:
     @classmethod
     def from_strings(cls, texts: Mapping[str, str]) -> Options:
         """Options as `load_delegate` passes them. Op names are separated by commas, and no limit is `None`."""
-        hints = typing.get_type_hints(cls)
+        hints = _hints()
         return cls.from_keywords({name: _parse(text.strip(), hints.get(name)) for name, text in texts.items()})
+
+
+@functools.cache
+def _hints() -> dict[str, Any]:
+    return typing.get_type_hints(Options)
+
+
+def _from_environment(name: str, default: Any) -> Any:
+    variable = f"DELEGATE_{name.upper()}"
+    if not (text := os.environ.get(variable, "").strip()):
+        return default
+    _validate(variable, value := _parse(text, _hints()[name]), _hints()[name])
+    return value
 
 
 def _parse(text: str, hint: Any) -> Any:

@@ -1,9 +1,10 @@
-"""The running record from which a report is made."""
+"""What happens to an interpreter's nodes is noted here as it happens, and made into a report on demand."""
 
 from __future__ import annotations
 
 import logging
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from delegate.delegation.report import PartitionReport, Refusal, Report
 from delegate.errors import DeviceError, PreparationError, UnsupportedError
@@ -13,10 +14,12 @@ from delegate.partition import Choice
 _logger = logging.getLogger(__name__)
 
 
-def reason_for(error: Exception) -> str:
-    """Our own errors state a reason. Any other is a fault, whose traceback goes to the debug log."""
+def reason_for(error: Exception, strict: bool) -> str:
+    """Our own errors state a reason. Any other is a fault: it is raised if `strict`, and else goes to the debug log."""
     if isinstance(error, UnsupportedError | PreparationError | DeviceError):
         return str(error)
+    if strict:
+        raise error
     _logger.debug("Lowering failed unexpectedly.", exc_info=error)
     return f"lowering failed with {type(error).__name__}: {error}"
 
@@ -32,7 +35,8 @@ class Outcome:
 class SubgraphRecord:
     """The choice for one subgraph and what came of it, in indices alone, so that it keeps no graph alive."""
 
-    def __init__(self, graph: Graph, subgraph: int, choice: Choice) -> None:
+    def __init__(self, report: ReportBuilder, graph: Graph, subgraph: int, choice: Choice) -> None:
+        self.report = report
         nodes, tensors = graph.node_indices(), graph.tensor_indices()
         self.ops = [node.op.name for node in graph.nodes]
         self.outcomes: dict[tuple[int, ...], Outcome] = {}
@@ -49,6 +53,10 @@ class SubgraphRecord:
             )
             for part in choice.partitions
         ]
+
+    def activate(self) -> None:
+        """Make it the one that the report has for its subgraph, as when an interpreter returns to earlier shapes."""
+        self.report.subgraphs[self._subgraph] = self
 
     def partitions(self) -> list[PartitionReport]:
         fallen = self._fallen().keys()
@@ -71,26 +79,38 @@ class ReportBuilder:
     """All that a delegate remembers of an interpreter."""
 
     def __init__(self, device: str | None) -> None:
-        self._device = device
+        self.device = device
         self.subgraphs: dict[int, SubgraphRecord] = {}
         self._has_warned = False
 
-    def note(self, record: SubgraphRecord, nodes: tuple[int, ...], outcome: Outcome) -> None:
-        """Put a partition's outcome on record, and warn of the interpreter's first failure."""
-        record.outcomes[nodes] = outcome
-        if outcome.failure is not None and not self._has_warned:
+    def warn_once(self, message: str) -> None:
+        """Only an interpreter's first trouble is logged. The report has the rest."""
+        if not self._has_warned:
             self._has_warned = True
-            _logger.warning("A partition runs on NumPy because the device could not take it: %s", outcome.failure)
+            _logger.warning("%s", message)
 
     def report(self) -> Report:
         records = [self.subgraphs[index] for index in sorted(self.subgraphs)]
         nodes = sum(len(record.ops) for record in records)
         refused = [refusal for record in records for refusal in record.refused()]
         return Report(
-            device=self._device,
+            device=self.device,
             nodes=nodes,
             delegated_nodes=nodes - len(refused),
             kernels=sum(outcome.launches for record in records for outcome in record.outcomes.values()),
             partitions=[part for record in records for part in record.partitions()],
             refused=refused,
         )
+
+
+class PartitionRecord(NamedTuple):
+    """Where one partition's outcome is noted. `nodes` holds their indices."""
+
+    subgraph: SubgraphRecord
+    nodes: tuple[int, ...]
+
+    def note(self, outcome: Outcome) -> None:
+        self.subgraph.outcomes[self.nodes] = outcome
+        if outcome.failure is not None:
+            reason = f"the device could not take it: {outcome.failure}"
+            self.subgraph.report.warn_once(f"A partition runs on NumPy because {reason}")

@@ -1,4 +1,4 @@
-"""What an interpreter lends to the delegate, so that partitions can take in control flow and variables."""
+"""What an interpreter tells the delegate, so that partitions can take in control flow and variables."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from delegate.graph import Graph, Tensor
 
 @dataclass(frozen=True)
 class RuntimeContext:
-    """A host lends nothing, and so keeps its control flow and variables."""
+    """A host's is empty, and so it keeps its control flow and variables."""
 
     subgraphs: Sequence[Graph] = ()
     """The model's. With none, the nodes that call them stay with the interpreter."""

@@ -2,20 +2,18 @@
 
 from __future__ import annotations
 
-import itertools
 import operator
-from collections.abc import Callable, Hashable, Sequence
-from typing import Any
+from collections.abc import Callable, Hashable
+from typing import Any, NamedTuple
 
-import numpy as np
-
-from delegate.compiler.plan import aligned, aligned_zeros
-from delegate.graph import Array, Graph, Node, Tensor, TensorType
+from delegate.alignment import aligned_zeros
+from delegate.graph import Graph, Node, Shape, Tensor, TensorType
 from delegate.ops.applying import blaming
 from delegate.ops.base import require
 from delegate.ops.resources import AssignVariable, ReadVariable, held_value
 from delegate.passes.inlining import copying
 from delegate.passes.matching import values
+from delegate.state import State
 
 
 def accessed(node: Node) -> Tensor | None:
@@ -29,11 +27,23 @@ def accessed(node: Node) -> Tensor | None:
     return value if handle.type is TensorType.RESOURCE and handle.is_constant and not value.is_variable else None
 
 
-class Variables:
-    """Rewrites a graph: the first read of each variable becomes an input, and its last assignment an output.
+class _Slot(NamedTuple):
+    """A variable at one type and shape. Its State is kept in `resources` under this too."""
 
-    The arrays behind those inputs stand in `resources` as the variables' values, so that an invoke copies nothing in
-    unless someone else has assigned since the last one.
+    key: Hashable
+    type: TensorType
+    shape: Shape
+
+    @classmethod
+    def of(cls, key: Hashable, value: Tensor) -> _Slot:
+        return cls(key, value.type, value.shape)
+
+
+class ResourceVariables:
+    """Rewrites a graph so that each variable is a state: its first read an input, and its last assignment an output.
+
+    All the partitions of an interpreter share one State for each variable, which stands in `resources` as its value. So
+    nothing is copied unless a node on NumPy has assigned the variable since, or it changes its shape.
     """
 
     def __init__(self, graph: Graph, resources: dict[Hashable, Any]) -> None:
@@ -41,43 +51,41 @@ class Variables:
         self._reads: dict[Hashable, Node] = {}
         assigned = self._rewrite(graph)
         read = {key: node.outputs[0] for key, node in self._reads.items()}
-        # Those that keep their form come first on both sides, so that one copy updates them all.
-        kept = [key for key in read if key in assigned and _form(read[key]) == _form(assigned[key])]
-        read, assigned = ({key: side[key] for key in (*kept, *side)} for side in (read, assigned))
-        graph.inputs += read.values()
-        graph.outputs += assigned.values()
-        self.inputs, self._before = _arrays(list(read.values()), len(kept))
-        self.outputs, self._after = _arrays(list(assigned.values()), len(kept))
-        self._held = dict(zip(read, self.inputs, strict=True))
-        self._updated = {key: self._held[key] for key in kept}
-        self._replaced = list(zip(assigned, self.outputs, strict=True))[len(kept) :]
+        before, after = ({_Slot.of(key, value): value for key, value in side.items()} for side in (read, assigned))
+        slots = list(before | after)
+        self.inputs = [before.get(slot) or Tensor("", slot.type, slot.shape) for slot in slots]
+        self.outputs = [after.get(slot, tensor) for slot, tensor in zip(slots, self.inputs, strict=True)]
+        self.states: list[State] = [resources.get(slot) or self._new_state(slot) for slot in slots]
+        self._read, self._assigned = ({slot.key: resources[slot] for slot in side} for side in (before, after))
 
     def load(self) -> None:
         """Raises RuntimeError if a variable does not hold what is read from it."""
-        for key, array in self._held.items():
-            if self._resources.get(key) is not array:
+        for key, state in self._read.items():
+            if self._resources.get(key) is not state:
+                array = state.on_host()
                 with blaming(self._reads[key]):
                     value = held_value(self._resources, key, array.dtype, array.shape)
                 array[...] = value.reshape(array.shape)
                 if value.shape == array.shape:
-                    self._resources[key] = array
+                    self._resources[key] = state
 
-    def around(self, launch: Callable[[], None]) -> Callable[[], None]:
-        """`launch` reads `inputs` and fills `outputs`."""
-        if not self.inputs and not self.outputs:
-            return launch
-        resources, keys, before, after = self._resources, list(self._held), self._before, self._after
+    def around(self, run: Callable[[], None]) -> Callable[[], None]:
+        """`run` reads and writes `states`."""
+        if not self.states:
+            return run
+        resources, keys, states, assigned = self._resources, list(self._read), self._read.values(), self._assigned
 
         def call() -> None:
-            if not all(map(operator.is_, map(resources.get, keys), self.inputs)):
+            if not all(map(operator.is_, map(resources.get, keys), states)):
                 self.load()
-            launch()
-            before[:] = after
-            resources.update(self._updated)
-            for key, array in self._replaced:
-                resources[key] = array.copy()
+            run()
+            resources.update(assigned)
 
         return call
+
+    def _new_state(self, slot: _Slot) -> State:
+        self._resources[slot] = state = State(aligned_zeros(slot.shape, slot.type.dtype))
+        return state
 
     def _rewrite(self, graph: Graph) -> dict[Hashable, Tensor]:
         """Returns the last value that each variable is assigned."""
@@ -104,11 +112,3 @@ class Variables:
 
 def _form(tensor: Tensor) -> str:
     return f"{tensor.type.dtype} {list(tensor.shape)}"
-
-
-def _arrays(tensors: Sequence[Tensor], leading: int) -> tuple[list[Array], memoryview]:
-    """An array for each tensor, all in one block, and the bytes of the `leading` ones."""
-    starts = list(itertools.accumulate((aligned(x.size * x.type.dtype.itemsize) for x in tensors), initial=0))
-    block = aligned_zeros(starts[-1])
-    arrays = [np.ndarray(x.shape, x.type.dtype, block, start) for x, start in zip(tensors, starts, strict=False)]
-    return arrays, block[: starts[leading]].data

@@ -14,7 +14,8 @@ import weakref
 from collections.abc import Callable
 from ctypes import c_int, c_void_p
 
-from delegate.delegation.delegate import Claim, Delegate, DelegateSession
+from delegate.delegation.delegate import Delegate
+from delegate.delegation.session import Claim, DelegateSession
 from delegate.graph import Graph
 from delegate.host.callbacks import immortal, status_callback
 from delegate.host.context import Context, Subset, allocate
@@ -53,12 +54,12 @@ class _Attachment:
     afresh. So an empty tensor holds this object's key as its buffer handle, which the host frees only when it dies.
     """
 
-    def __init__(self, context: Context, delegate: int, application: DelegateSession) -> None:
-        self.application = application
+    def __init__(self, context: Context, delegate: int, delegate_session: DelegateSession) -> None:
+        self.delegate_session = delegate_session
         self._context, self._delegate = context, delegate
         self._kernels: dict[Subset, Kernel] = {}
         self._graph = read_graph(context)
-        self._claim = _claim(context, self._graph, application)
+        self._claim = _claim(context, self._graph, delegate_session)
         anchor = context.add_tensor()
         anchor.delegate, anchor.buffer_handle = delegate, next(_handles)
         _attachments[anchor.buffer_handle] = self
@@ -84,7 +85,7 @@ class _Attachment:
                 _kernels[node.user_data] = self._kernels[subset]
 
 
-def _claim(context: Context, graph: Graph, application: DelegateSession) -> Claim:
+def _claim(context: Context, graph: Graph, delegate_session: DelegateSession) -> Claim:
     """Choose the nodes to delegate, such that the host will group them into the partitions that we expect.
 
     A host may or may not reorder nodes to make fewer partitions, and does not say which. So this tries both ways, and
@@ -92,14 +93,14 @@ def _claim(context: Context, graph: Graph, application: DelegateSession) -> Clai
     """
     subgraph, indices = context.subgraph_index(), graph.node_indices()
     for clustering in (True, False):
-        claim = application.claim(graph, subgraph, clustering)
+        claim = delegate_session.claim(graph, subgraph, clustering)
         ours = {frozenset(indices[node] for node in part.nodes) for part in claim.partitions if part.delegated}
         if ours == {frozenset(subset.nodes) for subset in context.preview(_claimed(context, graph, claim))}:
             return claim
     for node in graph.nodes:
         if not all(tensor.is_constant for tensor in node.static_operands):
             withhold(node, "it needs a computed shape, and the host may cut its partition anywhere")
-    return application.claim(graph, subgraph)
+    return delegate_session.claim(graph, subgraph)
 
 
 def _claimed(context: Context, graph: Graph, claim: Claim) -> list[int]:
@@ -120,9 +121,11 @@ def _prepare_delegate(address: int, delegate: int) -> None:
 def _attach(context: Context, delegate: int) -> _Attachment | None:
     try:
         main = _Attachment.find(context.sibling(0), delegate)
-        application = main.application if main else _delegates[delegate].apply(context.num_threads, "host")
-        return _Attachment(context, delegate, application)
+        delegate_session = main.delegate_session if main else _delegates[delegate].apply(context.num_threads, "host")
+        return _Attachment(context, delegate, delegate_session)
     except Exception as error:
+        if delegate in _delegates and _delegates[delegate].options.strict:
+            raise
         _logger.warning("A subgraph is left to the host, because examining it failed: %r", error)
         _logger.debug("The failure in full.", exc_info=error)
         return None

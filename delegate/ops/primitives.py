@@ -92,6 +92,14 @@ def take(x: Array, indices: Array, axis: int = 0) -> Array:
 
 
 @primitive
+def update_slice(x: Array, update: Array, starts: Array) -> Array:
+    """`x` with `update` in place of the block that begins at `starts`, which must lie within it."""
+    result = x.copy()
+    result[tuple(map(slice, starts, starts + update.shape))] = update
+    return result
+
+
+@primitive
 def matmul(x: Array, weights: Array, zero_point: int = 0, dtype: DTypeLike = np.float32) -> Array:
     """`(x - zero_point) @ weights`, summed in `dtype`. Both have rank 2 or more, and leading axes broadcast."""
     carrier = Carrier.of(x, zero_point, weights, x.shape[-1], dtype)

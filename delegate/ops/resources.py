@@ -11,6 +11,7 @@ import numpy as np
 
 from delegate.graph import Array, Evaluator, Graph, Node, Shape, Tensor, TensorType
 from delegate.ops.base import MOVABLE, Context, Contextual, DataDependentShape, SubgraphShapes, require, require_types
+from delegate.state import State
 
 HANDLE = frozenset({TensorType.RESOURCE})
 
@@ -80,6 +81,7 @@ class ReadVariable(Contextual):
 
 def held_value(resources: Mapping[Hashable, Any], key: Hashable, dtype: np.dtype[Any], stated: Shape) -> Array:
     value = resources.get(key)
+    value = value.on_host() if isinstance(value, State) else value
     if not isinstance(value, np.ndarray):
         raise ValueError(f"{key} is read before it is assigned")
     if value.dtype != dtype or (stated and value.size != math.prod(stated)):

@@ -8,8 +8,8 @@ import numpy as np
 
 from delegate.graph import Array, Shape, Tensor
 from delegate.ops.base import NATIVE, require
-from delegate.ops.moving import Moving, along
-from delegate.ops.primitives import Symbolic, take
+from delegate.ops.moving import Moving
+from delegate.ops.primitives import update_slice
 
 
 class DynamicUpdateSlice(Moving):
@@ -28,36 +28,7 @@ class DynamicUpdateSlice(Moving):
         if update.size == 0:
             return x
         starts = np.minimum(np.maximum(starts, 0), np.subtract(x.shape, update.shape).astype(np.int32))
-        if isinstance(starts, Symbolic):
-            return _selected(x, update, starts)
-        if isinstance(x, Symbolic) or isinstance(update, Symbolic):
-            return _spliced(x, update, starts.tolist())
-        result = x.copy()
-        result[tuple(map(slice, starts, starts + update.shape))] = update
-        return result
-
-
-def _spliced(x: Array, update: Array, starts: list[int]) -> Any:
-    """As a concatenation, which the device makes only when it is read, and not at each turn of a loop."""
-    axis = next((axis for axis in range(x.ndim) if update.shape[axis] < x.shape[axis]), None)
-    if axis is None:
-        return update
-    start, stop = starts[axis], starts[axis] + update.shape[axis]
-    middle = _spliced(along(x, axis, slice(start, stop)), update, starts)
-    return np.concatenate([along(x, axis, slice(start)), middle, along(x, axis, slice(stop, None))], axis)
-
-
-def _selected(x: Array, update: Array, starts: Any) -> Any:
-    """A kernel writes to places that are fixed when it is compiled, so each place chooses what it reads."""
-    is_inside: Any = None
-    starts = starts.astype(np.int32)
-    for axis, (size, length) in enumerate(zip(x.shape, update.shape, strict=True)):
-        if length < size:
-            offsets = np.arange(size, dtype=np.int32) - starts[axis]
-            within = ((offsets >= 0) & (offsets < length)).reshape((size, *[1] * (x.ndim - axis - 1)))
-            is_inside = within if is_inside is None else is_inside & within
-            update = update if length == 1 else take(update, np.clip(offsets, 0, length - 1), axis)
-    return update if is_inside is None else np.where(is_inside, update, x)
+        return update_slice(x, update, starts)
 
 
 class MatrixDiag(Moving):

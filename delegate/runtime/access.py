@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from delegate.execution.evaluation import read_only
 from delegate.graph import Array, Tensor, TensorType
 from delegate.ops.strings import as_strings, decode_strings
-from delegate.runtime.evaluation import read_only
 from delegate.runtime.session import Session
 
 

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from delegate.delegation.runtime_context import RuntimeContext
 from delegate.errors import PreparationError
+from delegate.execution.evaluation import CustomFunction, node_evaluator
+from delegate.execution.executor import Executor
 from delegate.graph import Evaluator, Graph, Node, Shape, Tensor, TensorType
 from delegate.graph.validation import require_room, require_within_limits
 from delegate.ops.applying import NodeEvaluator
@@ -16,11 +18,10 @@ from delegate.ops.base import require
 from delegate.ops.resources import fold_handles
 from delegate.ops.strings import decode_strings
 from delegate.passes.propagation import fold_constants, guess_shapes, infer_shapes
-from delegate.runtime.evaluation import CustomFunction, node_evaluator
-from delegate.runtime.executor import Executor
 
 if TYPE_CHECKING:
-    from delegate.delegation.delegate import DelegateSession
+    from delegate.delegation.report_builder import SubgraphRecord
+    from delegate.delegation.session import DelegateSession
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,7 @@ class Setup:
     """What the allocations of one interpreter share."""
 
     subgraphs: list[Graph]
-    application: DelegateSession | None
+    delegate_session: DelegateSession | None
     clustering: bool
     preserve: bool
     custom_ops: Mapping[str, CustomFunction]
@@ -42,7 +43,7 @@ class Allocation:
         self._setup = setup
         self.resources = setup.resources
         self.executors: dict[int, Executor] = {}
-        self._announcements: list[Callable[[], None]] = []
+        self._records: list[SubgraphRecord] = []
         graph = _working_copy(setup.subgraphs[index], shapes)
         unknown = infer_shapes(graph, setup.subgraphs)
         guess_shapes(graph, unknown)
@@ -67,8 +68,8 @@ class Allocation:
     def activate(self) -> None:
         """Start afresh, as the allocation that the delegate's report describes."""
         self.reset_variables()
-        for announce in self._announcements:
-            announce()
+        for record in self._records:
+            record.activate()
 
     def reset_variables(self) -> None:
         for executor in self.executors.values():
@@ -78,14 +79,16 @@ class Allocation:
         setup = self._setup
         # A partition keeps none of the tensors of the subgraphs that it takes in.
         callees = () if setup.preserve else setup.subgraphs
-        lent = RuntimeContext(callees, setup.resources, unknown if entry else set(graph.tensors))
-        claim = setup.application.claim(graph, index, setup.clustering, lent) if setup.application else None
-        self._announcements += [claim.announce] if claim else []
+        context = RuntimeContext(callees, setup.resources, unknown if entry else set(graph.tensors))
+        claim = (
+            setup.delegate_session.claim(graph, index, setup.clustering, context) if setup.delegate_session else None
+        )
+        self._records += [claim.record] if claim else []
         self.executors[index] = Executor(graph, unknown, claim, self._prepare, entry=entry, preserve=setup.preserve)
         return self.executors[index]
 
     def _prepare(self, node: Node, checked: bool) -> NodeEvaluator:
-        return node_evaluator(node, self, self._setup.custom_ops, checked)
+        return node_evaluator(node, checked, self, self._setup.custom_ops)
 
 
 def _working_copy(stored: Graph, shapes: Mapping[int, Shape]) -> Graph:

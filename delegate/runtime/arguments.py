@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from delegate.execution.evaluation import CustomFunction
 from delegate.flatbuffer import read_model
 from delegate.graph import Model
 from delegate.importing import without_collections
 from delegate.ops import REGISTRY
-from delegate.runtime.evaluation import CustomFunction
 
 if TYPE_CHECKING:
     from delegate.delegation.delegate import Delegate

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 from numpy.typing import ArrayLike
 
+from delegate.execution.evaluation import CustomFunction
 from delegate.graph import Array
 from delegate.runtime import access
 from delegate.runtime.allocation import Setup
 from delegate.runtime.arguments import OpResolverType, choose_delegate, custom_functions, load_model
 from delegate.runtime.details import Details, node_details, tensor_details
-from delegate.runtime.evaluation import CustomFunction
 from delegate.runtime.session import Session
 from delegate.runtime.signature import SignatureRunner, signature_indices
 
@@ -52,10 +52,10 @@ class Interpreter:
         self._compresses_zero_points = experimental_compress_quantization_zero_points
         self._model = load_model(model_path, model_content)
         chosen = choose_delegate(experimental_delegates or (), experimental_op_resolver_type)
-        self._application = None if chosen is None else chosen.apply(num_threads, "numpy")
+        self._delegate_session = None if chosen is None else chosen.apply(num_threads, "numpy")
         setup = Setup(
             self._model.subgraphs,
-            self._application,
+            self._delegate_session,
             clustering=not experimental_disable_delegate_clustering,
             preserve=experimental_preserve_all_tensors,
             custom_ops=functions,
@@ -110,7 +110,7 @@ class Interpreter:
 
     def report(self) -> Report | None:
         """What the delegate did to this interpreter's model, or None if there is no delegate."""
-        return None if self._application is None else self._application.report()
+        return None if self._delegate_session is None else self._delegate_session.report()
 
     def reset_all_variables(self) -> None:
         """Zero the variable tensors. As in LiteRT, resource variables keep their values."""

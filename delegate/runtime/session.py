@@ -11,17 +11,16 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
-import threadpoolctl
 
+from delegate.execution.executor import Executor
 from delegate.graph import Array, Graph, Shape, Tensor
+from delegate.recent import Recent
 from delegate.runtime.allocation import Allocation, Setup
-from delegate.runtime.executor import Executor
 from delegate.runtime.refusal import require_runnable
 
 if TYPE_CHECKING:
     from delegate.compiler.plan import KernelTime
 
-_KEPT_ALLOCATIONS = 8
 _Result = TypeVar("_Result")
 _SESSIONS: weakref.WeakSet[Session] = weakref.WeakSet()
 
@@ -50,7 +49,7 @@ class Session:
         self._latest: dict[int, Allocation] = {}
         self._ready: dict[int, Executor] = {}
         """The entry subgraphs that have not been resized since their latest allocation."""
-        self._recent: dict[tuple[int, frozenset[tuple[int, Shape]]], Allocation] = {}
+        self._recent = Recent[Allocation]()
 
     def graph(self, subgraph: int) -> Graph:
         """The subgraph as the file has it."""
@@ -75,13 +74,17 @@ class Session:
 
     def home(self, subgraph: int, index: int) -> Array | None:
         """The array that the subgraph reads the tensor from, if it has one at present."""
-        executor = self._ready.get(subgraph)
-        return executor.memory.homes.get(index) if executor else None
+        if (executor := self._ready.get(subgraph)) is None:
+            return None
+        memory = executor.memory
+        return memory.states[index].expose() if index in memory.states else memory.homes.get(index)
 
     def value(self, subgraph: int, index: int) -> Array | None:
         """What a tensor that is not constant in the file holds at present, if that is kept."""
-        executor = self._executor(subgraph)
-        return executor.memory.values[index] if executor else None
+        if (executor := self._executor(subgraph)) is None:
+            return None
+        memory = executor.memory
+        return memory.states[index].expose() if index in memory.states else memory.values[index]
 
     def resize(self, subgraph: int, index: int, shape: Shape) -> None:
         if shape != self.shape(subgraph, index):
@@ -95,10 +98,7 @@ class Session:
         tensors = self.subgraphs[subgraph].tensors
         shapes = {slot: shape for slot, shape in self._resized[subgraph].items() if shape != tensors[slot].shape}
         key = subgraph, frozenset(shapes.items())
-        allocation = self._recent.pop(key, None) or self._new_allocation(subgraph, shapes)
-        self._recent[key] = allocation
-        if len(self._recent) > _KEPT_ALLOCATIONS:
-            del self._recent[next(iter(self._recent))]
+        allocation = self._recent.get(key, lambda: self._new_allocation(subgraph, shapes))
         allocation.activate()
         self._latest[subgraph], self._ready[subgraph] = allocation, allocation.entry
 
@@ -120,6 +120,8 @@ class Session:
         require_runnable(self.subgraphs, subgraph, self._setup.custom_ops)
         allocation = Allocation(self._setup, subgraph, shapes)
         if self._num_threads and allocation.entry.uses_numpy and self._blas is None:
+            import threadpoolctl  # Most models have no node on NumPy, and start sooner without it.
+
             blas = threadpoolctl.ThreadpoolController().select(user_api="blas")
             # Setting a limit costs as much as several small nodes.
             self._blas = blas if any(library["num_threads"] > self._num_threads for library in blas.info()) else None

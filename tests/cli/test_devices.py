@@ -1,6 +1,6 @@
 import json
 
-from delegate.devices.opencl import DeviceInfo
+from delegate.devices.interface import DeviceInfo
 
 
 def test_devices_lists_one_that_works(command):
@@ -19,5 +19,5 @@ def test_devices_shows_a_failed_probe_in_one_line(command, monkeypatch):
 def test_devices_says_what_to_install_where_there_is_none(command, monkeypatch):
     monkeypatch.setattr("delegate.cli.devices.list_devices", list)
     result = command("devices", status=1)
-    assert "no OpenCL device works" in result.err
+    assert "no device works" in result.err
     assert all(maker in result.out for maker in ("NVIDIA", "AMD", "Intel", "Mali"))

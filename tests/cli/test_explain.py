@@ -4,7 +4,7 @@ from pathlib import Path
 
 import delegate
 from delegate import tools
-from delegate.devices.opencl import Device
+from delegate.devices.native.device import NativeDevice
 from tests.support.small_models import chain, saved
 
 SPLIT = ["--selection", "all", "--exclude-ops", "TANH"]
@@ -40,8 +40,8 @@ def test_json_is_the_report_of_the_delegate(command):
 
 
 def test_the_source_is_what_the_interpreter_loaded(command, monkeypatch):
-    loaded, load = [], Device.load
-    monkeypatch.setattr(Device, "load", lambda device, plan: loaded.append(plan.source) or load(device, plan))
+    loaded, load = [], NativeDevice.load
+    monkeypatch.setattr(NativeDevice, "load", lambda device, plan: loaded.append(plan.source) or load(device, plan))
     command("explain", saved(chain(HOSTILE)), "--source", "new/folder", *SPLIT)
     files = sorted(Path("new/folder").iterdir())
     assert [file.name for file in files] == ["partition_0.cl", "partition_2.cl"]

@@ -1,3 +1,4 @@
+import io
 import subprocess
 import sys
 from pathlib import Path
@@ -165,12 +166,12 @@ def test_a_full_disk_leaves_the_old_output(failure, monkeypatch):
     model = saved(chain())
     Path("out.npz").write_text("old")
 
-    def write_half(path, content):
-        with path.open("wb") as file:
-            file.write(content[:10])
-        raise OSError(28, "No space left on device")
+    class FullDisk(io.FileIO):
+        def write(self, content):
+            super().write(content[:10])
+            raise OSError(28, "No space left on device")
 
-    monkeypatch.setattr(Path, "write_bytes", write_half)
+    monkeypatch.setattr("delegate.files.open", FullDisk, raising=False)
     assert "No space left" in failure("run", model, "-o", "out.npz")
     assert sorted(path.name for path in Path().iterdir()) == ["model.tflite", "out.npz"]
     assert Path("out.npz").read_text() == "old"

@@ -6,14 +6,14 @@ from unittest import mock
 
 import numpy as np
 
-from delegate.compiler import pipeline as compiler
-from delegate.compiler.ir.steps import Contraction
-from delegate.compiler.memory_planner import Memory
-from delegate.compiler.plan import Plan
-from delegate.compiler.program.cpu import task_table as task_queues
-from delegate.compiler.program.gpu import launches
+from delegate.cache import name_of
+from delegate.compiler import pipeline
+from delegate.compiler.ir.steps import Computation, Contraction
+from delegate.compiler.memory_planner import MemoryPlan
+from delegate.compiler.plan import Plan, Weight
+from delegate.compiler.program.backend import ScheduledProgram
 from delegate.compiler.target import Target
-from delegate.devices.opencl import find_device
+from delegate.devices.discovery import find_device
 from tests.support.engines import assert_same, oracle, run, to_bytes
 from tests.support.rewriting import seeded_feed
 
@@ -25,52 +25,71 @@ GPU = Target(family="gpu", workers=32, lanes=4)
 @dataclass(frozen=True)
 class Compiled:
     plan: Plan
-    lowered: object
-    steps: list
-    stages: list
-    """Those of a CPU program."""
-    memory: Memory
-    replaced: dict
-    """For a result, the operand that it is written over."""
+    fused: Computation
+    program: ScheduledProgram
+    memory: MemoryPlan
+
+    @property
+    def steps(self):
+        return self.fused.steps
+
+    @property
+    def replaced(self):
+        """For a result, the operand that it is written over."""
+        return self.program.needs.replaced
 
     @property
     def contractions(self):
         return [step.core for step in self.steps if isinstance(step.core, Contraction)]
 
 
+class Unshared:
+    """Takes the compiler's weights, and puts none into a cache."""
+
+    def add(self, data):
+        return Weight(name_of(data.tobytes()), data.view(np.uint8))
+
+
 @contextlib.contextmanager
-def results_of(module, name):
+def results_of(owner, name):
     """Collects what a function returns."""
-    function, results = getattr(module, name), []
+    function, results = getattr(owner, name), []
 
     def recording(*arguments, **keywords):
         results.append(function(*arguments, **keywords))
         return results[-1]
 
-    with mock.patch.object(module, name, recording):
+    with mock.patch.object(owner, name, recording):
         yield results
 
 
-def compiled(graph, target):
+def compiled(graph, target, states=0):
     with (
-        results_of(compiler, "lower_graph") as lowered,
-        results_of(compiler, "fuse") as fused,
-        results_of(task_queues, "staged") as stages,
-        results_of(compiler, "Memory") as memories,
-        results_of(task_queues if target.family == "cpu" else launches, "Overwriting") as overwritings,
+        results_of(pipeline, "lower_and_fuse") as fused,
+        results_of(type(pipeline.backend_for(target)), "schedule") as programs,
+        results_of(pipeline, "MemoryPlan") as memories,
     ):
-        plan = compiler.compile_graph(graph, target)
-    return Compiled(plan, lowered[0], fused[0], stages, memories[0], overwritings[0].replaced if overwritings else {})
+        plan = pipeline.compile_graph(graph, target, Unshared(), states)
+    return Compiled(plan, fused[0], programs[0], memories[0])
+
+
+def opencl_device():
+    return find_device(schedules="gpu")
 
 
 def device_target(family="cpu", **changes):
-    """The device's target with some fields changed. It has no instructions for vectors wider than its own."""
-    own = find_device().target(family)
+    """A device's target with some fields changed. It has no instructions for vectors wider than its own."""
+    own = find_device(schedules=family).target(family)
     return replace(own, instructions=own.instructions if changes.get("lanes", 0) <= own.lanes else (), **changes)
 
 
+def loaded(plan):
+    """A plan whose kernels do not share our memory needs a driver."""
+    return (opencl_device() if plan.address_table is None else find_device("cpu")).load(plan)
+
+
 def execute(graph, plan, *feeds):
-    program, results = find_device().load(plan), []
+    program, results = loaded(plan), []
     for feed in feeds:
         outputs = [np.full(x.shape, 77, x.type.dtype) for x in graph.outputs]
         program.bind(feed, outputs)()

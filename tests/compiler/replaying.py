@@ -16,19 +16,20 @@ _NOTHING = -1
 def replay(found):
     """Asserts that every byte read holds what its reader expects, whichever worker takes a task and whenever."""
     machine = _Machine(found)
-    for stage in found.stages:
-        machine.run(stage)
-    for buffer in found.lowered.outputs:
+    for wave in found.program.waves:
+        machine.run(wave)
+    for buffer in found.fused.outputs:
         assert np.array_equal(machine.memory[machine.whole(buffer)], machine.labels(buffer, np.arange(buffer.nbytes)))
 
 
 class _Machine:
     def __init__(self, found):
         self._found, self._numbers = found, {}
-        sizes = [found.plan.arena_bytes, 0, *(buffer.nbytes for buffer in found.memory.shared)]
+        sizes = [found.plan.arena_bytes, 0, *[0] * len(found.plan.weights)]
+        sizes += [buffer.nbytes for buffer in found.memory.in_own_regions]
         self._regions = [0, *itertools.accumulate(sizes)]
         self.memory = np.full(self._regions[-1], _NOTHING)
-        for buffer in found.lowered.inputs:
+        for buffer in found.fused.inputs:
             self.memory[self.whole(buffer)] = self.labels(buffer, np.arange(buffer.nbytes))
 
     def whole(self, buffer):
@@ -39,35 +40,36 @@ class _Machine:
     def labels(self, buffer, positions):
         return self._numbers.setdefault(buffer, len(self._numbers)) * 2**32 + positions
 
-    def run(self, stage):
+    def run(self, wave):
         """Each task sees only earlier stages and itself. No two may want different things at one address."""
-        steps = {id(job.routine): job.step for job in stage.jobs}
-        self.memory[self.whole(stage.scratch.buffer)] = _NOTHING
+        self.memory[self.whole(wave.scratch.buffer)] = _NOTHING
         claims = np.full_like(self.memory, _NOTHING)
-        claims[self.whole(stage.scratch.buffer)] = _NOTHING - 1
-        for task in stage.tasks:
-            memory, scratch = self.memory.copy(), np.full(stage.scratch.shape[1], _NOTHING)
+        claims[self.whole(wave.scratch.buffer)] = _NOTHING - 1
+        for task in wave.tasks:
+            memory, scratch = self.memory.copy(), np.full(wave.scratch.shape[1], _NOTHING)
             for call in task.calls:
-                if id(call.routine) in steps:
-                    self._call(call, steps[id(call.routine)], memory, scratch, claims)
+                if call.job in wave.jobs:
+                    self._call(call, memory, scratch, claims)
                 else:
-                    (to, start), length = call.pointers, call.routine.views[0].size
+                    (to, start), length = call.pointers, call.job.views[0].size
                     scratch[to : to + length] = scratch[start : start + length].copy()
         self.memory = np.where(claims > _NOTHING, claims, self.memory)
 
-    def _call(self, call, step, memory, scratch, claims):
-        chosen, written = _chosen(call, step), {store.view for store in step.stores}
-        pairs = sorted(zip(call.routine.views, call.pointers, strict=True), key=lambda pair: pair[0] in written)
-        for view, pointer in pairs:
+    def _call(self, call, memory, scratch, claims):
+        """The kernel's step has the layout of the job's own, on other buffers."""
+        step = call.job.kernel.step
+        chosen, written = _chosen(call, step), step.writes
+        triples = zip(call.job.kernel.views, call.job.views, call.pointers, strict=True)
+        for alike, view, pointer in sorted(triples, key=lambda triple: triple[0] in written):
             if view.is_constant:
                 continue
-            size = view.dtype.itemsize
-            positions = (_elements(step, view, chosen)[:, np.newaxis] * size + np.arange(size)).ravel()
+            size, elements = view.dtype.itemsize, _elements(step, alike, view, chosen)
+            positions = (elements[:, np.newaxis] * size + np.arange(size)).ravel()
             labels = self.labels(view.buffer, positions)
             if isinstance(pointer, View):
                 space, addresses = memory, self.whole(view.buffer).start + positions
                 allowed = [_NOTHING, labels]
-                if view in written and view.buffer in self._found.replaced:
+                if alike in written and view.buffer in self._found.replaced:
                     # It may only take the place of the very bytes that this call has just read.
                     allowed = [self.labels(self._found.replaced[view.buffer], positions)]
                 assert np.any([claims[addresses] == each for each in allowed], axis=0).all()
@@ -75,7 +77,7 @@ class _Machine:
             else:
                 space, addresses = scratch, pointer - view.offset * size + positions
                 assert 0 <= addresses.min() <= addresses.max() < len(scratch)
-            if view in written:
+            if alike in written:
                 space[addresses] = labels
             assert np.array_equal(space[addresses], labels)
 
@@ -89,7 +91,7 @@ def offsets(view):
 
 def _chosen(call, step):
     """Which indices of the step the call's parts cover."""
-    axes, stored = [Axis(1, {}), *call.routine.shared], step.stores[0].view
+    axes, stored = [Axis(1, {}), *call.job.kernel.outer_axes], step.stores[0].view
     tiles = np.unravel_index(np.arange(call.first, call.last), [axis.tiles for axis in axes])
     covered, strides, inner = np.zeros((call.last - call.first, 1), int), np.zeros(len(step.shape), int), 1
     for axis, tile in reversed(list(zip(axes, tiles, strict=True))):
@@ -111,10 +113,10 @@ def _positions(axis, tiles):
     return np.add.outer(vectors, np.arange(axis.lanes)).reshape(len(tiles), -1)
 
 
-def _elements(step, view, chosen):
-    if view in step.tables():
+def _elements(step, alike, view, chosen):
+    if alike in step.tables:
         return np.arange(view.buffer.size)
-    if isinstance(step.core, Contraction) and view == step.core.left:
+    if isinstance(step.core, Contraction) and alike == step.core.left:
         chosen = chosen.any(axis=-1)
     touched = np.zeros(view.buffer.size, bool)
     touched[offsets(view)[chosen]] = True

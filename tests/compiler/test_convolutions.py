@@ -6,16 +6,14 @@ import numpy as np
 import pytest
 
 from delegate.compiler.instructions import DOT_BYTES, DOT_SHORTS
-from delegate.compiler.lowering import pixel_packing as folding
-from delegate.compiler.lowering import winograd
-from delegate.delegation import delegate as application
+from delegate.compiler.lowering import pixel_packing, winograd
 from delegate.ops import Activation, Padding
 from delegate.ops.convolution import Conv2D, DepthwiseConv2D, FullyConnected
-from tests.compiler.compiling import CPU, checked, compiled, device_target, results_of
+from tests.compiler.compiling import CPU, checked, compiled, device_target, execute
+from tests.compiler.gpu.targets import PORTABLE_DOT
 from tests.compiler.networks import Layers
 from tests.support.case import stored
-from tests.support.comparing import compare
-from tests.support.engines import DEVICE_PATHS
+from tests.support.engines import oracle, run, to_bytes
 from tests.support.weights import int8, integer_case
 
 SAME, VALID = Padding.SAME, Padding.VALID
@@ -31,23 +29,23 @@ def products_per_tile(found):
 
 
 @pytest.mark.parametrize(
-    ("side", "shape", "padding", "family"),
+    ("shape", "padding", "family"),
     [
-        (2, (1, 7, 9, 17), SAME, "cpu"),
-        (2, (2, 3, 8, 16), VALID, "gpu"),
-        (4, (3, 9, 6, 19), SAME, "cpu"),
-        (4, (2, 13, 10, 16), VALID, "cpu"),
-        (4, (1, 1, 5, 16), SAME, "gpu"),
+        ((1, 7, 9, 17), SAME, "cpu"),
+        ((2, 3, 8, 16), VALID, "gpu"),
+        ((3, 9, 6, 19), SAME, "cpu"),
+        ((2, 13, 10, 16), VALID, "cpu"),
+        ((1, 1, 5, 16), SAME, "gpu"),
     ],
 )
-def test_winograd(side, shape, padding, family, monkeypatch):
-    monkeypatch.setattr(winograd, "best_tile", lambda *unused: side)
+def test_winograd(shape, padding, family, monkeypatch):
+    monkeypatch.setattr(winograd, "pays", lambda *unused: True)
     graph = convolution(shape, 21, padding=padding, fused_activation_function=Activation.RELU)
-    assert products_per_tile(checked(graph, device_target(family))) == [(side + 2) ** 2]
+    assert products_per_tile(checked(graph, device_target(family))) == [16]
 
 
 def test_winograd_is_chosen_for_a_deep_layer_and_stays_within_the_tolerance():
-    assert products_per_tile(checked(convolution((1, 20, 20, 256), 64), device_target())) == [36]
+    assert products_per_tile(checked(convolution((1, 20, 20, 256), 64), device_target())) == [16]
 
 
 @pytest.mark.parametrize("obstacle", [{"stride_w": 2}, {"dilation_h_factor": 2}, {"taps": (3, 1)}, {"dtype": np.int8}])
@@ -72,7 +70,7 @@ def test_winograd_does_not_spread_an_infinite_weight():
     ],
 )
 def test_neighbouring_outputs_fill_the_lanes(shape, channels, taps, options, monkeypatch):
-    monkeypatch.setattr(folding, "LEAST_REARRANGED", 0)
+    monkeypatch.setattr(pixel_packing, "LEAST_WORK", 0)
     (core,) = checked(convolution(shape, channels, taps, **options), device_target(lanes=16)).contractions
     assert core.right.shape[-1] in range(2 * channels, 65 * channels, channels)
 
@@ -83,31 +81,60 @@ def test_a_small_layer_keeps_a_nan_to_its_own_windows():
     checked(graph, device_target(), [image])
 
 
-@pytest.mark.parametrize("path", DEVICE_PATHS)
-@pytest.mark.parametrize("channels", [16, 3], ids=["winograd", "side-by-side"])
-@pytest.mark.parametrize(
-    ("entrance", "value"), [("RELU", np.nan), ("RELU", np.inf), ("NEG", -np.inf), ("LOG", -1), ("RSQRT", 0)]
-)
-def test_a_rearranged_layer_keeps_a_nan_to_its_own_windows(path, channels, entrance, value, monkeypatch):
-    monkeypatch.setattr(folding, "LEAST_REARRANGED", 0)
-    monkeypatch.setattr(winograd, "best_tile", lambda *unused: 4 if channels == 16 else None)
-    add = Layers()
-    graph = add.finish(add.convolve(add(entrance, add.input(1, 9, 24, 2)), channels))
-    clean = np.random.default_rng(0).uniform(1, 2, (1, 9, 24, 2)).astype(np.float32)
-    spoiled = clean.copy()
-    spoiled[0, 5, 9, 1] = value
-    with results_of(application, "compile_graph") as plans:
-        compare(graph, path, [[clean], [clean]])
-        assert [plan.has_alarm for plan in plans] == [True]
-        compare(graph, path, [[clean], [spoiled], [clean], [spoiled]])
-        assert [plan.has_alarm for plan in plans] == [True, False]
+@pytest.fixture(params=[(16, "cpu"), (16, "gpu"), (3, "cpu")], ids=["winograd", "winograd-gpu", "packed-pixels"])
+def rearranged(request, monkeypatch):
+    """Convolves images of (1, 9, 24, 2) with given weights, and returns our results and LiteRT's."""
+    channels, family = request.param
+    monkeypatch.setattr(pixel_packing, "LEAST_WORK", 0)
+    monkeypatch.setattr(winograd, "pays", lambda *unused: channels == 16)
+
+    def convolve(weights_of, *images):
+        add, feeds = Layers(), [[image] for image in images]
+        weights, bias = weights_of((channels, 3, 3, 2)).astype(np.float32), np.arange(channels, dtype=np.float32)
+        graph = add.finish(add("CONV_2D", add.input(1, 9, 24, 2), weights, bias))
+        found = compiled(graph, device_target(family))
+        (core,) = found.contractions
+        assert core.has_gaps or core.right.shape[0] == 16
+        return execute(graph, found.plan, *feeds), run(oracle(to_bytes(graph)), *feeds)
+
+    return convolve
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf, -np.inf, -1e9, 3e38])
+def test_an_output_depends_only_on_its_own_window(rearranged, value):
+    random = np.random.default_rng(0)
+    clean = random.uniform(1, 2, (1, 9, 24, 2)).astype(np.float32)
+    places = [(4, 9), (5, 10), (0, 0), (8, 23), (3, 16)]
+    spoiled = [clean.copy() for _ in places]
+    for image, place in zip(spoiled, places, strict=True):
+        image[0, *place, 1] = value
+    (untouched, *ours), (_, *theirs) = rearranged(random.standard_normal, clean, *spoiled)
+    for got, want, (row, column) in zip(ours, theirs, places, strict=True):
+        outside = np.ones((1, 9, 24), bool)
+        outside[0, max(row - 1, 0) : row + 2, max(column - 1, 0) : column + 2] = False
+        np.testing.assert_array_equal(got[outside], untouched[outside])
+        assert np.isnan(got[np.isnan(want)]).all()
+
+
+def test_counts_are_exact_and_a_window_of_zeros_gives_the_bias(rearranged):
+    random = np.random.default_rng(0)
+    mask = (random.random((1, 9, 24, 2)) < 0.03).astype(np.float32)
+    integers = random.integers(-99, 99, mask.shape).astype(np.float32)
+    np.testing.assert_array_equal(*rearranged(np.ones, mask))
+    np.testing.assert_array_equal(*rearranged(lambda shape: random.integers(-9, 9, shape), integers))
+    (ours,), (theirs,) = rearranged(random.standard_normal, mask * 1e6 * random.random(mask.shape, np.float32))
+    is_bias = theirs == np.arange(theirs.shape[-1])
+    assert is_bias.mean() > 0.3
+    np.testing.assert_array_equal(ours[is_bias], theirs[is_bias])
 
 
 def with_only(*functions, **changes):
     target = device_target(**changes)
-    if not all(map(target.has, functions)):
+    # Where the processor lacks the instruction for bytes, plain arithmetic stands in for it.
+    available = {each.function: each for each in (PORTABLE_DOT, *target.instructions)}
+    if not available.keys() >= set(functions):
         pytest.skip("the device lacks the instruction")
-    return replace(target, instructions=tuple(each for each in target.instructions if each.function in functions))
+    return replace(target, instructions=tuple(available[function] for function in functions))
 
 
 def checked_case(case, target):

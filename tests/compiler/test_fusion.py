@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 
-from delegate.compiler.instructions import CANDIDATES
+from delegate.compiler.instructions import AVX512_VNNI
 from delegate.compiler.ir.steps import phases_of
 from delegate.compiler.lowering import winograd
 from delegate.ops import Activation, Padding
@@ -101,13 +101,13 @@ def test_a_branch_cannot_take_what_needs_a_later_result():
 
 
 @pytest.mark.parametrize("family", ["cpu", "gpu"])
-def test_winograd_in_slabs(family, monkeypatch):
-    """A GPU would pay for each slab with launches."""
-    monkeypatch.setattr(winograd, "best_tile", lambda *unused: 4)
-    monkeypatch.setattr(winograd, "_MOST_WHOLE", 0)
+def test_winograd_in_blocks_of_rows(family, monkeypatch):
+    """A GPU would pay for each block with launches."""
+    monkeypatch.setattr(winograd, "pays", lambda *unused: True)
+    monkeypatch.setattr(winograd, "_MOST_UNBLOCKED_BYTES", 0)
     add = Layers()
     graph = add.finish(swish(add, add.convolve(add.input(2, 27, 12, 16), 16)))
-    monkeypatch.setattr(winograd, "_SLAB", 50_000)
+    monkeypatch.setattr(winograd, "_BLOCK_BYTES", 80_000)
     found = checked(graph, device_target()) if family == "cpu" else compiled(graph, GPU)
     assert len(found.contractions) == (4 if family == "cpu" else 1)
     assert found.steps[-1].core is not None
@@ -117,8 +117,8 @@ def test_winograd_in_slabs(family, monkeypatch):
 def test_on_a_gpu_a_convolution_applies_its_own_gate(shape, stages):
     add = Layers()
     gated = add("MUL", add.input(*shape), add.input(shape[0], 1, 1, shape[3]))
-    (step,) = checked(add.finish(add.convolve(gated, 20, (1, 1))), device_target("gpu", stages=stages)).steps
-    assert [node.op.name for node in step.leads] == ["MUL", "CONV_2D"]
+    (step,) = checked(add.finish(add.convolve(gated, 20, (1, 1))), device_target("gpu", has_local_memory=stages)).steps
+    assert [node.op.name for node in step.main_nodes] == ["MUL", "CONV_2D"]
 
 
 def test_a_costly_formula_is_not_repeated_for_each_tile_of_columns():
@@ -135,7 +135,7 @@ def test_no_step_reads_what_was_not_written(example):
 
 def test_folded_padding_spares_the_recoding_of_bytes_a_step():
     """Without the pass, the layer's input is changed to unsigned bytes after it is padded."""
-    add, target = Layers(np.int8), replace(CPU, instructions=(CANDIDATES[0],))
+    add, target = Layers(np.int8), replace(CPU, instructions=AVX512_VNNI[:1])
     padded = add("PAD", add.convolve(add.input(1, 9, 9, 8), 16, (1, 1)), [[0, 0], [1, 1], [1, 1], [0, 0]])
     graph = add.finish(add.convolve(padded, 16, padding=Padding.VALID))
     before = len(phases_of(compiled(graph, target).steps))
@@ -148,7 +148,7 @@ def test_a_profile_names_each_node_where_its_main_work_is(target):
     add = Layers()
     x = add("RELU", add.convolve(add.input(1, 9, 9, 8), 16, (1, 1)))
     graph = add.finish(add("TRANSPOSE", add.convolve(x, 16), [0, 3, 1, 2]))
-    names = [stage.ops for stage in compiled(graph, target).plan.stages]
+    names = [stage.ops for stage in compiled(graph, target).plan.profile_launches]
     assert names == [("CONV_2D", "RELU"), ("CONV_2D",), ("TRANSPOSE",)]
 
 

@@ -3,10 +3,11 @@
 import numpy as np
 import pytest
 
-from delegate.compiler.pipeline import compile_graph, fused_steps
+from delegate.compiler.pipeline import lower_and_fuse
 from delegate.compiler.target import Target
 from delegate.graph import TensorType
 from delegate.ops import Padding
+from tests.compiler.compiling import compiled
 from tests.support.engines import DEVICE_PATHS, assert_fully_delegated, assert_same, engine, oracle, run, to_bytes
 from tests.support.rewriting import Sketch, seeded_feed
 
@@ -30,8 +31,8 @@ def assert_within_a_percent(results, expected):
 
 def halves(graph):
     """How many constants, and how many computed buffers, hold halves."""
-    steps = fused_steps(graph, Target(precision="float16")).steps
-    buffers = {view.buffer for step in steps for view in step.reads() if view.dtype == np.float16}
+    steps = lower_and_fuse(graph, Target(precision="float16")).steps
+    buffers = {view.buffer for step in steps for view in step.reads if view.dtype == np.float16}
     return sum(each.data is not None for each in buffers), sum(each.data is None for each in buffers)
 
 
@@ -57,8 +58,9 @@ def test_weights_and_tensors_take_half_the_room(family):
     x = add.input(256, 8)
     for width in (256, 256, 256, 8):
         x = add.layer("FULLY_CONNECTED", x, width, x.shape[1])
-    whole, half = (compile_graph(add.finish(x), Target(family=family, precision=p)) for p in ("float32", "float16"))
-    assert half.constants.nbytes < 0.55 * whole.constants.nbytes
+    whole, half = (compiled(add.finish(x), Target(family=family, precision=p)).plan for p in ("float32", "float16"))
+    held = [plan.constants.nbytes + sum(weight.data.nbytes for weight in plan.weights) for plan in (half, whole)]
+    assert held[0] < 0.55 * held[1]
     assert half.arena_bytes < 0.55 * whole.arena_bytes
 
 
@@ -128,5 +130,5 @@ def test_winograd_rounds_only_its_input_and_its_result():
 def test_float32_is_never_rounded():
     add = Sketch()
     graph = add.finish(add.convolve(add.convolve(add.input(1, 8, 8, 4))))
-    assert "_half" not in compile_graph(graph, Target()).source
-    assert "_half" in compile_graph(graph, Target(precision="float16")).source
+    assert "_half" not in compiled(graph, Target()).plan.source
+    assert "_half" in compiled(graph, Target(precision="float16")).plan.source

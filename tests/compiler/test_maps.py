@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from delegate.compiler.kernels import map_reduce as pointwise
+from delegate.compiler.pipeline import backend_for
 from delegate.graph import TensorType
 from tests.compiler.compiling import checked, compiled, device_target, execute
 from tests.compiler.networks import Layers
@@ -29,11 +29,10 @@ def pooled(add, x):
         (pooled, np.float32, 16, "cpu"),
     ],
 )
-def test_several_pixels_of_few_channels_share_a_vector(layer, dtype, width, family, monkeypatch):
-    add, shapes, generate = Layers(dtype), [], pointwise.generate
-    monkeypatch.setattr(pointwise, "generate", lambda step, *rest: shapes.append(step.shape) or generate(step, *rest))
-    checked(add.finish(layer(add, add.input(2, 5, width, 3))), device_target(family))
-    assert shapes[-1][-1] in range(6, 3 * width + 1, 3)
+def test_several_pixels_of_few_channels_share_a_vector(layer, dtype, width, family):
+    add, target = Layers(dtype), device_target(family)
+    found = checked(add.finish(layer(add, add.input(2, 5, width, 3))), target)
+    assert backend_for(target).kernel(found.steps[-1]).step.shape[-1] in range(6, 3 * width + 1, 3)
 
 
 @pytest.mark.parametrize("reshaped", [False, True])

@@ -8,10 +8,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from delegate import zoo
+from delegate.alignment import ALIGNMENT
 from delegate.compiler.ir.steps import phases_of
 from delegate.compiler.ir.views import Buffer
 from delegate.compiler.memory_planner import Lifetime, most_live, pack
-from delegate.compiler.plan import ALIGNMENT
 from delegate.ops import Padding
 from delegate.passes import optimize
 from tests.compiler.compiling import CPU, GPU, checked, compiled, device_target
@@ -46,13 +46,12 @@ def test_packing_tries_again_where_the_largest_first_leaves_a_gap():
 @given(networks())
 def test_on_a_gpu_no_step_overwrites_what_is_still_to_be_read(example):
     found = compiled(example.graph, GPU)
-    touched = [{view.buffer for view in (*step.reads(), *dict(step.stores))} for step in found.steps]
-    on_the_host = {found.lowered.inputs[frame.input] for frame in found.plan.frames}
-    touched = [set(found.lowered.inputs), *touched, set(found.lowered.outputs)]
+    touched = [{view.buffer for view in (*step.reads, *dict(step.stores))} for step in found.steps]
+    touched = [set(found.fused.inputs), *touched, set(found.fused.outputs)]
     for time in range(len(touched)):
         earlier, later = set().union(*touched[:time]), set().union(*touched[time + 1 :])
         overwritten = {found.replaced.get(buffer) for buffer in touched[time] - earlier} & touched[time] - later
-        live = (touched[time] | earlier & later) - overwritten - on_the_host
+        live = (touched[time] | earlier & later) - overwritten
         starts = {buffer: found.memory.place(buffer).offset for buffer in live if buffer.data is None}
         assert_apart((start, start + buffer.nbytes) for buffer, start in starts.items())
 
@@ -99,6 +98,5 @@ def test_a_zoo_network_has_a_tight_arena_and_no_phase_for_a_light_node(name):
         assert found.plan.arena_bytes <= 1.2 * bound
         phases = [{node.op.name for step in phase for node in step.nodes} for phase in phases_of(found.steps)]
         # On a CPU, one pass over the image is faster than scaling each value again for each tile of columns.
-        # The watch for NaN works for no node.
-        assert name == "bert" or all(ops & LAYERS or not ops or (ops == {"MUL"} and target is CPU) for ops in phases)
-    assert name == "bert" or not any(launch.name.startswith("map") for launch in found.plan.sequence)
+        assert name == "bert" or all(ops & LAYERS or (ops == {"MUL"} and target is CPU) for ops in phases)
+    assert name == "bert" or not any(launch.name.startswith("map") for launch in found.plan.launches)

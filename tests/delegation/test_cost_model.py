@@ -1,13 +1,15 @@
-"""The cost model, on stated readings, and the record of measured ones."""
+"""The cost model, on stated times, and the record of measured ones."""
+
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
-from delegate.compiler.pipeline import Cost
+from delegate.compiler.plan import Cost
 from delegate.compiler.target import Target
-from delegate.delegation.selection import calibration
-from delegate.delegation.selection.cost_model import Calibration, Judge
-from delegate.devices.opencl import find_device
+from delegate.delegation.selection import calibration, cost_model
+from delegate.devices.discovery import find_device
+from delegate.devices.interface import Calibration
 from delegate.graph import Node, Tensor, TensorType
 from delegate.ops.convolution import FullyConnected
 
@@ -15,15 +17,16 @@ CPU = Calibration(5, 0.1, 1e-5, 1e-5, 0, 0.8, 1e-5, 1e-5)
 GPU = Calibration(30, 5, 1e-7, 1e-5, 1e-4, 0.8, 1e-5, 1e-5)
 
 
-def pays(readings, multiply_adds, crossing=0, type=TensorType.FLOAT32, rival="host", threads=1, is_whole=True):
+def pays(times, multiply_adds, crossing=0, type=TensorType.FLOAT32, fallback="host", threads=1, is_whole=True):
     node = Node(FullyConnected(), [Tensor("x", type, (1,))], [])
-    judge = Judge(lambda: readings, Target(workers=threads), readings.copied_byte == 0, rival, threads)
-    return judge.loss({node: Cost(multiply_adds, crossing)}, crossing, 0, is_whole) is None
+    device = SimpleNamespace(is_cpu=times.copied_byte == 0, known_calibration=lambda target: times)
+    model = cost_model.CostModel(device, Target(workers=threads), fallback, threads)
+    return model.objection({node: Cost(multiply_adds, crossing)}, crossing, 0, is_whole) is None
 
 
 def test_a_slow_driver_leaves_the_work_to_xnnpack_but_not_to_numpy():
     slow = CPU._replace(multiply_add=2.5e-5)
-    assert (pays(CPU, 10**8), pays(slow, 10**8), pays(slow, 10**8, rival="numpy")) == (True, False, True)
+    assert (pays(CPU, 10**8), pays(slow, 10**8), pays(slow, 10**8, fallback="numpy")) == (True, False, True)
 
 
 def test_a_narrow_gain_does_not_repay_taking_turns_with_a_host_s_threads():
@@ -41,7 +44,7 @@ def test_small_work_pays_where_xnnpack_would_not_take_it():
 
 @pytest.mark.parametrize("damage", [b"", bytes(68), b"\xff\xfe"])
 def test_readings_are_kept_and_a_damaged_record_is_measured_again(tmp_path, monkeypatch, damage):
-    measured, read = [], calibration.readings.__wrapped__
+    measured, read = [], calibration.calibrated.__wrapped__
     monkeypatch.setattr(calibration, "_measure", lambda *arguments: measured.append(1) or CPU)
     arguments = find_device(cache_folder=tmp_path), Target()
     others = set((tmp_path / "compiled").glob("*"))
@@ -53,7 +56,7 @@ def test_readings_are_kept_and_a_damaged_record_is_measured_again(tmp_path, monk
 
 @pytest.mark.parametrize("schedules", ["cpu", "gpu"])
 def test_measured_readings_are_usable(schedules):
-    device = find_device()
-    found = calibration.readings(device, device.target(schedules, 1))
+    device = find_device(schedules=schedules)
+    found = calibration.calibrated(device, device.target(schedules, 1))
     assert np.isfinite(found).all()
     assert min(found._replace(copied_byte=1)) > 0

@@ -2,7 +2,6 @@
 
 import dataclasses
 import os
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -11,15 +10,12 @@ import numpy as np
 import pytest
 
 import delegate
-from delegate.cache import Cache
-from delegate.compiler.pipeline import compile_graph
+from delegate.compiler import pipeline
 from delegate.compiler.target import Target
-from delegate.delegation import delegate as application
 from delegate.delegation.caching import fingerprints, plan_format
-from delegate.delegation.caching import plan_cache as recall
-from delegate.delegation.caching.fingerprints import Fingerprints
-from delegate.delegation.options import Options
-from delegate.devices.opencl import Device, find_device
+from delegate.delegation.caching.fingerprints import fingerprint
+from delegate.delegation.caching.plan_cache import PlanCache
+from delegate.devices.interface import storage_in
 from delegate.host import read_options
 from delegate.ops import REGISTRY, Activation
 from tests.support.comparing import compare
@@ -28,19 +24,16 @@ from tests.support.rewriting import Sketch
 
 SECOND_PROCESS = """
 import subprocess, sys
-import numpy, pyopencl.cache, delegate
-from delegate.compiler import pipeline as compiler
+import numpy, delegate
 
-def forbidden(*arguments, **keywords):
-    sys.exit("it compiled")
-
-compiler.lower_graph = pyopencl.cache.create_built_program_from_source_cached = subprocess.run = forbidden
+subprocess.Popen = None
 opencl = delegate.OpenCLDelegate(selection="all", schedules="cpu", cache_dir=sys.argv[1])
 interpreter = delegate.Interpreter(model_content=sys.stdin.buffer.read(), experimental_delegates=[opencl])
 interpreter.allocate_tensors()
 interpreter.set_tensor(0, numpy.ones((2, 512), "f"))
 interpreter.invoke()
 assert opencl.report().kernels
+assert not {"pyopencl", "delegate.compiler.pipeline"} & sys.modules.keys()
 sys.stdout.buffer.write(interpreter.get_tensor(interpreter.get_output_details()[0]["index"]))
 """
 
@@ -65,26 +58,20 @@ def one_weight_changed():
 def work(monkeypatch):
     """The names of the compiler's functions, as they are called."""
     calls = []
-    for owner, name in [(application, "compile_graph"), (recall, "lowered_cost")]:
+    for owner, name in [(pipeline, "compile_graph"), (pipeline, "lowered_cost")]:
         function = getattr(owner, name)
         monkeypatch.setattr(owner, name, lambda *given, f=function, name=name: calls.append(name) or f(*given))
     return calls
 
 
-@pytest.fixture(scope="module")
-def folder(tmp_path_factory):
-    """A copy of the run's cache, to spare the probes."""
-    find_device().target("cpu"), find_device().target("gpu")
-    return shutil.copytree(Options().cache_folder, tmp_path_factory.mktemp("plans") / "cache", ignore=_drafts)
-
-
-def _drafts(folder, names):
-    return [name for name in names if "." in name or Path(folder, name).stat().st_size > 4096]
+@pytest.fixture
+def folder(tmp_path):
+    return tmp_path / "cache"
 
 
 @pytest.mark.parametrize("path", DEVICE_PATHS)
 def test_only_new_weights_are_compiled_again(work, path):
-    for graph, expected in [(layer(), 2), (layer(), 2), (one_weight_changed(), 4)]:
+    for graph, expected in [(layer(), 2), (layer(), 2), (one_weight_changed(), 3)]:
         compare(graph, path)
         assert len(work) == expected
 
@@ -120,16 +107,12 @@ def test_damaged_and_stale_entries_are_made_anew(folder, work, monkeypatch):
     assert [compilations(), compilations()] == [3, 3]
     monkeypatch.setattr(fingerprints, "GENERATOR", b"another release")
     assert compilations() == 4
-    monkeypatch.setattr(find_device("auto", folder), "identity", "another driver")
-    assert compilations() == 5
 
 
-def test_a_folder_that_cannot_be_written_only_costs_time(tmp_path, monkeypatch, work, caplog):
-    target = find_device().target("cpu")
-    monkeypatch.setattr(Device, "target", lambda *given: target)
+def test_a_folder_that_cannot_be_written_only_costs_time(tmp_path, work, caplog):
     (tmp_path / "file").touch()
     for _ in range(2):
-        assert compare(layer(), "cpu-schedules", cache_dir=tmp_path / "file" / "cache").kernels
+        assert compare(layer(width=512), "cpu-schedules", cache_dir=tmp_path / "file" / "cache").kernels
     assert (work.count("compile_graph"), caplog.messages) == (2, [])
 
 
@@ -143,7 +126,7 @@ def test_whatever_differs_has_another_fingerprint():
         operands = add.input(4), add.input(4)
         graphs.append(add.finish(add("SUB", *(operands[place] for place in order))))
     targets = [Target(), Target(workers=2), Target(precision="float16")]
-    found = {Fingerprints().of(target, x.inputs, x.nodes, x.outputs) for x in graphs for target in targets}
+    found = {fingerprint(target, x.inputs, x.nodes, x.outputs) for x in graphs for target in targets}
     assert len(found - {None}) == len(graphs) * len(targets)
 
 
@@ -153,7 +136,7 @@ def test_every_op_of_ours_has_a_fingerprint():
 
 def _lacks_one(op):
     needs_options = any(field.default is field.default_factory for field in dataclasses.fields(op))
-    return not needs_options and Fingerprints().of(op()) is None
+    return not needs_options and fingerprint(op()) is None
 
 
 def test_a_plan_with_a_users_own_op_is_not_kept(tmp_path):
@@ -162,16 +145,17 @@ def test_a_plan_with_a_users_own_op_is_not_kept(tmp_path):
 
     add = Sketch()
     graph = add.finish(add.builder.add(Own(), add.input(8)))
-    assert recall.PlanCache(Cache(tmp_path), "device").plan(graph, Target(), compile_graph).launches
+    assert PlanCache(graph, 0, storage_in(tmp_path)).compile(Target()).launches
     assert list(tmp_path.iterdir()) == []
 
 
-@pytest.mark.parametrize("family", ["cpu", "gpu"])
+@pytest.mark.parametrize("target", [Target(shares_memory=True), Target(), Target(family="gpu")])
 @pytest.mark.parametrize("width", [16, 512])
-def test_a_plan_comes_back_as_it_was(tmp_path, family, width):
-    graph, target = layer(width=width), Target(family=family)
-    made, read = (recall.PlanCache(Cache(tmp_path), "device").plan(graph, target, f) for f in (compile_graph, None))
-    assert vars(read) | {"constants": None} == vars(made) | {"constants": None}
+def test_a_plan_comes_back_as_it_was(tmp_path, target, width):
+    made = PlanCache(layer(width=width), 0, storage_in(tmp_path)).compile(target)
+    read = PlanCache(layer(width=width), 0, storage_in(tmp_path)).find(target)
+    assert vars(read) | {"constants": None, "weights": None} == vars(made) | {"constants": None, "weights": None}
+    assert [(x.name, x.data.tobytes()) for x in read.weights] == [(x.name, x.data.tobytes()) for x in made.weights]
     np.testing.assert_array_equal(read.constants, made.constants)
     assert read.constants.ctypes.data % 4096 == 0
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from delegate.delegation import delegate as application
+from delegate.compiler import pipeline
 from delegate.ops import Activation, Padding
 from tests.support.comparing import compare
 from tests.support.engines import DEVICE_PATHS
@@ -13,13 +13,13 @@ from tests.support.rewriting import Sketch
 @pytest.mark.parametrize("dtype", [np.float32, np.int8])
 @pytest.mark.parametrize("path", DEVICE_PATHS)
 def test_only_the_layers_reach_the_compiler(monkeypatch, path, dtype):
-    compile_graph, compiled = application.compile_graph, []
+    compile_graph, compiled = pipeline.compile_graph, []
 
-    def recording(graph, target):
+    def recording(graph, *rest):
         compiled.extend(node.op.name for node in graph.nodes)
-        return compile_graph(graph, target)
+        return compile_graph(graph, *rest)
 
-    monkeypatch.setattr(application, "compile_graph", recording)
+    monkeypatch.setattr(pipeline, "compile_graph", recording)
     add, ring = Sketch(dtype), [[0, 0], [1, 1], [1, 1], [0, 0]]
     strided = {"padding": Padding.VALID, "stride_h": 2, "stride_w": 2}
     x = add.convolve(add("PAD", add.input(2, 16, 16, 3), ring), fused_activation_function=Activation.RELU, **strided)

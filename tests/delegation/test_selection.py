@@ -17,9 +17,9 @@ from tests.support.rewriting import Sketch
 SCHEMA = json.loads((Path(__file__).resolve().parents[2] / "schema" / "report.schema.json").read_text())
 
 
-def claim(graph, rival="numpy", **options):
+def claim(graph, fallback="numpy", **options):
     opencl = delegate.OpenCLDelegate(**{"selection": "all", **options})
-    opencl.apply(None, rival).claim(graph, 0)
+    opencl.apply(None, fallback).claim(graph, 0)
     report = opencl.report()
     jsonschema.validate(json.loads(json.dumps(report.as_dict())), SCHEMA)
     assert sorted(node for part in report.partitions for node in part.nodes) == list(range(report.nodes))
@@ -76,17 +76,18 @@ def test_a_graph_with_a_cycle_is_left_whole():
     assert all("cycle" in refusal.reason for refusal in claim(dag(2, [(0, 1), (1, 0)])).refused)
 
 
-@pytest.mark.parametrize("rival", ["numpy", "host"])
-def test_auto_leaves_a_tiny_model_and_says_why(rival):
-    (refusal,) = claim(chain("ABS"), rival, selection="auto").refused
+@pytest.mark.parametrize(("fallback", "schedules"), [("numpy", "gpu"), ("host", "cpu")])
+def test_auto_leaves_a_tiny_model_and_says_why(fallback, schedules):
+    """The native device starts sooner than NumPy does, and a driver later."""
+    (refusal,) = claim(chain("ABS"), fallback, selection="auto", schedules=schedules).refused
     assert "would not pay" in refusal.reason
 
 
-@pytest.mark.parametrize("rival", ["numpy", "host"])
-def test_auto_takes_heavy_work(rival):
+@pytest.mark.parametrize("fallback", ["numpy", "host"])
+def test_auto_takes_heavy_work(fallback):
     add = Sketch()
     graph = add.finish(add.layer("CONV_2D", add.input(1, 56, 56, 64), 64, 3, 3, 64))
-    assert claim(graph, rival, selection="auto").refused == []
+    assert claim(graph, fallback, selection="auto").refused == []
 
 
 def test_a_constant_that_is_an_output_stays_with_the_interpreter():

@@ -5,7 +5,8 @@ import pytest
 from delegate.delegation.progress import Observer, observing
 from delegate.delegation.tuning import search
 from delegate.delegation.tuning.trials import Trial
-from delegate.devices.opencl import Device
+from delegate.devices.native.device import NativeDevice
+from delegate.devices.opencl.device import OpenCLDevice
 from tests.cli.conftest import command  # noqa: F401
 from tests.compiler.gpu import models
 from tests.support.comparing import compare
@@ -17,7 +18,7 @@ ONE, TWO = [(9, 20, 36)], [(9, 20, 36), (1, 64, 8)]
 class Bench:
     def __init__(self, monkeypatch, folder):
         self.folder, self.tried, self.sources, self.gain = folder, [], [], 0.5
-        load_choice, load_plan, places = Trial._load, Device.load, {}
+        load_choice, places = Trial._load, {}
 
         def loaded(trial, choice):
             self.tried.append(choice)
@@ -27,7 +28,10 @@ class Bench:
         monkeypatch.setattr(search, "_MOST_CANDIDATES", 2)
         monkeypatch.setattr(Trial, "_load", loaded)
         monkeypatch.setattr(Trial, "_seconds", lambda _, program: self.gain ** places[program])
-        monkeypatch.setattr(Device, "load", lambda x, plan: self.sources.append(plan.source) or load_plan(x, plan))
+        for kind in (NativeDevice, OpenCLDevice):
+            monkeypatch.setattr(
+                kind, "load", lambda x, plan, load=kind.load: self.sources.append(plan.source) or load(x, plan)
+            )
 
     def source(self, sizes=ONE, path="gpu-schedules", **options):
         """That of the model's kernels, once they have given LiteRT's answer."""

@@ -1,16 +1,16 @@
 import pytest
 
-from delegate.delegation import delegate
+from delegate.delegation.builder import ProgramBuilder
 
 
 @pytest.fixture
 def compilations(monkeypatch):
     """The input shapes of each graph that is compiled, or taken from the cache on disk, during the test."""
-    shapes, build = [], delegate.DelegateSession.build
+    shapes, build = [], ProgramBuilder.build
 
-    def recording(application, graph, rearranges):
+    def recording(builder, graph, states):
         shapes.append([tensor.shape for tensor in graph.inputs])
-        return build(application, graph, rearranges)
+        return build(builder, graph, states)
 
-    monkeypatch.setattr(delegate.DelegateSession, "build", recording)
+    monkeypatch.setattr(ProgramBuilder, "build", recording)
     return shapes

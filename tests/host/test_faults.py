@@ -8,6 +8,7 @@ import weakref
 import numpy as np
 import pytest
 
+from delegate.compiler import pipeline
 from delegate.delegation import delegate as core
 from delegate.errors import DeviceError
 from delegate.graph import TensorType
@@ -64,13 +65,13 @@ def test_other_structs_are_noticed(difference):
 
 def test_a_subgraph_that_cannot_be_examined_stays_with_the_host(monkeypatch, caplog):
     monkeypatch.setattr(bridge, "read_graph", raising(KeyError("surprise")))
-    assert_host_runs_alone(opencl())
+    assert_host_runs_alone(opencl(strict=False))
     assert ["surprise" in message for message in caplog.messages] == [True]
 
 
 def test_a_failed_build_runs_on_numpy(monkeypatch, caplog):
-    monkeypatch.setattr(core, "compile_graph", raising(DeviceError("out of memory")))
-    interpreter = host(content := sandwich(), ours := opencl())
+    monkeypatch.setattr(pipeline, "compile_graph", raising(DeviceError("out of memory")))
+    interpreter = host(content := sandwich(), ours := opencl(strict=False))
     for batch in [1, 2]:
         assert_right(interpreter, content, noise(batch, 8))
     assert ["out of memory" in message for message in caplog.messages] == [True]

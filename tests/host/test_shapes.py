@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from delegate.delegation import runner
+from delegate import recent
 from delegate.graph import TensorType
 from delegate.ops import GraphBuilder
 from tests.host.models import (
@@ -35,7 +35,7 @@ def test_returning_to_a_shape_compiles_nothing(compilations, resolver, excluded,
 
 
 def test_only_the_latest_plans_are_kept(compilations, monkeypatch):
-    monkeypatch.setattr(runner, "PLANS_KEPT", 2)
+    monkeypatch.setattr(recent, "SHAPES_KEPT", 2)
     interpreter = host(content := sandwich(), opencl())
     for batch in [1, 2, 3, 2, 1]:
         assert_right(interpreter, content, noise(batch, 8))

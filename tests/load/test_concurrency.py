@@ -15,7 +15,7 @@ pytestmark = pytest.mark.parametrize("path", PATHS)
 
 FORKING = """
 import os, signal, sys, threading
-from tests.load.models import check, check_on_device, start
+from tests.load.models import check_on_device, start
 
 path = sys.argv[1]
 inherited, busy, done = start(path), start(path), threading.Event()
@@ -29,11 +29,10 @@ def keep_busy():
 (thread := threading.Thread(target=keep_busy)).start()
 if (child := os.fork()) == 0:
     signal.alarm(60)
-    try:
-        check(inherited[0])
-    except RuntimeError as error:
-        print("inherited:", error)
-    check(start(path)[0])
+    # LiteRT refuses to touch an interpreter that a thread of the parent was running.
+    for interpreter, opencl in (inherited, start(path), inherited if path == "host" else busy):
+        check_on_device(interpreter, opencl, 1)
+        print(opencl.report().device)
     del inherited
     sys.exit()  # Unlike multiprocessing, this runs every destructor.
 done.set()
@@ -78,10 +77,10 @@ def test_a_pool_of_spawned_processes(path):
         list(pool.map(work, [path] * 2, range(2), timeout=200))
 
 
-def test_a_forked_child_is_told_why_it_has_no_device_and_exits(path):
+def test_a_forked_child_runs_inherited_and_new_interpreters_on_the_cpu(path):
     command = [sys.executable, "-c", FORKING, path]
     done = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True, timeout=200)
     assert done.returncode == 0, done.stderr
-    assert "'spawn'" in done.stdout
-    assert "'spawn'" in done.stderr
+    assert done.stdout.count("native CPU") == 3
+    assert done.stderr.count("drivers do not survive") == (path == "gpu-schedules")
     assert "Exception ignored" not in done.stderr

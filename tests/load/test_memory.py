@@ -7,8 +7,9 @@ from pathlib import Path
 import pyopencl
 import pytest
 
-from delegate.delegation.runner import PLANS_KEPT
-from delegate.devices.opencl import Program
+from delegate.devices.interface import Program
+from delegate.devices.native import program as native_program
+from delegate.recent import SHAPES_KEPT
 from tests.load.models import PATHS, check, check_on_device, start
 
 IS_FULL = bool(os.environ.get("FULL_LOAD"))
@@ -25,7 +26,7 @@ def resident_megabytes():
 def programs():
     """Each owns its buffers on the device."""
     gc.collect()
-    return sum(type(x) is Program for x in gc.get_objects())
+    return sum(Program in type(x).__mro__ for x in gc.get_objects())
 
 
 def growth(step, settling, count):
@@ -61,17 +62,22 @@ def test_input_shapes(path):
     if IS_FULL:
         assert growth(resize, 50, 200) < 16
     else:
-        growth(resize, 0, PLANS_KEPT + 1)
-    assert programs() - before <= 2 * PLANS_KEPT
+        growth(resize, 0, SHAPES_KEPT + 1)
+    assert programs() - before <= 2 * SHAPES_KEPT
 
 
 def test_a_failed_allocation_on_the_device_costs_one_warning(path, monkeypatch, caplog):
     def exhausted(*arguments, **keywords):
         raise pyopencl.MemoryError("clCreateBuffer failed: MEM_OBJECT_ALLOCATION_FAILURE")
 
+    def refused(count):
+        raise MemoryError("ALLOCATION_FAILURE")
+
+    monkeypatch.setenv("DELEGATE_STRICT", "0")
     interpreter, opencl = start(path)
     check_on_device(interpreter, opencl)
     with monkeypatch.context() as patch:
+        patch.setattr(native_program, "zeroed_pages", refused)
         patch.setattr(pyopencl, "Buffer", exhausted)
         for batch in (2, 3):
             check(interpreter, batch=batch)

@@ -1,12 +1,11 @@
 """Real models for which LiteRT cannot be asked directly, or need not be."""
 
-from dataclasses import replace
-
+import flatbuffers
 import numpy as np
 import pytest
+from ai_edge_litert import schema_py_generated as schema
 
-import delegate
-from tests.support.engines import assert_fully_delegated, assert_same, engine, oracle, run, to_bytes
+from tests.support.engines import assert_fully_delegated, assert_same, engine, oracle, run
 from tests.support.shared import shared_file
 
 OWN_PATHS = ["numpy", "cpu-schedules", "gpu-schedules"]
@@ -30,9 +29,11 @@ def test_arms_int16_model_gives_its_published_output(path):
 @pytest.mark.parametrize("path", OWN_PATHS)
 def test_a_bias_with_an_impossible_quantized_axis_runs_as_a_mended_copy_does_in_litert(path):
     file = shared_file("models/micro_person_detect_int8.tflite")
-    mended = delegate.load(file)
+    mended = schema.ModelT.InitFromPackedBuf(file.read_bytes(), 0)
     for tensor in mended.subgraphs[0].tensors:
-        if tensor.rank == 1 and tensor.quantization:
-            tensor.quantization = replace(tensor.quantization, axis=0)
+        if len(tensor.shape) == 1 and tensor.quantization:
+            tensor.quantization.quantizedDimension = 0
+    builder = flatbuffers.Builder()
+    builder.Finish(mended.Pack(builder), b"TFL3")
     feed = [np.random.default_rng(0).integers(-128, 128, (1, 96, 96, 1), np.int8)]
-    assert_same(answers(file.read_bytes(), path, feed), run(oracle(to_bytes(mended)), feed))
+    assert_same(answers(file.read_bytes(), path, feed), run(oracle(bytes(builder.Output())), feed))

@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 
 import delegate
-from delegate.compiler.pipeline import compile_graph
 from delegate.compiler.target import Target
 from delegate.graph import Model, Quantization, TensorType
 from delegate.ops import REGISTRY, GraphBuilder
 from delegate.ops.control import Composite, If, While
 from delegate.passes import optimize
 from delegate.passes.inlining import MOST_NODES, flattened
+from tests.compiler.compiling import compiled
 from tests.support.engines import assert_fully_delegated, assert_same, engine, oracle, run, to_bytes
 from tests.support.subgraphs import call, subgraph
 
@@ -107,12 +107,12 @@ def test_more_turns_add_no_code_no_weights_and_no_copy_of_the_list(store):
     def plan(turns):
         subgraphs = recurrence(turns, store).subgraphs
         optimize(graph := flattened(subgraphs[0], subgraphs))
-        return compile_graph(graph, Target())
+        return compiled(graph, Target()).plan
 
     short, long = plan(8), plan(24)
     assert short.source.count("void ") == long.source.count("void ")
     assert long.constants.nbytes - short.constants.nbytes < 2 * WEIGHTS.nbytes
-    assert len(long.stages) - len(short.stages) == 16
+    assert len(long.profile_launches) - len(short.profile_launches) == 16
     assert long.arena_bytes - short.arena_bytes <= 2 * 16 * WIDTH * 4  # The input and the output.
 
 
@@ -160,11 +160,22 @@ def test_a_loop_around_a_composite_of_dynamic_range_weights():
     assert_one_partition(check(Model([*model.subgraphs, subgraph(model.subgraphs[0].inputs, layer)]), noise(1, WIDTH)))
 
 
+def growing(builder, turn, x):
+    return add(builder, "NEG", add(builder, "CONCATENATION", x, np.ones((1, 3), np.float32)))
+
+
+def test_turns_that_differ_only_in_a_number_share_their_kernel():
+    model = looping(200, lambda b, turn, x: add(b, "ADD", add(b, "SOFTMAX", x), add(b, "CAST", turn, type=x.type)))
+    assert_one_partition(check(model, noise(2, 3)))
+    plan = compiled(flattened(model.subgraphs[0], model.subgraphs), Target()).plan
+    assert len(plan.code.functions) < 10
+
+
 @pytest.mark.parametrize(
     ("turns", "step", "options", "reason"),
     [
         (MOST_NODES, lambda inner, turn, x: add(inner, "NEG", x), {}, f"more than {MOST_NODES} nodes"),
-        (200, lambda b, turn, x: add(b, "ADD", x, add(b, "CAST", turn, type=x.type)), {}, "its turns differ"),
+        (80, growing, {}, "its turns differ"),
         (3, lambda b, turn, x: add(b, "NEG", add(b, "ABS", x)), {"exclude_ops": ["ABS"]}, "ABS, which is listed"),
     ],
 )

@@ -1,7 +1,8 @@
-"""A routine's loads and stores, in every stored type."""
+"""A kernel's loads and stores, in every stored type."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -13,17 +14,14 @@ from delegate.compiler.ir.steps import Step
 from delegate.compiler.ir.views import View
 from delegate.compiler.target import Target
 
-_CPU_FORMULAS = {"exp": "exponential{lanes}({0})", "tanh": "hyperbolic_tangent{lanes}({0})"}
-
 
 class Access:
-    """Each view that a step touches becomes a pointer among the parameters of its routine."""
+    """Each of `views` is a pointer among the parameters of a kernel's function."""
 
-    def __init__(self, step: Step, target: Target) -> None:
+    def __init__(self, step: Step, views: Sequence[View], target: Target, formulas: dict[str, str]) -> None:
         self.step, self.target, self.source = step, target, Source()
-        self.formulas = Formulas(self.source, _CPU_FORMULAS if target.family == "cpu" else {})
-        self._written = {store.view for store in step.stores}
-        self._pointers: dict[View, str] = {}
+        self.formulas = Formulas(self.source, formulas)
+        self._pointers = {view: self.source.name(self._role(view)) for view in views}
 
     def memory(self, view: View, at: Index, dtype: np.dtype[Any], lanes: int = 1) -> str:
         """The elements at an offset in a view, taken as `lanes` values of `dtype`."""
@@ -44,7 +42,7 @@ class Access:
         kind = stored_type(_moved_type(view), lanes)
         text = to_memory(value.spread(lanes), kind)
         if _moved_type(view).itemsize < 4:
-            text = f"convert_{kind}({'-' * (view.dtype == BOOL)}{text})"
+            text = f"convert_{kind}(-{text})" if view.dtype == BOOL else f"convert_{kind}({text})"
         if stride == 1 or lanes == 1:
             self._put(view, at, text, lanes)
             return
@@ -52,15 +50,12 @@ class Access:
         for lane in range(lanes):
             self._put(view, at + lane * stride, f"{name}.s{lane:x}")
 
-    def _pointer(self, view: View) -> str:
-        if view not in self._pointers:
-            hint = "output" if view in self._written else "constant" if view.is_constant else "input"
-            self._pointers[view] = self.source.name(hint)
-        return self._pointers[view]
+    def _role(self, view: View) -> str:
+        return "output" if view in self.step.writes else "constant" if view.is_constant else "input"
 
     def _moved_pointer(self, view: View, at: Index) -> str:
         """Moved by all of the index but its constant."""
-        pointer = self._pointer(view)
+        pointer = self._pointers[view]
         return (
             self.source.let(self._pointer_type(view), f"{pointer} + ({Index(at.terms)})", "at") if at.terms else pointer
         )
@@ -80,7 +75,7 @@ class Access:
             self.source.line(f"{self.memory(view, at, view.dtype, lanes)} = {text};")
 
     def _half_access(self, verb: str, view: View, at: Index, lanes: int, *value: str) -> str:
-        suffix = f"{'a' * self._is_aligned(view, at, lanes)}_half{lanes}" if lanes > 1 else "_half"
+        suffix = "_half" if lanes == 1 else f"a_half{lanes}" if self._is_aligned(view, at, lanes) else f"_half{lanes}"
         pointer = f"(__global half *)({self._moved_pointer(view, at)} + {at.constant})"
         return f"{verb}{suffix}({', '.join([*value, '0', pointer])})"
 
@@ -95,7 +90,7 @@ class Access:
         return self.formulas.cast(wide, BOOL) if view.dtype == BOOL else wide._replace(dtype=view.dtype)
 
     def _pointer_type(self, view: View) -> str:
-        return f"__global {'' if view in self._written else 'const '}{stored_type(view.dtype)} *"
+        return f"__global {'' if view in self.step.writes else 'const '}{stored_type(view.dtype)} *"
 
 
 def _moved_type(view: View) -> np.dtype[Any]:

@@ -34,7 +34,7 @@ _FLOAT = _WRAPPING | {"divide": "{0} / {1}", "absolute": "fabs({0})", "fabs": "f
 _FLOAT |= {name: name + "({0})" for name in ("floor", "ceil", "trunc", "rint", "expm1", "log", "log1p", "sqrt")}
 _FLOAT |= {name: name + "({0})" for name in ("sin", "cos", "tanh", "exp")}
 _FLOAT |= {name: name + "({0}, {1})" for name in ("copysign", "fmod", "fmax", "fmin")}
-_FLOAT |= {"multiply_add": "{0} * {1} + {2}", "arctan2": "atan2({0}, {1})", "power": "pow({0}, {1})"}
+_FLOAT |= {"arctan2": "atan2({0}, {1})", "power": "pow({0}, {1})"}
 _FLOAT |= {"maximum": "{1} != {1} ? {1} : " + _GREATER, "minimum": "{1} != {1} ? {1} : " + _LESSER}
 _TESTS = {"isnan": "{0} != {0}", "isinf": "fabs({0}) == INFINITY", "isfinite": "fabs({0}) < INFINITY"}
 _LOGICAL = _BITWISE | {"maximum": "{0} | {1}", "minimum": "{0} & {1}", "add": "{0} | {1}", "multiply": "{0} & {1}"}
@@ -74,7 +74,9 @@ def has_formula(name: str, dtype: np.dtype[Any]) -> bool:
 
 def literal(value: float, dtype: np.dtype[Any]) -> Vector:
     if dtype.kind == "f":
-        text = str(np.float32(value)).replace("inf", "INFINITY").replace("nan", "NAN") + "f" * math.isfinite(value)
+        text = str(np.float32(value)).replace("inf", "INFINITY").replace("nan", "NAN") + (
+            "f" if math.isfinite(value) else ""
+        )
     elif dtype.kind == "b":
         text = "-1" if value else "0"
     else:

@@ -29,13 +29,18 @@ class Axis:
     def tiles(self) -> int:
         return -(-self.size // (self.lanes * self.block))
 
+    @property
+    def is_ragged(self) -> bool:
+        """Whether the last tile overlaps the one before."""
+        return self.size % (self.block * self.lanes) != 0
+
     def stride(self, view: View) -> int:
         return self.strides.get(view, 0)
 
     def position(self, source: Source, tile: Index, within: Index = ZERO) -> Index:
         """Where a vector of a tile begins."""
         start = tile * (self.block * self.lanes)
-        if self.size % (self.block * self.lanes) == 0:
+        if not self.is_ragged:
             return start + within * self.lanes
         if self.lanes == 1:
             return source.at_most(start, self.size - self.block, "start") + within

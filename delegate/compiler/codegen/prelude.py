@@ -1,4 +1,4 @@
-"""Definitions that routines rely on. A program gets those that it mentions."""
+"""Definitions that kernels rely on. A program gets those that it mentions."""
 
 from __future__ import annotations
 
@@ -10,17 +10,20 @@ from string import Template
 from delegate.compiler.instructions import Instruction
 
 
-def resource(name: str, package: str | None = __package__) -> str:
-    """A file of OpenCL C from this package."""
+def resource(package: str, name: str) -> str:
+    """A file of source code that is installed with a package."""
     return resources.files(package).joinpath(name).read_text(encoding="utf-8")
 
 
-def with_prelude(body: str, instructions: Iterable[Instruction]) -> str:
-    templates = {name: resource(f"{name}.cl") for name in ("hyperbolic_tangent", "exponential")}
+def prelude_for(body: str, instructions: Iterable[Instruction]) -> str:
+    templates = {
+        name: resource("delegate.compiler.codegen", f"{name}.cl") for name in ("hyperbolic_tangent", "exponential")
+    }
     templates |= {instruction.function: instruction.template for instruction in instructions}
+    prelude = ""
     for function, template in templates.items():
-        for lanes in sorted(set(map(int, re.findall(rf"\b{function}(\d+)\(", body)))):
+        for lanes in sorted(set(map(int, re.findall(rf"{function}(\d+)\(", prelude + body)))):
             sizes = {"lanes": lanes, "n": lanes if lanes > 1 else "", "shorts": 2 * lanes, "bytes": 4 * lanes}
-            body = Template(template).substitute(sizes, bits=32 * lanes) + body
-    kinds = sorted(set(re.findall(r"\bunaligned_(\w+)", body)))
-    return "".join(f"typedef {kind} __attribute__((aligned(1))) unaligned_{kind};\n" for kind in kinds) + body
+            prelude = Template(template).substitute(sizes, bits=32 * lanes) + prelude
+    kinds = sorted(set(re.findall(r"unaligned_(\w+)", body)))
+    return "".join(f"typedef {kind} __attribute__((aligned(1))) unaligned_{kind};\n" for kind in kinds) + prelude

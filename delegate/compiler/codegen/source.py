@@ -47,8 +47,8 @@ class Index:
 ZERO = Index()
 
 
-def flattened(digits: Sequence[Index], counts: Sequence[int]) -> Index:
-    """The inverse of `Source.digits`. Digits that are left out at the end are zero."""
+def linearize(digits: Sequence[Index], counts: Sequence[int]) -> Index:
+    """The inverse of `Source.delinearize`. Indices that are left out at the end are zero."""
     return sum((digit * math.prod(counts[place + 1 :]) for place, digit in enumerate(digits)), ZERO)
 
 
@@ -57,8 +57,6 @@ class Source:
 
     def __init__(self) -> None:
         self.lines: list[str] = []
-        self.has_clamped = False
-        """Whether an index was held within a limit, so that some work may be done twice."""
         self._known: ChainMap[tuple[str, str], str] = ChainMap()
         self._uses: Counter[str] = Counter()
 
@@ -84,13 +82,12 @@ class Source:
         return Index.named(self.let("int", value, hint), multiple)
 
     def at_most(self, index: Index, limit: int, hint: str) -> Index:
-        self.has_clamped = True
         if not index.terms:
             return ZERO + min(index.constant, limit)
         return self.index(f"min({index}, {limit})", hint, math.gcd(index.multiple, limit))
 
-    def digits(self, index: Index, counts: list[int], hint: str) -> list[Index]:
-        """`index` in a mixed radix, the most significant digit first."""
+    def delinearize(self, index: Index, counts: list[int], hint: str) -> list[Index]:
+        """The index along each axis of a block of these sizes, the outermost first."""
         found, weight, total = [], math.prod(counts), math.prod(counts)
         for count in counts:
             is_first, weight = weight == total, weight // count

@@ -1,1 +1,1 @@
-"""Rewrites of lowered steps: merging them, and storing halves between them."""
+"""Rewrites of lowered steps: merging them, storing halves, and updating buffers in place."""

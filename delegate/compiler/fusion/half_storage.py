@@ -15,7 +15,8 @@ from dataclasses import replace
 import numpy as np
 
 from delegate.compiler.codegen.formulas import FLOAT, HALF
-from delegate.compiler.ir.steps import Call, Contraction, Expr, Literal, Load, Reduction, Step, Store, views_of, walk
+from delegate.compiler.ir.expressions import Call, Expr, Literal, Load, views_of, walk
+from delegate.compiler.ir.steps import Computation, Contraction, Reduction, Step, Store
 from delegate.compiler.ir.views import Buffer, View
 from delegate.graph import Array, Node
 
@@ -26,32 +27,32 @@ _LEAST_PEAK = 2.0**-10
 """Halves lose digits below 2 ** -14, which must not happen to weights near a layer's largest."""
 
 
-def roundable(steps: Sequence[Step], inputs: Collection[Buffer], outputs: Collection[Buffer]) -> set[Buffer]:
-    """For steps that are not fused yet, and so each work for one node. Inputs and outputs stay as they are."""
+def roundable(lowered: Computation) -> set[Buffer]:
+    """For steps that are not fused yet, and so each work for one node. Inputs, outputs and state stay as they are."""
+    steps, inputs, outputs = lowered.steps, lowered.inputs + lowered.states, set(lowered.results)
     inexact = {step.nodes[0] for step in steps if step.nodes and _leaves_floats(step)}
     layers = {node for step in steps for node in step.nodes if node.op.name in _LAYERS} - inexact
     given, between = _with_copies(steps, inputs), _with_copies(steps, _between_nodes(steps))
     tensors = given | between
     weights = {buffer for step in steps if layers.intersection(step.nodes) for buffer in _weights(step, tensors)}
     filled = {view.buffer for step in steps for view, expr in step.stores if _is_wide_number(expr)}
-    chosen = between.difference(given, outputs, filled, _delicate(steps, layers, outputs)) | weights
+    updated = {x for step in steps for view in step.writes if view.buffer.base for x in (view.buffer, view.buffer.base)}
+    chosen = between.difference(given, outputs, filled, updated, _delicate(steps, layers, outputs)) | weights
     return {buffer for buffer in chosen if buffer.dtype == FLOAT}
 
 
-def store_halves(steps: Iterable[Step], buffers: Collection[Buffer]) -> None:
-    """Rewrite the steps in place."""
-    twins: dict[Buffer, Buffer] = {}
+def store_halves(steps: Iterable[Step], buffers: Collection[Buffer]) -> list[Step]:
+    """The same steps over halves in place of these buffers."""
+    halves: dict[Buffer, Buffer] = {}
 
     def halved(view: View) -> View:
-        if (buffer := view.buffer) in buffers and buffer not in twins:
-            twins[buffer] = replace(buffer, dtype=HALF, data=None if buffer.data is None else buffer.data.astype(HALF))
-        return replace(view, buffer=twins.get(buffer, buffer))
+        if (buffer := view.buffer) in buffers and buffer not in halves:
+            data = buffer.values().astype(HALF) if view.is_constant else None
+            halves[buffer] = replace(buffer, dtype=HALF, data=data)
+        return view._replace(buffer=halves.get(buffer, buffer))
 
-    for step in steps:
-        step.substitute(lambda read: replace(read, view=halved(read.view)))
-        step.stores = [_converting(halved(view), expr) for view, expr in step.stores]
-        if isinstance(core := step.core, Contraction):
-            step.core = replace(core, left=halved(core.left), right=halved(core.right))
+    moved = (step.moved(halved) for step in steps)
+    return [replace(step, stores=[_converting(*store) for store in step.stores]) for step in moved]
 
 
 def _converting(view: View, expr: Expr) -> Store:
@@ -62,9 +63,7 @@ def _converting(view: View, expr: Expr) -> Store:
 
 def _between_nodes(steps: Sequence[Step]) -> set[Buffer]:
     writers = {view.buffer: step.nodes for step in steps for view, _ in step.stores}
-    return {
-        view.buffer for step in steps for view in step.reads() if writers.get(view.buffer, step.nodes) != step.nodes
-    }
+    return {view.buffer for step in steps for view in step.reads if writers.get(view.buffer, step.nodes) != step.nodes}
 
 
 def _with_copies(steps: Sequence[Step], originals: Iterable[Buffer]) -> set[Buffer]:
@@ -83,16 +82,16 @@ def _with_copies(steps: Sequence[Step], originals: Iterable[Buffer]) -> set[Buff
 def _delicate(steps: Sequence[Step], layers: Collection[Node], outputs: Collection[Buffer]) -> set[Buffer]:
     """What leads to an output, or to or from a reduction or a rounding, without passing through a layer."""
     others = [step for step in steps if not any(node in layers for node in step.nodes)]
-    fed = {view.buffer for step in set(steps).difference(others) for view in step.reads()}
+    fed = {view.buffer for step in set(steps).difference(others) for view in step.reads}
     before, after = set(outputs), set[Buffer]()
     for step in reversed(others):
-        read = {view.buffer for view in step.reads()}
+        read = {view.buffer for view in step.reads}
         if step.core or _leaves_floats(step) or any(view.buffer in outputs for view, _ in step.stores):
             before |= read
         elif any(view.buffer in before for view, _ in step.stores):
             before |= read - fed
     for step in others:
-        if step.core or any(view.buffer in after for view in step.reads()):
+        if step.core or any(view.buffer in after for view in step.reads):
             after |= {view.buffer for view, _ in step.stores if step.core or view.buffer not in fed}
     return before | after
 
@@ -103,7 +102,7 @@ def _leaves_floats(step: Step) -> bool:
         isinstance(expr, Call)
         and expr.operands[0].dtype == FLOAT
         and (expr.dtype.kind in "iu" or expr.function in ("floor", "ceil", "trunc", "rint"))
-        for expr in step.exprs()
+        for expr in step.exprs
     )
 
 
@@ -121,7 +120,7 @@ def _weights(step: Step, tensors: Collection[Buffer]) -> list[Buffer]:
     if not all(view.is_constant or view.buffer in tensors for view in factors):
         return []
     floats = (view.buffer for view in factors if view.dtype == FLOAT)
-    return [each for each in floats if each.data is not None and _LEAST_PEAK <= _peak(each.data) <= _GREATEST]
+    return [each for each in floats if each.data is not None and _LEAST_PEAK <= _peak(each.values()) <= _GREATEST]
 
 
 def _peak(data: Array) -> float:

@@ -2,25 +2,23 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
-import math
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
-from delegate.compiler.ir.steps import (
+from delegate.compiler.ir.expressions import (
+    Accumulator,
     Call,
-    Contraction,
     Expr,
-    Literal,
     Load,
-    Reduction,
-    Step,
-    Store,
-    read_as,
+    move_loads,
+    replace_loads,
     rewrite,
     views_of,
     walk,
 )
+from delegate.compiler.ir.steps import Contraction, Reduction, Step, Store
 from delegate.compiler.ir.views import Buffer, View
 
 _CHEAP = {"add", "subtract", "multiply", "minimum", "maximum"}
@@ -30,8 +28,8 @@ _MOST_TAPS = 9
 
 def is_cheap(step: Step) -> bool:
     """Whether a step only scales or shifts one tensor of floats, so that doing it again costs less than storing it."""
-    exprs = step.exprs()
-    if len(exprs) > _MOST_CHEAP_EXPRS or sum(not view.is_broadcast for view in step.reads()) != 1:
+    exprs = step.exprs
+    if len(exprs) > _MOST_CHEAP_EXPRS or sum(not view.is_broadcast for view in step.reads) != 1:
         return False
     return all(expr.dtype.kind == "f" and (not isinstance(expr, Call) or expr.function in _CHEAP) for expr in exprs)
 
@@ -47,7 +45,7 @@ def as_prologue(producer: Step, consumer: Step, read: View) -> Contraction | Non
     core = consumer.core
     if not isinstance(core, Contraction) or core.prologue or read != core.left or read == core.right:
         return None
-    if producer.tables() or (moved := _follow(producer, producer.stores[0].view, read)) is None:
+    if producer.tables or (moved := _follow(producer, producer.stores[0].view, read)) is None:
         return None
     formula = _formula(producer, moved)
     whole = (view for view in views_of(walk([formula])) if not view.is_broadcast)
@@ -56,45 +54,26 @@ def as_prologue(producer: Step, consumer: Step, read: View) -> Contraction | Non
 
 
 def unrolled(step: Step) -> Step | None:
-    """A short reduction, such as a depthwise convolution, as a step with no core: one expr for each of its taps."""
+    """A short reduction, such as a depthwise convolution, as a step with no core: one term for each of its taps."""
     core = step.core
     if not isinstance(core, Reduction) or step.depth > _MOST_TAPS:
         return None
 
     def operand(tap: tuple[int, ...]) -> Expr:
         index: list[slice | int] = [*[slice(None)] * len(step.shape), *tap]
-        return rewrite([core.operand], lambda read: replace(read, view=read.view.select(index)))[0]
+        return move_loads(core.operand, lambda view: view.select(index))
 
     total: Expr = core.initial
     for tap in itertools.product(*map(range, core.extent)):
         total = Call(total.dtype, (total, operand(tap)), function=core.combine)
-    exprs = rewrite([store.expr for store in step.stores], lambda read: read, total)
-    return replace(step, core=None, stores=[Store(x.view, expr) for x, expr in zip(step.stores, exprs, strict=True)])
-
-
-def as_dot_products(step: Step) -> Step:
-    """A contraction as a reduction, with a sum for each result. Any other step stays as it is."""
-    core, kept = step.core, len(step.shape) - 1
-    if not isinstance(core, Contraction):
-        return step
-    (group, (_, stride), column), extent = core.right.axes(), core.left.shape[kept:]
-    depth = [(size, stride * math.prod(extent[axis + 1 :])) for axis, size in enumerate(extent)]
-    right = core.right.restrided([group, *((size, 0) for size in step.shape[1:-1]), column, *depth])
-
-    def spread(read: Load) -> Expr:
-        axes = read.view.axes()
-        return replace(read, view=read.view.restrided([*axes[:kept], (step.shape[-1], 0), *axes[kept:]]))
-
-    (left,) = rewrite([core.prologue or read_as(core.left, core.left.dtype)], spread)
-    factors = Call(core.dtype, (left,), function="cast"), read_as(right, core.dtype)
-    product = Call(core.dtype, factors, function="multiply")
-    return replace(step, core=Reduction("add", Literal(core.dtype, value=0), extent, product))
+    exprs = rewrite([store.expr for store in step.stores], lambda x: total if isinstance(x, Accumulator) else x)
+    return replace(step, core=None, stores=list(map(Store, step.writes, exprs)))
 
 
 def as_epilogue(consumer: Step, producer: Step) -> list[Store] | None:
     """The consumer's stores, indexed like the producer, if each element needs only the producer's matching one."""
     written = {store.view.buffer for store in producer.stores}
-    shared = [view for view in consumer.reads() if view.buffer in written]
+    shared = [view for view in consumer.reads if view.buffer in written]
     if not all(_reads_directly(consumer, view.buffer) for view in shared):
         return None
     known = dict(producer.stores)
@@ -106,9 +85,9 @@ def as_epilogue(consumer: Step, producer: Step) -> list[Store] | None:
         return None
 
     def replacement(read: Load) -> Expr:
-        return known[moved[read.view]] if read.view in shared else replace(read, view=moved[read.view])
+        return known[moved[read.view]] if read.view in shared else read.of(moved[read.view])
 
-    exprs = rewrite([store.expr for store in consumer.stores], replacement)
+    exprs = replace_loads([store.expr for store in consumer.stores], replacement)
     return [Store(moved[store.view], expr) for store, expr in zip(consumer.stores, exprs, strict=True)]
 
 
@@ -119,31 +98,24 @@ def pieces(step: Step, read: View, parts: Sequence[View]) -> list[Step] | None:
             cuts = [((part.offset - read.offset) // stride, part.size * size // read.size) for part in parts]
             starts, lengths = zip(*sorted(cuts), strict=True)
             if all(lengths) and [*starts, size] == [0, *itertools.accumulate(lengths)]:
-                return [_piece(step, axis, slice(start, start + length)) for start, length in cuts]
+                spans = (slice(start, start + length) for start, length in cuts)
+                return [step.moved(functools.partial(View.along, axis=axis, part=span)) for span in spans]
     return None
 
 
-def _piece(step: Step, axis: int, part: slice) -> Step:
-    stores = [Store(view.along(axis, part), expr) for view, expr in step.stores]
-    piece = replace(step, shape=stores[0].view.shape, stores=stores)
-    piece.substitute(lambda read: replace(read, view=read.view.along(axis, part)))
-    return piece
-
-
 def _formula(step: Step, moved: dict[View, View]) -> Expr:
-    return rewrite([step.stores[0].expr], lambda read: replace(read, view=moved[read.view]))[0]
+    return move_loads(step.stores[0].expr, moved.__getitem__)
 
 
 def _follow(step: Step, source: View, target: View) -> dict[View, View] | None:
     """The step's views, indexed like `target` rather than like `source`, which is one of them."""
-    views = [*step.reads(), *(store.view for store in step.stores)]
-    moved = {view: found for view in views if (found := view.follow(source, target))}
+    moved = {view: found for view in step.views if (found := view.follow(source, target))}
     return moved if step.can_move(moved) else None
 
 
 def _reads_directly(step: Step, buffer: Buffer) -> bool:
-    """Whether every read of `buffer` is a expr at a known position."""
-    views = step.tables() + (step.core.factors if isinstance(step.core, Contraction) else [])
+    """Whether every read of `buffer` is a load from a known position."""
+    views = step.tables + (step.core.factors if isinstance(step.core, Contraction) else [])
     return all(view.buffer is not buffer for view in views)
 
 

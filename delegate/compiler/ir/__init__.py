@@ -1,1 +1,1 @@
-"""The plain data that the stages of the compiler pass to one another."""
+"""The compiler's IR (intermediate representation): steps that store expressions over strided views of buffers."""

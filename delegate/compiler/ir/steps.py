@@ -1,51 +1,22 @@
-"""The compiler's form of a partition: steps that each fill some views with formulas."""
+"""Steps: the unit of fusion, each of which becomes one kernel."""
 
 from __future__ import annotations
 
+import functools
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from delegate.compiler.ir.expressions import SCATTER, Expr, Literal, Load, Scalar, is_call, rewrite, views_of, walk
 from delegate.compiler.ir.views import Buffer, View
+from delegate.compiler.plan import InputPadding
 from delegate.graph import Node, Shape
 
-
-@dataclass(frozen=True, eq=False)
-class Expr:
-    """A formula for one element. Terms form a DAG, and all the views in one have the same shape."""
-
-    dtype: np.dtype[Any]
-    operands: tuple[Expr, ...] = ()
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class Literal(Expr):
-    value: float
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class Load(Expr):
-    """An element of `view`. If it has an operand, the one that many times `stride` further on: a gather."""
-
-    view: View
-    stride: int = 0
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class Call(Expr):
-    function: str
-    """The name of a NumPy ufunc, or "cast", "where", "quotient", "multiply_add" or "dot_shorts".
-
-    The last multiplies a value that fits 16 bits by one in the lower half of an int whose upper half is zero.
-    """
-
-
-class Accumulator(Expr):
-    """What the step's core computed."""
+_Work = TypeVar("_Work")
 
 
 @dataclass(frozen=True)
@@ -57,10 +28,14 @@ class Reduction:
     extent: Shape
     operand: Expr
 
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.initial.dtype
+
 
 @dataclass(frozen=True)
 class Contraction:
-    """A matrix product for each group. The step's axes are (group, *rows, column).
+    """A matrix product (GEMM) for each group. The step's axes are (group, *rows, column).
 
     `left` has the axes (group, *rows, *depth), and `right` has (group, depth, column).
     """
@@ -70,6 +45,8 @@ class Contraction:
     dtype: np.dtype[Any]
     prologue: Expr | None = None
     """A formula that gives the left factor. `left` is then one of its views, which all have that shape."""
+    has_gaps: bool = False
+    """Whether a negative zero in `right` marks a place that adds nothing, even where the left factor is not finite."""
 
     @property
     def lefts(self) -> list[View]:
@@ -89,51 +66,60 @@ class Store(NamedTuple):
     expr: Expr
 
 
-@dataclass(eq=False)
+@dataclass(frozen=True, eq=False)
 class Step:
-    """One kernel's work: for each index of `shape`, the core if there is one, and then the stores."""
+    """For each index of `shape`: compute the core if there is one, and then do the stores, which are its epilogue."""
 
     shape: Shape
     core: Reduction | Contraction | None
     stores: list[Store]
     nodes: list[Node]
-    """Those that it does work for."""
-    leads: tuple[Node, ...] = ()
-    """Those whose main work it does. Fusion sets them."""
+    """The nodes that it does work for."""
+    main_nodes: tuple[Node, ...] = ()
+    """Those whose main work it does, and under whose names a profile lists it. Fusion sets them."""
 
+    @functools.cached_property
     def epilogue(self) -> list[Expr]:
-        return walk(store.expr for store in self.stores)
+        return walk([store.expr for store in self.stores])
 
+    @functools.cached_property
     def exprs(self) -> list[Expr]:
-        return self.epilogue() + (walk([self.core.operand]) if isinstance(self.core, Reduction) else [])
+        """Those of the epilogue and of a reduction's operand."""
+        return self.epilogue + walk([self.core.operand]) if isinstance(self.core, Reduction) else self.epilogue
 
+    @functools.cached_property
     def reads(self) -> list[View]:
         factors = self.core.factors if isinstance(self.core, Contraction) else []
-        return factors + views_of(self.exprs())
+        return factors + views_of(self.exprs)
 
+    @functools.cached_property
+    def writes(self) -> list[View]:
+        return [store.view for store in self.stores]
+
+    @functools.cached_property
+    def views(self) -> list[View]:
+        """Each view that it touches, once."""
+        return list(dict.fromkeys(self.writes + self.reads))
+
+    @property
+    def pointers(self) -> list[View]:
+        """Its views, and then that of its scalars if it has any."""
+        return self.views + [expr.view for expr in self.exprs if isinstance(expr, Scalar)][:1]
+
+    @functools.cached_property
     def tables(self) -> list[View]:
         """The views that it gathers from. It reads more of their buffers than they list."""
-        return views_of(expr for expr in self.exprs() if expr.operands)
+        return views_of([expr for expr in self.exprs if expr.operands])
 
-    def alike_views(self) -> list[tuple[View, View]]:
-        """Each operand and result that are whole buffers in one layout, if no other index reads that element."""
-        stored, reads = [view for view, _ in self.stores if view.size == view.buffer.size], self.reads()
-        direct = (view for view in views_of(self.epilogue()) if not view.is_constant)
-        pairs = [(x, y) for x in direct for y in stored if x.layout == y.layout and x not in self.tables()]
-        return [(x, y) for x, y in pairs if sum(view.buffer is x.buffer for view in reads) == 1]
+    @property
+    def scatters(self) -> bool:
+        """Whether it is a partial update, whose place is known only at run time."""
+        return is_call(self.stores[0].expr, SCATTER)
 
-    def can_move(self, moved: Mapping[View, View]) -> bool:
-        """Whether each of its views has a twin to take its place. A table's twin must not be a copy."""
-        views = [*self.reads(), *(store.view for store in self.stores)]
-        return all(view in moved for view in views) and all(moved[x].buffer is x.buffer for x in self.tables())
-
-    def substitute(self, replacement: Callable[[Load], Expr]) -> None:
-        """Replace the reads in its formulas."""
-        self.stores = rewrite_stores(self.stores, replacement)
-        if isinstance(self.core, Reduction):
-            self.core = replace(self.core, operand=rewrite([self.core.operand], replacement)[0])
-        elif self.core and self.core.prologue:
-            self.core = replace(self.core, prologue=rewrite([self.core.prologue], replacement)[0])
+    @property
+    def mutates(self) -> bool:
+        """Whether it overwrites values that earlier steps may have read."""
+        return any(view.buffer.is_mutable for view in self.writes)
 
     @property
     def depth(self) -> int:
@@ -142,71 +128,83 @@ class Step:
             return self.core.right.shape[1]
         return math.prod(self.core.extent) if self.core else 0
 
+    def can_move(self, moved: Mapping[View, View]) -> bool:
+        """Whether `moved` has a replacement for every view. That of a table must lie in the table's own buffer."""
+        return all(view in moved for view in self.views) and all(moved[x].buffer is x.buffer for x in self.tables)
 
-def with_leads(steps: list[Step]) -> list[Step]:
-    """The same steps, with each node among the leads of the heaviest that works for it."""
+    def rewritten(self, replacement: Callable[[Expr], Expr]) -> Step:
+        """The same step with each of its expressions replaced."""
+        core, exprs = self.core, rewrite([store.expr for store in self.stores], replacement)
+        if isinstance(core, Reduction):
+            core = replace(core, operand=rewrite([core.operand], replacement)[0])
+        elif core and core.prologue:
+            core = replace(core, prologue=rewrite([core.prologue], replacement)[0])
+        return Step(self.shape, core, list(map(Store, self.writes, exprs)), self.nodes, self.main_nodes)
+
+    def moved(self, moved: Callable[[View], View]) -> Step:
+        """The same step over other views, which may have another shape."""
+        step = self.rewritten(lambda expr: expr.of(moved(expr.view)) if isinstance(expr, Load) else expr)
+        core, stores = step.core, [Store(moved(view), expr) for view, expr in step.stores]
+        if isinstance(core, Contraction):
+            core = replace(core, left=moved(core.left), right=moved(core.right))
+        return Step(stores[0].view.shape, core, stores, self.nodes, self.main_nodes)
+
+
+@dataclass(frozen=True)
+class Computation:
+    """A whole partition in the IR."""
+
+    steps: list[Step]
+    inputs: list[Buffer]
+    outputs: list[Buffer]
+    """The graph's, and then the flags of the checks if there are any."""
+    checks: int = 0
+    states: list[Buffer] = field(default_factory=list)
+    """Buffers that keep their values from one run to the next."""
+    new_states: list[Buffer] = field(default_factory=list)
+    """What each of those is to hold after the run. `mutation` makes the steps write it there, and empties this."""
+    input_paddings: list[InputPadding] = field(default_factory=list)
+
+    @property
+    def results(self) -> list[Buffer]:
+        return self.outputs + self.new_states
+
+    @property
+    def external(self) -> list[Buffer]:
+        """The buffers that exist outside a run too."""
+        return self.inputs + self.outputs + self.states
+
+
+def with_main_nodes(steps: list[Step]) -> list[Step]:
+    """The same steps, with each node among the main nodes of the heaviest step that works for it."""
 
     def weight(step: Step) -> tuple[bool, bool, int]:
         return isinstance(step.core, Contraction), step.core is not None, math.prod(step.shape) * max(step.depth, 1)
 
-    candidates: defaultdict[Node, list[Step]] = defaultdict(list)
+    candidates, main = defaultdict[Node, list[Step]](list), defaultdict[Step, list[Node]](list)
     for step in steps:
-        step.leads = ()
         for node in step.nodes:
             candidates[node].append(step)
     for node, own in candidates.items():
-        max(own, key=weight).leads += (node,)
-    return steps
+        main[max(own, key=weight)].append(node)
+    return [Step(step.shape, step.core, step.stores, step.nodes, tuple(main[step])) for step in steps]
 
 
-def phases_of(steps: Sequence[Step]) -> list[list[Step]]:
-    """Runs of steps of which none reads what another writes."""
-    phases: list[list[Step]] = []
-    written: set[Buffer] = set()
-    for step in steps:
-        if not phases or any(view.buffer in written for view in step.reads()):
+def phases_of(
+    work: Iterable[_Work], steps_of: Callable[[Any], Sequence[Step]] = lambda step: [step]
+) -> list[list[_Work]]:
+    """Cut steps, or groups of steps, into phases: runs within which none depends on another."""
+    phases: list[list[_Work]] = []
+    written, read = set[Buffer](), set[Buffer]()
+    for item in work:
+        reads = {view.buffer for step in steps_of(item) for view in step.reads}
+        writes = {view.buffer for step in steps_of(item) for view in step.writes}
+        # A scatter keeps the rest of its buffer, and so depends on whatever wrote that.
+        reads.update(step.writes[0].buffer for step in steps_of(item) if step.scatters)
+        if not phases or not written.isdisjoint(reads) or not read.isdisjoint(writes):
             phases.append([])
-            written.clear()
-        phases[-1].append(step)
-        written.update(store.view.buffer for store in step.stores)
+            written, read = set(), set()
+        phases[-1].append(item)
+        written |= writes
+        read |= reads
     return phases
-
-
-def read_as(view: View, dtype: np.dtype[Any]) -> Expr:
-    expr = Load(view.dtype, view=view)
-    return expr if view.dtype == dtype else Call(dtype, (expr,), function="cast")
-
-
-def walk(roots: Iterable[Expr]) -> list[Expr]:
-    """Each expr once, after its operands."""
-    found: dict[Expr, None] = {}
-
-    def visit(expr: Expr) -> None:
-        if expr not in found:
-            for operand in expr.operands:
-                visit(operand)
-            found[expr] = None
-
-    for root in roots:
-        visit(root)
-    return list(found)
-
-
-def views_of(exprs: Iterable[Expr]) -> list[View]:
-    return list(dict.fromkeys(expr.view for expr in exprs if isinstance(expr, Load)))
-
-
-def rewrite(roots: list[Expr], replacement: Callable[[Load], Expr], result: Expr | None = None) -> list[Expr]:
-    """The same formulas with their reads replaced, and their core's result if one is given. Sharing is kept."""
-    new: dict[Expr, Expr] = {}
-    for expr in walk(roots):
-        operands = tuple(new[operand] for operand in expr.operands)
-        twin = expr if operands == expr.operands else replace(expr, operands=operands)
-        twin = result if result and isinstance(twin, Accumulator) else twin
-        new[expr] = replacement(twin) if isinstance(twin, Load) else twin
-    return [new[root] for root in roots]
-
-
-def rewrite_stores(stores: list[Store], replacement: Callable[[Load], Expr]) -> list[Store]:
-    exprs = rewrite([store.expr for store in stores], replacement)
-    return [Store(store.view, expr) for store, expr in zip(stores, exprs, strict=True)]

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
@@ -14,23 +14,32 @@ from delegate.graph import Array, Shape
 
 Axes: TypeAlias = tuple[int, ...]
 _MOST_WRITTEN_OUT = 8192
+"""Elements to which `regroup` may expand a constant. More would crowd the first-level cache."""
 
 
 @dataclass(eq=False)
 class Buffer:
-    """A run of elements, each written at most once in a run. `data` is flat, and makes it a constant."""
+    """A block of elements. Unless it is mutable, each is written at most once in a run."""
 
     dtype: np.dtype[Any]
     size: int
-    data: Array | None = None
+    data: Array | Callable[[], Array] | None = None
+    """A constant's flat values. Packed weights have a function that makes them, so that only one exists at a time."""
+    base: Buffer | None = None
+    """For the result of a partial update: the buffer whose values it has wherever no step writes."""
+    is_mutable: bool = False
+    """True for state, and for a buffer that is updated in place. Lowering writes to neither; `mutation` does."""
+
+    def values(self) -> Array:
+        assert self.data is not None
+        return self.data() if callable(self.data) else self.data
 
     @property
     def nbytes(self) -> int:
         return self.size * self.dtype.itemsize
 
 
-@dataclass(frozen=True)
-class View:
+class View(NamedTuple):
     """Strides and the offset count elements. An axis of one has stride 0, so that equal views compare equal."""
 
     buffer: Buffer
@@ -86,16 +95,15 @@ class View:
 
     def array(self) -> Array:
         """The values of a constant."""
-        assert self.buffer.data is not None
         strides = [stride * self.dtype.itemsize for stride in self.strides]
-        return as_strided(self.buffer.data[self.offset :], self.shape, strides, writeable=False)
+        return as_strided(self.buffer.values()[self.offset :], self.shape, strides, writeable=False)
 
     def axes(self, chosen: Iterable[int] | None = None) -> list[tuple[int, int]]:
         """(size, stride) pairs."""
         return [(self.shape[i], self.strides[i]) for i in (range(len(self.shape)) if chosen is None else chosen)]
 
     def runs(self, chosen: Iterable[int] | None = None) -> list[tuple[int, int]]:
-        """Like `axes`, without those of size one, and with neighbours merged where one continues the other."""
+        """The runs of evenly spaced elements: like `axes`, without those of size one, and merged where possible."""
         merged: list[tuple[int, int]] = []
         for size, stride in self.axes(chosen):
             if merged and merged[-1][1] == size * stride:

@@ -1,34 +1,36 @@
-"""What the schedules of a contraction share: its axes, its number format, and weights packed in reading order."""
+"""What the CPU and GPU kernels of a contraction (GEMM) share: its axes, its number format, and its packed weights."""
 
 from __future__ import annotations
 
+import abc
+import functools
 import math
-import weakref
 
 import numpy as np
 
 from delegate.compiler.codegen.formulas import Vector, held_type, stored_type
-from delegate.compiler.codegen.nest import Axis, Point, merged_axes, offset
+from delegate.compiler.codegen.nest import Axis, Point, merged_axes, offset, widest
 from delegate.compiler.codegen.source import ZERO, Index
 from delegate.compiler.codegen.writer import Writer
 from delegate.compiler.instructions import FACTORS, FEWEST_LANES
-from delegate.compiler.ir.steps import Call, Contraction, Load, Step, views_of, walk
-from delegate.compiler.ir.views import Buffer, View
+from delegate.compiler.ir.expressions import Call, Load, views_of, walk
+from delegate.compiler.ir.steps import Contraction, Step
+from delegate.compiler.ir.views import View
+from delegate.compiler.kernels.kernel import Kernel
+from delegate.compiler.kernels.weight_packing import Layout, packed
 from delegate.compiler.target import Target
-from delegate.graph import Array
-
-_PACKED: weakref.WeakKeyDictionary[Buffer, dict[object, View]] = weakref.WeakKeyDictionary()
-"""An unrolled loop multiplies by the same weights many times."""
 
 
-class Product:
+class Gemm:
     """A word is what one multiplication takes from each side: a number, or several small ones for a dot product."""
 
-    def __init__(self, step: Step, core: Contraction, target: Target) -> None:
+    def __init__(self, step: Step, target: Target) -> None:
+        core = step.core
+        assert isinstance(core, Contraction)
         rank, (groups, _, columns) = len(step.shape), core.right.shape
-        self.left, self.right, self.dtype = core.left, core.right, core.dtype
+        self.left, self.right, self.dtype, self.has_gaps = core.left, core.right, core.dtype, core.has_gaps
         self._prologue, self._left_type = core.prologue, core.left_type
-        outer = [store.view for store in step.stores] + views_of(step.epilogue())
+        outer = step.writes + views_of(step.epilogue)
         self.group = Axis(groups, {view: view.strides[0] for view in (*outer, *core.factors)})
         self.rows = merged_axes([*outer, *core.lefts], range(1, rank - 1))
         self.columns = Axis(columns, {view: view.strides[-1] for view in (*outer, core.right)})
@@ -38,6 +40,7 @@ class Product:
             axis.strides = {**axis.strides, core.right: stride}
         self.function = next((name for name in FACTORS if target.has(name) and self._suits(name)), None)
         self.depth[-1].lanes = 4 // core.left_type.itemsize if self.function else 1
+        self.columns.lanes = widest(columns, target.lanes)
         self.words = math.prod(axis.tiles for axis in self.depth)
         """Along the depth."""
         self.height = math.prod(axis.size for axis in self.rows)
@@ -66,9 +69,9 @@ class Product:
         stride = self.columns.stride(view) if view is self.right else 1
         return writer.formulas.cast(writer.load(view, at, stride, self.columns.lanes), self.dtype)
 
-    def new_sum(self, writer: Writer) -> Vector:
+    def new_accumulator(self, writer: Writer) -> Vector:
         lanes = self.columns.lanes
-        return Vector(writer.source.variable(held_type(self.dtype, lanes), "0", "sum"), self.dtype, lanes)
+        return Vector(writer.source.variable(held_type(self.dtype, lanes), "0", "accumulator"), self.dtype, lanes)
 
     def accumulate(self, writer: Writer, total: Vector, left: Vector, right: Vector) -> None:
         if self.function:
@@ -77,34 +80,28 @@ class Product:
             value = f"{left.text} * {right.text} + {total.text}"
         writer.source.line(f"{total.text} = {value};")
 
-    def packed(self, vectors: int, words: int) -> View:
-        """Constant weights as (group, tile, word, vector of the tile, lane). Words past the last are zero."""
-        key = (self.right.shape, self.right.strides, self.right.offset, vectors, words, self.columns.lanes)
-        known, layout = _PACKED.setdefault(self.right.buffer, {}), (key, self.depth[-1].size, self.function)
-        if layout not in known:
-            known[layout] = View.of(self._pack(vectors, words))
-        return known[layout]
-
-    def _pack(self, vectors: int, words: int) -> Array:
-        groups, _, columns = self.right.shape
-        lanes, weights = self.columns.lanes, self._as_words() if self.function else self.right.array()
-        tiles = -(-columns // (vectors * lanes))
-        packed = np.zeros((groups, tiles, words, vectors, lanes), weights.dtype)
-        for vector in range(tiles * vectors):
-            start = min(vector * lanes, columns - lanes)
-            packed[:, vector // vectors, : self.words, vector % vectors] = weights[..., start : start + lanes]
-        return packed
-
-    def _as_words(self) -> Array:
-        """Where the last word of a run moves back over values that are counted already, their weights are zero."""
-        (groups, _, columns), run = self.right.shape, self.depth[-1]
-        runs = self.right.array().swapaxes(1, 2).reshape(groups, columns, -1, run.size)
-        whole = run.size - run.size % run.lanes
-        spaced = np.insert(runs, [whole] * (-run.size % run.lanes), 0, axis=-1)
-        return np.ascontiguousarray(spaced).reshape(groups, columns, -1).view(np.int32).swapaxes(1, 2)
-
     def _suits(self, function: str) -> bool:
         run, types = self.depth[-1], (self._left_type, self.right.dtype)
         fills_word = run.stride(self.left) == 1 and run.size * self._left_type.itemsize >= 4
         is_packable = self.right.is_constant and self.columns.size >= FEWEST_LANES
         return types == FACTORS[function] and self.dtype == np.int32 and fills_word and is_packable
+
+
+class GemmKernel(Kernel, abc.ABC):
+    """If the right factor is a constant, the function takes it packed."""
+
+    kind = "gemm"
+    gemm: Gemm
+    layout: Layout
+
+    @functools.cached_property
+    def views(self) -> list[View]:
+        return self.views_for(self.step)
+
+    def views_for(self, step: Step) -> list[View]:
+        assert isinstance(step.core, Contraction)
+        if not (right := step.core.right).is_constant:
+            return step.pointers
+        # An epilogue may read the same constant, in which case it stays.
+        is_needed = step.reads.count(right) > 1
+        return [packed(right, self.layout), *(view for view in step.pointers if view != right or is_needed)]

@@ -4,17 +4,26 @@ from __future__ import annotations
 
 import itertools
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from delegate.compiler.codegen.nest import Axis, merged_axes, tile_count, widest
-from delegate.compiler.ir.steps import Call, Reduction, Step, views_of, walk
+from delegate.compiler.ir.expressions import Call, views_of, walk
+from delegate.compiler.ir.steps import Reduction, Step
 from delegate.compiler.ir.views import Axes, View
-from delegate.compiler.kernels.cpu.register_transpose import crosswise
-from delegate.compiler.target import ITEMS_PER_UNIT, Choice, Target
+from delegate.compiler.target import Config, Target
 
-_COSTLY = {"exp": 12, "tanh": 24, "divide": 4, "sqrt": 6, "log": 40, "power": 80, "sin": 40, "cos": 40}
+# The cost model counts CPU cycles, and also ranks a GPU's schedules. Its figures were fitted to timings on Zen 5.
+_OPERATIONS = {"exp": 12, "tanh": 24, "divide": 4, "sqrt": 6, "log": 40, "power": 80, "sin": 40, "cos": 40}
+"""What a function counts for, where that is more than one operation."""
+_OPERATION_CYCLES = _ACCESS_CYCLES = 0.5
+_LATENCY = 3
+"""Of adding to an accumulator."""
+_FOLDING_CYCLES = 2
+"""For each halving of a vector whose lanes are combined."""
 _MOST_UNROLLED = 7
-_FLOATS_PER_LINE = 16
+"""Taps along the innermost reduced axis."""
+_MOST_TILE_CYCLES = 64
+"""For one tap of a tile. A longer loop body takes long to build and gains nothing."""
 
 
 @dataclass
@@ -25,36 +34,38 @@ class Schedule:
     team: int = 1
     """Work-items that share each sum."""
     cycles: float = 0
-    slabs: list[Axis] | None = None
-    """Outer axes, if a work-group is to take all that lies at one index of them."""
+    sliced: list[Axis] | None = None
+    """In a fused launch, the outer axes. A work-group takes one slice: all that lies at one index of them."""
 
     @property
-    def choice(self) -> Choice:
+    def config(self) -> Config:
         return (self.team, *(axis.block for axis in self.kept))
 
-    def adopt(self, choice: Choice) -> None:
-        self.team = choice[0]
-        for axis, block in zip(self.kept, choice[1:], strict=True):
+    def adopt(self, config: Config) -> None:
+        self.team = config[0]
+        for axis, block in zip(self.kept, config[1:], strict=True):
             axis.block = block
 
     def __str__(self) -> str:
         def listed(axes: list[Axis]) -> str:
             return " x ".join(f"{axis.size} by {axis.block * axis.lanes}" for axis in axes) or "1"
 
-        text = listed(self.kept) + f", over {listed(self.reduced)}, team of {self.team}" * bool(self.reduced)
-        return text if self.slabs is None else f"{text}, in each of {tile_count(self.slabs)} slabs"
+        text = listed(self.kept)
+        if self.reduced:
+            text += f", over {listed(self.reduced)}, team of {self.team}"
+        return text if self.sliced is None else f"{text}, in each of {tile_count(self.sliced)} slices"
 
 
-class _Costs:
-    """Rough CPU cycles."""
+class Costs:
+    """The outer views and cycles are those of the epilogue, and the inner ones those of the reduction's operand."""
 
     def __init__(self, step: Step) -> None:
-        epilogue = step.epilogue()
+        epilogue = step.epilogue
         inner = walk([step.core.operand]) if isinstance(step.core, Reduction) else []
-        self.outer_views = [store.view for store in step.stores] + views_of(epilogue)
+        self.outer_views = step.writes + views_of(epilogue)
         self.inner_views = views_of(inner)
         self.outer, self.inner = (
-            sum(_COSTLY.get(expr.function, 1) for expr in exprs if isinstance(expr, Call)) / 2
+            sum(_OPERATIONS.get(expr.function, 1) for expr in exprs if isinstance(expr, Call)) * _OPERATION_CYCLES
             for exprs in (epilogue, inner)
         )
 
@@ -63,15 +74,20 @@ class _Costs:
         along = next((axis for axis in kept + reduced if axis.lanes > 1), Axis(1, {}))
         results, taps = (math.prod(axis.block for axis in axes) for axes in (kept, reduced))
         finishing = self.outer + sum(_access(view, along) for view in self.outer_views)
-        finishing += 2 * along.lanes.bit_length() * (along in reduced)
+        if along in reduced:
+            finishing += _FOLDING_CYCLES * along.lanes.bit_length()
         loads = sum(_access(view, along) * _distinct(view, kept + reduced) for view in self.inner_views)
         # Each sum waits for its own last step, so a tile needs several to keep the processor busy.
-        round_trip = max(loads + results * taps * max(self.inner, 0.5), 3 * taps) + 1 if self.inner_views else 0
+        round_trip = (
+            max(loads + results * taps * max(self.inner, _OPERATION_CYCLES), _LATENCY * taps) + 1
+            if self.inner_views
+            else 0
+        )
         return tile_count(kept) * (1 + results * finishing + tile_count(reduced) * round_trip)
 
 
 def _access(view: View, along: Axis) -> float:
-    return 0.5 if along.stride(view) in (0, 1) else along.lanes
+    return _ACCESS_CYCLES if along.stride(view) in (0, 1) else along.lanes
 
 
 def _distinct(view: View, axes: list[Axis]) -> int:
@@ -82,44 +98,45 @@ def _distinct(view: View, axes: list[Axis]) -> int:
     return len(offsets)
 
 
-def choose(step: Step, target: Target, outer: Axes | None = None) -> Schedule:
-    """`outer` holds the axes along which the step is cut into slabs, if it is."""
-    costs, rank = _Costs(step), len(step.shape)
+def default_schedule(
+    step: Step, target: Target, most_block: int, least_tiles: int, sliced: Axes | None = None
+) -> Schedule:
+    """Lanes and blocks, which are chosen alike for a CPU and a GPU.
+
+    A tile has at most `most_block` vectors, and no more than leave `least_tiles`. `sliced` axes are set apart.
+    """
+    costs, rank = Costs(step), len(step.shape)
     extent = step.core.extent if isinstance(step.core, Reduction) else ()
     views = costs.outer_views + costs.inner_views
-    kept = merged_axes(views, [axis for axis in step.stores[0].view.order if axis not in (outer or ())])
+    kept = merged_axes(views, [axis for axis in step.writes[0].order if axis not in (sliced or ())])
     if costs.inner_views:
         reduced = merged_axes(costs.inner_views, range(rank, rank + len(extent)))
     else:
         reduced = [Axis(size, {}) for size in extent]
-    schedule = Schedule(kept, reduced, slabs=None if outer is None else merged_axes(views, outer))
+    schedule = Schedule(kept, reduced, sliced=None if sliced is None else merged_axes(views, sliced))
     _choose_lanes(schedule, costs, target)
     if reduced and reduced[-1].tiles <= _MOST_UNROLLED and reduced[-1].lanes == 1:
         reduced[-1].block = reduced[-1].size
-    if costs.inner_views and outer is None:
-        _choose_block(schedule, costs, target)
-    if target.family == "gpu":
-        _choose_team(schedule, target)
+    if costs.inner_views and sliced is None:
+        most = min(most_block, tile_count(kept) // least_tiles, int(_MOST_TILE_CYCLES // (1 + costs.inner)))
+        _choose_block(schedule, costs, max(most, 1))
     schedule.cycles = costs.of(schedule)
-    if target.family == "cpu":
-        _choose_square(step, schedule, target)
     return schedule
 
 
-def ranked(step: Step, schedule: Schedule, target: Target) -> list[Choice]:
-    """The schedule's own choice, and then other teams and other blocks by turns."""
-    costs, own, kept = _Costs(step), schedule.choice, schedule.kept
-    most_team = min(group_size(target), tile_count(schedule.reduced)) if target.family == "gpu" else 1
+def ranked(step: Step, schedule: Schedule, most_block: int, most_team: int = 1) -> list[Config]:
+    """The schedule's own config, and then other teams and other blocks by turns."""
+    costs, own, kept = Costs(step), schedule.config, schedule.kept
     sizes = (schedule.team * 2, schedule.team // 2, schedule.team * 4, schedule.team // 4, 1)
     teams = [(team, *own[1:]) for team in sizes if 1 <= team <= most_team]
     blocks = [
         (schedule.team, *(size if other is axis else 1 for other in kept))
         for axis in kept[::-1]
-        for size in range(1, min(axis.size // axis.lanes, target.registers // 2 if target.family == "cpu" else 4) + 1)
+        for size in range(1, min(axis.size // axis.lanes, most_block) + 1)
     ]
 
-    def cost(choice: Choice) -> float:
-        schedule.adopt(choice)
+    def cost(config: Config) -> float:
+        schedule.adopt(config)
         return costs.of(schedule)
 
     turns = itertools.zip_longest(teams, sorted(blocks, key=cost), fillvalue=own)
@@ -127,8 +144,8 @@ def ranked(step: Step, schedule: Schedule, target: Target) -> list[Choice]:
     return list(dict.fromkeys([own, *itertools.chain(*turns)]))
 
 
-def _choose_lanes(schedule: Schedule, costs: _Costs, target: Target) -> None:
-    axes = (schedule.kept + schedule.reduced * bool(costs.inner_views))[::-1]
+def _choose_lanes(schedule: Schedule, costs: Costs, target: Target) -> None:
+    axes = schedule.kept + schedule.reduced if costs.inner_views else schedule.kept
 
     def cost(axis: Axis) -> float:
         axis.lanes = widest(axis.size, target.lanes)
@@ -136,51 +153,21 @@ def _choose_lanes(schedule: Schedule, costs: _Costs, target: Target) -> None:
         return found
 
     if axes:
-        best = min(axes, key=cost)
+        best = min(reversed(axes), key=cost)
         best.lanes = widest(best.size, target.lanes)
 
 
-def _choose_block(schedule: Schedule, costs: _Costs, target: Target) -> None:
+def _choose_block(schedule: Schedule, costs: Costs, most: int) -> None:
     """Neighbouring results share their loads, as in a sliding window."""
-    spare = tile_count(schedule.kept) // (target.workers * (1 if target.family == "cpu" else ITEMS_PER_UNIT))
-    most = min(
-        target.registers // 2 - 2 if target.family == "cpu" else 4, max(spare, 1), max(1, int(64 // (1 + costs.inner)))
-    )
 
-    def cost(choice: tuple[Axis, int]) -> float:
-        axis = choice[0]
-        axis.block = choice[1]
+    def cost(option: tuple[Axis, int]) -> float:
+        axis, block = option
+        axis.block = block
         found, axis.block = costs.of(schedule), 1
         return found
 
     sizes = range(1, most + 1)
-    choices = [(axis, size) for axis in schedule.kept[::-1] for size in sizes if size * axis.lanes <= axis.size]
-    if choices:
-        best, size = min(choices, key=cost)
+    options = [(axis, size) for axis in schedule.kept[::-1] for size in sizes if size * axis.lanes <= axis.size]
+    if options:
+        best, size = min(options, key=cost)
         best.block = size
-
-
-def _choose_square(step: Step, schedule: Schedule, target: Target) -> None:
-    """If no axis is contiguous in every view, take the lanes along the one that is written, and load across it."""
-    kept = schedule.kept
-    if all(stride in (0, 1) for axis in kept if axis.lanes > 1 for stride in axis.strides.values()):
-        return
-    along = replace(kept[-1], lanes=widest(kept[-1].size, target.lanes))
-    if across := next((axis for axis in kept[:-1] if crosswise(step, along, axis)), None):
-        for axis in kept:
-            axis.lanes = 1
-        kept[-1], across.block = along, widest(across.size, _FLOATS_PER_LINE)
-        schedule.cycles /= 2
-
-
-def _choose_team(schedule: Schedule, target: Target) -> None:
-    """Split sums until the device is full. Lanes along a sum are neighbours in memory, so those want a team anyway."""
-    wanted = target.workers * ITEMS_PER_UNIT // tile_count(schedule.kept)
-    wanted = max(wanted, 16 if any(axis.lanes > 1 for axis in schedule.reduced) else 1)
-    if schedule.slabs is not None:
-        wanted = group_size(target) // tile_count(schedule.kept)
-    schedule.team = widest(max(1, min(wanted, tile_count(schedule.reduced) // 2)), group_size(target))
-
-
-def group_size(target: Target) -> int:
-    return widest(target.group_size, 128)

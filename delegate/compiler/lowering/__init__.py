@@ -1,7 +1,7 @@
-"""From nodes to steps. An op is lowered by running its NumPy evaluation on symbolic arrays."""
+"""From nodes to steps. An op is lowered by tracing: its NumPy evaluation is run on symbolic arrays."""
 
 # Each of these modules registers the functions that it takes over.
-from delegate.compiler.lowering import concatenation, elementwise, movement, products, reductions
-from delegate.compiler.lowering.graphs import Lowered, lower_graph
+from delegate.compiler.lowering import concatenation, elementwise, movement, products, reductions, updates
+from delegate.compiler.lowering.graphs import lower_graph
 
-__all__ = ["Lowered", "concatenation", "elementwise", "lower_graph", "movement", "products", "reductions"]
+__all__ = ["concatenation", "elementwise", "lower_graph", "movement", "products", "reductions", "updates"]

@@ -19,7 +19,7 @@ from delegate.ops.moving import along, with_axis
 from delegate.ops.storage import as_type
 
 
-class Joined(Value):
+class Concatenated(Value):
     """Pieces side by side along an axis. `like` has their shape and type, and `place` puts them into memory."""
 
     def __init__(self, trace: Trace, pieces: list[Any], axis: int, like: Array, place: Callable[[], View]) -> None:
@@ -54,7 +54,7 @@ class Joined(Value):
         pieces = self._cut(span)
         if len(pieces) == 1 and isinstance(pieces[0], Value):
             return pieces[0]
-        return Joined(self.trace, pieces, self.axis, like, lambda: whole(index).view)
+        return Concatenated(self.trace, pieces, self.axis, like, lambda: whole(index).view)
 
     def _span(self, index: Any) -> range | None:
         """What an index takes of the axis, if that is a run and it takes all of the other axes."""
@@ -84,7 +84,7 @@ def _concatenate(trace: Trace, parts: Sequence[Any], axis: int = 0) -> Value:
     axis, dtype = normalize_axis(axis, len(shape)), np.result_type(*(part.dtype for part in parts))
     pieces = [piece for part in parts for piece in _pieces(as_type(part, dtype), axis)]
     like = _like(dtype, shape)
-    return Joined(trace, pieces, axis, like, functools.partial(_place, trace, trace.nodes, pieces, axis, like))
+    return Concatenated(trace, pieces, axis, like, functools.partial(_place, trace, trace.nodes, pieces, axis, like))
 
 
 @handles(np.stack)
@@ -97,7 +97,7 @@ def _like(dtype: np.dtype[Any], shape: Shape) -> Array:
 
 
 def _pieces(part: Any, axis: int) -> list[Any]:
-    if isinstance(part, Joined) and part.axis == axis and not part.is_placed:
+    if isinstance(part, Concatenated) and part.axis == axis and not part.is_placed:
         return part.pieces
     if not part.shape[axis]:
         return []

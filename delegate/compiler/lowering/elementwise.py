@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from delegate.compiler.codegen.formulas import has_formula
-from delegate.compiler.ir.steps import Call, Expr, Literal
+from delegate.compiler.ir.expressions import Call, Expr, Literal
 from delegate.compiler.lowering.tracing import Trace, Value, device_type, handles, memory_order, refuse
 
 

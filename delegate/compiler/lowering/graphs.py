@@ -2,80 +2,108 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
 
-from delegate.compiler.ir.steps import Step
-from delegate.compiler.ir.views import Buffer
-from delegate.compiler.lowering.repeats import Repeats
+from delegate.compiler.ir.steps import Computation
+from delegate.compiler.ir.views import Buffer, View
 from delegate.compiler.lowering.tracing import Trace, Value, refuse
-from delegate.compiler.lowering.watching import alarm
 from delegate.compiler.target import Target
 from delegate.errors import UnsupportedError
-from delegate.graph import Graph, Node, Tensor
+from delegate.graph import Evaluator, Graph, Node, Tensor
 
 
-@dataclass(frozen=True)
-class Lowered:
-    steps: list[Step]
-    inputs: list[Buffer]
-    outputs: list[Buffer]
-    """The graph's, and then the flags of the checks if there are any."""
-    checks: int
-    has_alarm: bool = False
+def lower_graph(graph: Graph, target: Target, states: int = 0) -> Computation:
+    """Shapes must have been inferred. Raises UnsupportedError with the reason if the device cannot run a node.
 
-
-def lower_graph(graph: Graph, target: Target) -> Lowered:
-    """Shapes must have been inferred. Raises UnsupportedError with the reason if the device cannot run a node."""
-    trace = Trace(target)
-    values: dict[Tensor, Any] = {tensor: _input(trace, tensor) for tensor in graph.inputs}
-    given = {tensor: x.copy() for tensor, x in values.items()}
-    inputs = [given[tensor].view.buffer for tensor in graph.inputs]
-    repeats = Repeats(trace, _lower)
+    The last `states` inputs keep their values between runs, and the last `states` outputs are their new values.
+    """
+    lowering, fed, wanted = _Lowering(target), len(graph.inputs) - states, len(graph.outputs) - states
+    inputs = [lowering.add_input(tensor, is_state=place >= fed) for place, tensor in enumerate(graph.inputs)]
     for node in graph.nodes:
         if not node.is_folded:
-            operands = [tensor and values.get(tensor, tensor.data) for tensor in node.inputs]
-            with trace.working_for([node]):
-                values.update(zip(node.outputs, repeats.lower(node, operands), strict=True))
+            lowering.add_node(node)
     producers = graph.producers()
-    outputs = [_output(trace, values.get(tensor, tensor.data), producers.get(tensor)) for tensor in graph.outputs]
-    flag = alarm(trace, graph, values | given)
-    trace.checks += [] if flag is None else [flag]
-    outputs += [_output(trace, np.stack(trace.checks), None)] if trace.checks else []
-    return Lowered(trace.steps, inputs, outputs, len(trace.checks), flag is not None)
+    outputs = [lowering.add_output(tensor, producers.get(tensor)) for tensor in graph.outputs[:wanted]]
+    new_states = [
+        lowering.add_output(tensor, producers.get(tensor), state)
+        for tensor, state in zip(graph.outputs[wanted:], inputs[fed:], strict=True)
+    ]
+    trace = lowering.trace
+    if trace.checks:
+        outputs.append(lowering.copied(np.stack(trace.checks), None))
+    return Computation(trace.steps, inputs[:fed], outputs, len(trace.checks), inputs[fed:], new_states)
 
 
-def _output(trace: Trace, x: Any, producer: Node | None) -> Buffer:
-    """For a node that only makes a view, this copy is all the work."""
-    with trace.working_for([producer] if producer else []):
-        return trace.copy(x, trace.allocate(x.dtype, x.shape)).view.buffer
+class _Lowering:
+    def __init__(self, target: Target) -> None:
+        self.trace = Trace(target)
+        self._values: dict[Tensor, Any] = {}
+        self._evaluators: dict[Hashable, Evaluator] = {}
+        self._outputs: set[Buffer] = set()
+
+    def add_input(self, tensor: Tensor, is_state: bool) -> Buffer:
+        view = self.trace.allocate(_dtype(tensor), tensor.shape)
+        view.buffer.is_mutable = is_state
+        self._values[tensor] = Value(self.trace, view, tensor.is_variable)
+        return view.buffer
+
+    def add_node(self, node: Node) -> None:
+        operands = [tensor and self._values.get(tensor, tensor.data) for tensor in node.inputs]
+        _require_traceable(node, operands)
+        try:
+            with self.trace.working_for([node]), np.errstate(all="ignore"):
+                result = self._evaluator(node)(*operands)
+                parts = result if isinstance(result, list) else [result]
+                self._values.update(zip(node.outputs, map(_as_declared, parts, node.outputs), strict=True))
+        except (TypeError, ValueError, IndexError) as error:
+            # NumPy's own complaints about an operand that is not an array arrive as these.
+            raise UnsupportedError(f"it does not lower for these operands: {error}") from error
+
+    def add_output(self, tensor: Tensor, producer: Node | None, state: Buffer | None = None) -> Buffer:
+        """The buffer of a result. Fusion removes most copies, but not one of unchanged state or of a partial update."""
+        x = self._values.get(tensor, tensor.data)
+        if isinstance(x, Value) and x.view.runs() == View.new(x.dtype, (x.view.buffer.size,)).runs():
+            buffer = x.view.buffer
+            if buffer is state or (buffer.base and buffer not in self._outputs):
+                self._outputs.add(buffer)
+                return buffer
+        return self.copied(x, producer)
+
+    def copied(self, x: Any, producer: Node | None) -> Buffer:
+        """For a node that only makes a view, this copy is all the work."""
+        with self.trace.working_for([producer] if producer else []):
+            return self.trace.copy(x, self.trace.allocate(x.dtype, x.shape)).view.buffer
+
+    def _evaluator(self, node: Node) -> Evaluator:
+        """An unrolled loop repeats a node at each turn, and preparing it may unpack weights or fill tables."""
+        if not any(tensor.quantization for tensor in node.operands):
+            return node.op.prepare(node)
+        key = node.op, *map(_identity, (*node.inputs, None, *node.outputs, *node.intermediates))
+        if key not in self._evaluators:
+            self._evaluators[key] = node.op.prepare(node)
+        return self._evaluators[key]
 
 
-def _input(trace: Trace, tensor: Tensor) -> Value:
-    return Value(trace, trace.allocate(_dtype(tensor), tensor.shape), tensor.is_variable)
+def _identity(tensor: Tensor | None) -> Hashable:
+    if tensor is None or tensor.is_constant or tensor.is_variable:
+        return tensor
+    return tensor.shape, tensor.type, tensor.quantization
+
+
+def _require_traceable(node: Node, operands: list[Any]) -> None:
+    if not node.op.is_pure and not any(tensor.is_variable for tensor in node.operands):
+        refuse("kernel for this op")
+    if any(isinstance(operands[position], Value) for position in node.op.static_inputs if position < len(operands)):
+        raise UnsupportedError("the shape of its output depends on values that are known only at run time")
 
 
 def _dtype(tensor: Tensor) -> np.dtype[Any]:
     if not tensor.type.is_native:
         refuse(f"{tensor.type.name.lower()} values")
     return tensor.type.dtype
-
-
-def _lower(node: Node, operands: list[Any]) -> list[Any]:
-    if not node.op.is_pure and not any(tensor.is_variable for tensor in node.operands):
-        refuse("kernel for this op")
-    if any(isinstance(operands[position], Value) for position in node.op.static_inputs if position < len(operands)):
-        raise UnsupportedError("the shape of its output depends on values that are known only at run time")
-    try:
-        with np.errstate(all="ignore"):
-            result = node.op.prepare(node)(*operands)
-    except (TypeError, ValueError, IndexError) as error:
-        # NumPy's own complaints about an operand that is not an array arrive as these.
-        raise UnsupportedError(f"it does not lower for these operands: {error}") from error
-    parts = result if isinstance(result, list) else [result]
-    return [_as_declared(part, tensor) for part, tensor in zip(parts, node.outputs, strict=True)]
 
 
 def _as_declared(x: Any, tensor: Tensor) -> Any:

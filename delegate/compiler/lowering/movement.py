@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from delegate.compiler.ir.steps import Load
+from delegate.compiler.ir.expressions import Load
 from delegate.compiler.ir.views import Axes
 from delegate.compiler.lowering.tracing import Trace, Value, handles, memory_order, refuse
 from delegate.graph import Shape

@@ -10,21 +10,22 @@ from typing import Any
 import numpy as np
 
 from delegate.compiler.instructions import DOT_BYTES, DOT_SHORTS
-from delegate.compiler.ir.steps import Accumulator, Call, Contraction, Expr, read_as
+from delegate.compiler.ir.expressions import Accumulator, Call, load_as
+from delegate.compiler.ir.steps import Contraction, Reduction, Step
+from delegate.compiler.ir.transforms import as_dot_products
 from delegate.compiler.ir.views import View
 from delegate.compiler.lowering import winograd
 from delegate.compiler.lowering.movement import padded
-from delegate.compiler.lowering.pixel_packing import is_narrow, side_by_side
+from delegate.compiler.lowering.pixel_packing import is_narrow, packed_pixels, pixels_to_pack
 from delegate.compiler.lowering.reductions import reduction
 from delegate.compiler.lowering.tracing import Trace, Value, handles
-from delegate.compiler.target import ITEMS_PER_UNIT, LAUNCH_ROUNDS
 from delegate.ops import primitives
 from delegate.ops.windows import Slide, output_shape
 
 _MOST_WIDENED = 32 * 1024
 """Weights that are worth holding at four times their size, to save an instruction for each."""
-_DOT_TEAM, _TILE_TEAM = (128, 512), (4, 64)
-"""The most work-items that a GPU schedule can give each result, and how much of the depth they take in one round."""
+_LEAST_VECTORS_FOR_EXCESS = 3
+"""Vectors of columns from which byte products repay the extra sum that weights beyond int8 need."""
 
 
 def _windows(trace: Trace, image: Any, slides: Sequence[Slide], fill: Any) -> View:
@@ -54,7 +55,7 @@ def _as_factors(trace: Trace, x: Any, weights: Any, zero_point: int, dtype: Any,
     if (
         trace.target.has(DOT_BYTES)
         and x.itemsize == 1
-        and (excess == 0 or (excess and columns >= 3 * trace.target.lanes))
+        and (excess == 0 or (excess and columns >= _LEAST_VECTORS_FOR_EXCESS * trace.target.lanes))
     ):
         if x.dtype == np.int8:
             x, zero_point = x.astype(np.uint8) ^ 128, zero_point + 128
@@ -70,7 +71,7 @@ def _excess(weights: Any) -> int | None:
     return None if high - low > 255 else max(high - 127, 0) + min(low + 128, 0)
 
 
-def _offset(sums: Any, weights: Any, axes: Any, zero_point: int) -> Any:
+def _less_zero_point(sums: Any, weights: Any, axes: Any, zero_point: int) -> Any:
     return sums - (weights.sum(axes, np.int64) * zero_point).astype(sums.dtype) if zero_point else sums
 
 
@@ -86,18 +87,19 @@ def _matmul(trace: Trace, x: Any, weights: Any, zero_point: int = 0, dtype: Any 
         left, right = (factor.reshape(math.prod(batch), *factor.shape[-2:]) for factor in (left, right))
     into = trace.allocate(dtype, (*left.shape[:-1], columns))
     sums = _contract(trace, into, trace.view(left), right).reshape(*batch, rows, columns)
-    return _offset(sums, weights[..., np.newaxis, :, :], -2, zero_point)
+    return _less_zero_point(sums, weights[..., np.newaxis, :, :], -2, zero_point)
 
 
 @handles(primitives.convolve)
 def _convolve(
     trace: Trace, image: Any, weights: Any, slides: Sequence[Slide], zero_point: int = 0, dtype: Any = np.float32
 ) -> Any:
-    if trace.target.rearranges and (tile := winograd.best_tile(trace.target, image.shape, weights, slides)):
-        trace.note_rearranged()
-        return winograd.convolve(trace, image, weights, slides, tile)
+    if winograd.pays(trace.target, image.shape, weights, slides):
+        return winograd.convolve(trace, image, weights, slides)
     shape = output_shape(len(image), slides, len(weights))
-    weights, slides = side_by_side(trace, image.shape, weights, slides)
+    if (count := pixels_to_pack(trace.target, image.shape, weights, slides)) > 1:
+        weights, slides = packed_pixels(weights, slides, count)
+    has_gaps = count > 1 and weights.dtype.kind == "f"
     image, weights, zero_point = _as_factors(trace, image, weights, zero_point, dtype, len(weights))
     patches = _windows(trace, image, slides, zero_point)
     *outer, (channels, step) = patches.axes()
@@ -107,78 +109,47 @@ def _convolve(
     right = weights.reshape(groups, len(weights) // groups, math.prod(weights.shape[1:])).swapaxes(1, 2)
     sums: Any = Value(trace, trace.allocate(dtype, (*pixels, len(weights))))
     by_group = sums.reshape(*pixels, groups, len(weights) // groups).transpose(len(pixels), *range(len(pixels)), -1)
-    sums = np.moveaxis(_contract(trace, by_group.view, left, right), 0, -2).reshape(sums.shape)
-    return _offset(sums, weights, tuple(range(1, weights.ndim)), zero_point).reshape(shape)
+    sums = np.moveaxis(_contract(trace, by_group.view, left, right, has_gaps), 0, -2).reshape(sums.shape)
+    return _less_zero_point(sums, weights, tuple(range(1, weights.ndim)), zero_point).reshape(shape)
 
 
-def _contract(trace: Trace, into: View, left: View, right: Any) -> Any:
+def _contract(trace: Trace, into: View, left: View, right: Any, has_gaps: bool = False) -> Any:
     """The axes are those of a Contraction."""
-    if (parts := _depth_parts(trace, into, left)) > 1:
-        return _in_parts(trace, into, left, right, parts)
-    return _at_once(trace, into, left, right)
-
-
-def _depth_parts(trace: Trace, into: View, left: View) -> int:
-    """Into how many parts a GPU should cut the depth: enough to fill it, if that is worth a launch to add them up."""
-    runs = left.runs(range(len(into.shape) - 1, len(left.shape)))
-    if trace.target.family != "gpu" or into.shape[0] != 1 or not (runs and left.size and into.size):
-        return 1
-    items, per_round = _DOT_TEAM if _prefers_dot_products(trace, into, left) else _TILE_TEAM
-    rounds, size = math.prod(size for size, _ in runs) // per_round, runs[0][0]
-    most = min(trace.target.workers * ITEMS_PER_UNIT // (into.size * items), rounds // 2)
-    parts = max((count for count in range(1, most + 1) if size % count == 0), default=1)
-    return parts if rounds - rounds // parts > LAUNCH_ROUNDS + 1 else 1
-
-
-def _in_parts(trace: Trace, into: View, left: View, right: Any, parts: int) -> Value:
-    """Each part of the depth is a group of its own. Their sums are added in a fixed order."""
-    kept = len(into.shape) - 1
-    (size, stride), *inner = left.runs(range(kept, len(left.shape)))
-    cut = left.restrided([(parts, size // parts * stride), *left.axes()[1:kept], (size // parts, stride), *inner])
-    partial = trace.allocate(into.dtype, (parts, *into.shape[1:]))
-    sums = _at_once(trace, partial, cut, right.reshape(parts, right.shape[1] // parts, right.shape[2])).view
-    by_part = sums.restrided([(1, 0), *sums.axes()[1:], sums.axes()[0]])
-    return reduction(trace, into, np.add, 0, (parts,), read_as(by_part, into.dtype))
-
-
-def _at_once(trace: Trace, into: View, left: View, right: Any) -> Any:
-    if _prefers_dot_products(trace, into, left):
+    if not has_gaps and _prefers_dot_products(trace, into, left):
         return _dot_products(trace, into, left, right)
     is_wide = left.dtype == np.uint8 and not isinstance(right, Value) and right.dtype.kind == "i" and right.size
     if is_wide and trace.target.has(DOT_BYTES) and (excess := _excess(right)):
         ones = np.full((*right.shape[:2], 1), excess, np.int16)
         extra = _dot_products(trace, trace.allocate(into.dtype, (*into.shape[:-1], 1)), left, ones)
-        return _at_once(trace, into, left, (right - excess).astype(np.int8)) + extra
+        return _contract(trace, into, left, (right - excess).astype(np.int8)) + extra
     if isinstance(right, Value) and right.view.strides[-1] not in (0, 1):
         right = trace.copy(right, trace.allocate(right.dtype, right.shape))
-    return trace.store(into, Accumulator(into.dtype), Contraction(left, trace.view(right), into.dtype))
+    core = Contraction(left, trace.view(right), into.dtype, has_gaps=has_gaps)
+    return trace.store(into, Accumulator(into.dtype), core)
 
 
 def _prefers_dot_products(trace: Trace, into: View, left: View) -> bool:
     """Whether there are too few columns to fill a vector, or too few rows to fill a GPU."""
     run, step = [(1, 0), *left.runs(range(len(into.shape) - 1, len(left.shape)))][-1]
     narrow = step == 1 and is_narrow(trace.target, into.shape[-1], run)
-    flat = trace.target.family == "gpu" and math.prod(into.shape[1:-1]) < 4
-    return narrow or flat or left.size == 0
+    return narrow or math.prod(into.shape[1:-1]) < trace.target.traits.least_gemm_rows or left.size == 0
 
 
 def _dot_products(trace: Trace, into: View, left: View, right: Any) -> Value:
-    kept, (groups, _, columns) = len(into.shape) - 1, right.shape
-    extent = left.shape[kept:]
-    filters = right.swapaxes(1, 2)
-    filters = filters if isinstance(filters, Value) else np.ascontiguousarray(filters)
-    factor = filters.reshape(groups, *[1] * (kept - 1), columns, *extent)
-    spread = left.restrided([*left.axes()[:kept], (columns, 0), *left.axes()[kept:]])
-    return reduction(trace, into, np.add, 0, extent, _product(trace, spread, factor, into.dtype))
+    function, right = _multiplier(trace, left, right, into.dtype)
+    if not isinstance(right, Value):
+        right = np.ascontiguousarray(right.swapaxes(1, 2)).swapaxes(1, 2)
+    core = as_dot_products(Step(into.shape, Contraction(left, trace.view(right), into.dtype), [], [])).core
+    assert isinstance(core, Reduction)
+    return reduction(trace, into, np.add, 0, core.extent, Call(into.dtype, core.operand.operands, function=function))
 
 
-def _product(trace: Trace, left: View, right: Any, dtype: np.dtype[Any]) -> Expr:
-    function = "multiply"
+def _multiplier(trace: Trace, left: View, right: Any, dtype: np.dtype[Any]) -> tuple[str, Any]:
+    """The function that multiplies the factors of a reduction, and the right factor as that function takes it."""
     are_shorts = dtype == np.int32 and np.can_cast(np.result_type(left.dtype, right.dtype), np.int16)
     if are_shorts and trace.target.has(DOT_SHORTS) and not isinstance(right, Value) and right.size <= _MOST_WIDENED:
-        function, right = DOT_SHORTS, right.astype(np.uint16).astype(np.int32)
-    factor = trace.view(right).broadcast_to(left.shape)
-    return Call(dtype, (read_as(left, dtype), read_as(factor, dtype)), function=function)
+        return DOT_SHORTS, right.astype(np.uint16).astype(np.int32)
+    return "multiply", right
 
 
 def _by_channel(trace: Trace, image: Any, slides: Sequence[Slide], fill: Any, dtype: Any) -> tuple[View, View]:
@@ -194,11 +165,15 @@ def _convolve_channels(
 ) -> Any:
     image, zero_point = _centred(image, weights, zero_point)
     patches, into = _by_channel(trace, image, slides, zero_point, dtype)
-    products = _product(trace, patches, np.moveaxis(weights, -1, 0), into.dtype)
-    return _offset(reduction(trace, into, np.add, 0, weights.shape[:-1], products), weights, (0, 1), zero_point)
+    function, factor = _multiplier(trace, patches, np.moveaxis(weights, -1, 0), into.dtype)
+    operands = load_as(patches, into.dtype), load_as(trace.view(factor).broadcast_to(patches.shape), into.dtype)
+    products = Call(into.dtype, operands, function=function)
+    return _less_zero_point(
+        reduction(trace, into, np.add, 0, weights.shape[:-1], products), weights, (0, 1), zero_point
+    )
 
 
 @handles(primitives.pool)
 def _pool(trace: Trace, image: Any, slides: Sequence[Slide], combine: np.ufunc, initial: float, dtype: Any) -> Any:
     patches, into = _by_channel(trace, image, slides, initial, dtype)
-    return reduction(trace, into, combine, None, patches.shape[len(into.shape) :], read_as(patches, into.dtype))
+    return reduction(trace, into, combine, None, patches.shape[len(into.shape) :], load_as(patches, into.dtype))

@@ -7,21 +7,26 @@ from typing import Any
 
 import numpy as np
 
-from delegate.compiler.ir.steps import Accumulator, Expr, Literal, Reduction
-from delegate.compiler.ir.views import Axes, View
+from delegate.compiler.ir.expressions import Accumulator, Expr, Literal
+from delegate.compiler.ir.steps import Reduction
+from delegate.compiler.ir.transforms import split_sums
+from delegate.compiler.ir.views import View
 from delegate.compiler.lowering.tracing import Trace, Value, device_type, handles, memory_order, refuse
+from delegate.graph import Shape
 from delegate.ops import primitives
 from delegate.ops.base import normalize_axis
 
 _FORMULAS = {"logical_and": "bitwise_and", "logical_or": "bitwise_or"}
 _FORMULAS |= {name: name for name in ("add", "multiply", "maximum", "minimum", "fmax", "fmin")}
 # From this length on, a few long sums are cut into many short ones: every worker gets a share, and less is rounded off.
-_LONG = 1024
-_FEW = 4096
+_LEAST_SPLIT_LENGTH = 1024
+_MOST_SPLIT_RESULTS = 4096
 
 
-def reduction(trace: Trace, into: View, combine: np.ufunc, initial: Any, extent: Axes, operand: Expr) -> Value:
-    """`operand` is indexed by the axes of `into` and then those of `extent`."""
+def reduction(
+    trace: Trace, into: View, combine: np.ufunc, initial: Any, extent: Shape, operand: Expr, parts: int = 1
+) -> Value:
+    """`operand` is indexed by the axes of `into` and then those of `extent`, which is summed in `parts`."""
     if combine.__name__ not in _FORMULAS:
         refuse(f"reduction by {combine.__name__}")
     start = Literal(into.dtype, value=_neutral(combine, into.dtype))
@@ -29,6 +34,8 @@ def reduction(trace: Trace, into: View, combine: np.ufunc, initial: Any, extent:
     if 0 in extent:
         return trace.copy(initial, into)
     result = trace.store(into, Accumulator(into.dtype), Reduction(_FORMULAS[combine.__name__], start, extent, operand))
+    if parts > 1 and into.size:
+        trace.steps[-1:] = split_sums(trace.steps[-1], parts)
     combined: Value = result if initial == start.value else combine(result, into.dtype.type(initial))
     return combined
 
@@ -55,29 +62,20 @@ def _reduce(
     x = x.astype(device_type(combine.reduce(np.ones(1, x.dtype), dtype=dtype).dtype))
     kept = [other for other in range(x.ndim) if other not in axes]
     grouped = x.view.restrided(x.view.axes(kept) + x.view.runs(each for each in x.view.order if each in axes))
-    result = _reduce_trailing(trace, combine, _partial(trace, combine, grouped, len(kept)), len(kept), initial)
-    return (
-        result.reshape(tuple(1 if axis in axes else size for axis, size in enumerate(x.shape))) if keepdims else result
-    )
+    shape, extent = grouped.shape[: len(kept)], grouped.shape[len(kept) :]
+    order = memory_order(shape, [Value(trace, grouped.restrided(grouped.axes(range(len(kept)))))])
+    into, operand = trace.allocate(x.dtype, shape, order), trace.expr(Value(trace, grouped), grouped.shape)
+    result = reduction(trace, into, combine, initial, extent, operand, _parts(shape, extent))
+    kept_shape = tuple(1 if axis in axes else size for axis, size in enumerate(x.shape))
+    return result.reshape(kept_shape) if keepdims else result
 
 
-def _reduce_trailing(trace: Trace, combine: np.ufunc, view: View, kept: int, initial: Any) -> Value:
-    shape, first = view.shape[:kept], Value(trace, view.restrided(view.axes(range(kept))))
-    into = trace.allocate(view.dtype, shape, memory_order(shape, [first]))
-    return reduction(trace, into, combine, initial, view.shape[kept:], trace.expr(Value(trace, view), view.shape))
-
-
-def _partial(trace: Trace, combine: np.ufunc, view: View, kept: int) -> View:
-    """`view` itself, or partial results that reduce to the same."""
-    length = math.prod(view.shape[kept:])
-    if length < _LONG or math.prod(view.shape[:kept]) > _FEW:
-        return view
-    (size, stride), *inner = view.axes()[kept:]
-    parts = max(count for count in range(1, min(math.isqrt(length) // 2, size) + 1) if size % count == 0)
-    if parts < 2:
-        return view
-    split = view.restrided([*view.axes()[:kept], (parts, stride * (size // parts)), (size // parts, stride), *inner])
-    return _reduce_trailing(trace, combine, split, kept + 1, None).view
+def _parts(shape: Shape, extent: Shape) -> int:
+    """Into how many partial results to cut each one: about the root of its length, as in pairwise summation."""
+    length = math.prod(extent)
+    if length < _LEAST_SPLIT_LENGTH or math.prod(shape) > _MOST_SPLIT_RESULTS:
+        return 1
+    return max(count for count in range(1, min(math.isqrt(length) // 2, extent[0]) + 1) if extent[0] % count == 0)
 
 
 def _reduces_like(function: Any, combine: np.ufunc) -> None:

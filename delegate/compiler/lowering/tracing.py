@@ -1,4 +1,4 @@
-"""The symbolic array, and the record of the steps that using it takes."""
+"""Tracing: the symbolic array, and the record of the steps that using it takes."""
 
 from __future__ import annotations
 
@@ -10,7 +10,8 @@ from typing import Any, NoReturn, TypeVar
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from delegate.compiler.ir.steps import Contraction, Expr, Literal, Load, Reduction, Step, Store
+from delegate.compiler.ir.expressions import Expr, Literal, Load
+from delegate.compiler.ir.steps import Contraction, Reduction, Step, Store
 from delegate.compiler.ir.views import Axes, Buffer, View
 from delegate.compiler.target import Target
 from delegate.errors import UnsupportedError
@@ -19,9 +20,10 @@ from delegate.ops.base import placeholder
 from delegate.ops.primitives import Symbolic
 
 MOST_ELEMENTS = 2**31 - 1
-MOST_STEPS = 20_000
+MOST_STEPS = 32_000
 """For one node. An op that runs along a sequence is unrolled, and this bounds the time that it takes to compile."""
 _SAMPLED = 64
+"""Values of a constant that are compared first, to find an equal one quickly."""
 _METHODS = frozenset({"all", "any", "argmax", "argmin", "clip", "cumsum", "max", "min", "prod", "ravel", "repeat"})
 _METHODS |= {"squeeze", "sum", "swapaxes", "take"}
 _Handler = TypeVar("_Handler", bound=Callable[..., Any])
@@ -57,8 +59,6 @@ class Trace:
         self.steps: list[Step] = []
         self.checks: list[Value] = []
         """Flags that are set if an index was out of range."""
-        self.rearranged: set[int] = set()
-        """The ids of the ops that are computed in a way that would spread a NaN. A loop's turns share them."""
         self.nodes: list[Node] = []
         """The node being lowered."""
         self._first_step = 0
@@ -74,9 +74,6 @@ class Trace:
         self.nodes, self._first_step = nodes, len(self.steps)
         yield
         self.nodes, self._first_step, self._sources = outer
-
-    def note_rearranged(self) -> None:
-        self.rearranged.update(id(node.op) for node in self.nodes)
 
     def allocate(self, dtype: Any, shape: Shape, order: Axes | None = None) -> View:
         if math.prod(shape) > MOST_ELEMENTS:
@@ -96,11 +93,9 @@ class Trace:
 
     def _first_equal(self, buffer: Buffer) -> Buffer:
         """Each turn of a loop derives the same constants from its weights anew, and they must be held only once."""
-        assert buffer.data is not None
-        sample = buffer.data[:: buffer.size // _SAMPLED + 1].tobytes()
+        sample = buffer.values()[:: buffer.size // _SAMPLED + 1].tobytes()
         first = self._derived.setdefault((self._sources, buffer.dtype, buffer.size, sample), buffer)
-        assert first.data is not None
-        return first if first is buffer or first.data.tobytes() == buffer.data.tobytes() else buffer
+        return first if first is buffer or first.values().tobytes() == buffer.values().tobytes() else buffer
 
     def value(self, x: Value | Array) -> Value:
         return Value(self, self.view(x))
@@ -108,8 +103,8 @@ class Trace:
     def expr(self, x: Any, shape: Shape) -> Expr:
         """The elements of a value or a constant, broadcast to `shape`."""
         view = self.view(x if isinstance(x, Value) else np.asarray(x))
-        if view.buffer.data is not None and view.buffer.size == 1:
-            return Literal(view.dtype, value=view.buffer.data.item())
+        if view.is_constant and view.buffer.size == 1:
+            return Literal(view.dtype, value=view.buffer.values().item())
         return Load(view.dtype, view=view.broadcast_to(shape))
 
     def store(self, view: View, expr: Expr, core: Reduction | Contraction | None = None) -> Value:

@@ -1,1 +1,1 @@
-"""From routines to a program: their order, their workers or launches, and their memory."""
+"""Putting steps together as a program for a CPU or a GPU: the stages in which the two differ."""

@@ -3,34 +3,32 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import replace
+from typing import Any
 
-from delegate.compiler.codegen.writer import Job
-from delegate.compiler.ir.steps import Step
 from delegate.compiler.ir.views import Buffer
+from delegate.compiler.kernels.sharing import Job
 
 
-class Overwriting:
-    """A phase is some runs of jobs. Its runs go side by side, and the jobs of each in turn.
+class InPlaceReuse:
+    """A phase is some groups of jobs. Its groups run side by side, and the jobs of each in turn."""
 
-    `kept` holds the inputs and the outputs, which have places of their own.
-    """
-
-    def __init__(self, phases: Iterable[Iterable[Sequence[Job]]], kept: Collection[Buffer]) -> None:
+    def __init__(self, phases: Iterable[Iterable[Sequence[Job[Any]]]], external: Collection[Buffer]) -> None:
         self.replaced: dict[Buffer, Buffer] = {}
         """For a result, the operand whose place it takes."""
-        self._kept = set(kept)
-        self._last_users: dict[Buffer, list[Step]] = {}
+        self._external = set(external)
+        self._last_users: dict[Buffer, list[Job[Any]]] = {}
         for phase in phases:
-            users: dict[Buffer, list[Step]] = {}
-            for run in phase:
-                for buffer, step in {view.buffer: job.step for job in run for view in job.routine.views}.items():
-                    users.setdefault(buffer, []).append(step)
+            users: dict[Buffer, list[Job[Any]]] = {}
+            for group in phase:
+                for buffer, last in {view.buffer: job for job in group for view in job.views}.items():
+                    users.setdefault(buffer, []).append(last)
             self._last_users |= users
 
-    def applied(self, job: Job) -> Job:
-        for read, stored, text in job.routine.overwrites:
-            if self._last_users[read] == [job.step] and self._kept.isdisjoint((read, stored)):
-                self.replaced[stored] = read
-                return Job(job.step, replace(job.routine, text=text))
-        return job
+    def apply(self, job: Job[Any], busy: Collection[Buffer] = ()) -> None:
+        """Set `job.in_place` if it has a dead operand. Others may still be reading those that are `busy`."""
+        for option in job.kernel.in_place_options:
+            read, written = buffers = job.views[option.read].buffer, job.views[option.written].buffer
+            is_free = self._external.isdisjoint(buffers) and not written.is_mutable and read not in busy
+            if is_free and self._last_users[read] == [job]:
+                self.replaced[written], job.in_place = read, option
+                return

@@ -1,58 +1,78 @@
-"""Work of the compiler that is done once, and then found in the cache."""
+"""The plans of one partition: found in the cache, or else compiled and put there."""
 
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterator
-from typing import TypeVar
 
-from delegate.cache import Cache, key_of
-from delegate.compiler.pipeline import Cost, lowered_cost
-from delegate.compiler.plan import Plan
+import numpy as np
+
+from delegate.cache import key_of
+from delegate.compiler.plan import Plan, Weight
 from delegate.compiler.target import Target
-from delegate.delegation.caching.fingerprints import Fingerprints
-from delegate.delegation.caching.plan_format import read_plan, read_survey, write_plan, write_survey
+from delegate.delegation.caching.digests import Digests
+from delegate.delegation.caching.fingerprints import fingerprint
+from delegate.delegation.caching.plan_format import read_plan, write_plan
+from delegate.devices.interface import Storage
 from delegate.errors import ModelError
-from delegate.graph import Graph, Node
+from delegate.graph import Array, Graph
+from delegate.importing import without_collections
 
-_Record = TypeVar("_Record")
+_LEAST_BORROWED = 2**20
+"""Bytes from which a constant that needs no packing is used where the model has it."""
 
 
 class PlanCache:
-    """For the graphs of one interpreter, whose constants do not change. `device` tells the device and its driver."""
+    """For a graph with inferred shapes, whose last `states` inputs and outputs are its state.
 
-    def __init__(self, cache: Cache, device: str) -> None:
-        self._cache, self._device, self._fingerprints = cache, device, Fingerprints()
+    Options reach a plan only through the graph's nodes and the target, so a key needs no more of them.
+    """
 
-    def plan(self, graph: Graph, target: Target, compile_graph: Callable[[Graph, Target], Plan]) -> Plan:
-        """Options reach a plan only through the graph's nodes and the target, so the key needs no more of them."""
-        fingerprint = self._fingerprints.of(self._device, target, graph.inputs, graph.nodes, graph.outputs)
-        if fingerprint is None:
-            return compile_graph(graph, target)
-        if (plan := self._read(fingerprint.hex(), read_plan)) is None:
-            plan = compile_graph(graph, target)
-            self._cache.put(fingerprint.hex(), *write_plan(plan))
+    def __init__(self, graph: Graph, states: int, storage: Storage) -> None:
+        self.graph, self.states = graph, states
+        self._cache, self._store = storage
+        self._digests = Digests(self._cache)
+        self._fingerprint = fingerprint(states, graph.inputs, graph.nodes, graph.outputs, digest=self._digests.of)
+        self._digests.save()
+        arrays = self._digests.arrays(_LEAST_BORROWED).items()
+        self._borrowed = {name: Weight(name, x.reshape(-1).view(np.uint8)) for name, x in arrays if x.flags.aligned}
+        self._by_span = {_span(weight.data): weight for weight in self._borrowed.values()}
+
+    def find(self, target: Target) -> Plan | None:
+        if self._fingerprint and (content := self._cache.get(self._key(target))) is not None:
+            with contextlib.suppress(ModelError):
+                return read_plan(content, self._weight)
+        return None
+
+    def compile(self, target: Target) -> Plan:
+        with without_collections():
+            from delegate.compiler import pipeline  # A warm start does without the compiler.
+
+            plan = pipeline.compile_graph(optimized(self.graph), target, self, self.states)
+        # Constants that changed meanwhile have made a plan for some other model than the key names.
+        if self._fingerprint and self._digests.still_hold():
+            self._cache.put(self._key(target), *write_plan(plan))
         return plan
 
-    @contextlib.contextmanager
-    def survey(self, graph: Graph) -> Iterator[Callable[[Node], Cost]]:
-        """`lowered_cost` for the graph's nodes. One that is on record, or equal to an earlier one, is not lowered."""
-        # The key only finds the record. Each cost in it is held under the fingerprint of its node.
-        key = key_of("survey", [node.op.name for node in graph.nodes], [(x.name, x.shape) for x in graph.tensors])
-        recorded, costs = self._read(key, read_survey) or {}, dict[bytes, Cost]()
+    def add(self, data: Array) -> Weight:
+        """Where the compiler puts each large constant."""
+        return self._by_span.get(_span(data)) or self._store.add(data)
 
-        def cost_of(node: Node) -> Cost:
-            if (fingerprint := self._fingerprints.of(node)) is None:
-                return lowered_cost(node)
-            costs[fingerprint] = costs.get(fingerprint) or recorded.get(fingerprint) or lowered_cost(node)
-            return costs[fingerprint]
+    def _weight(self, name: str, size: int) -> Weight:
+        if (weight := self._borrowed.get(name) or self._store.find(name, size)) is None:
+            raise ModelError("a weight of the plan is no longer in the cache")
+        return weight
 
-        yield cost_of
-        if not costs.keys() <= recorded.keys():
-            self._cache.put(key, write_survey(costs))
+    def _key(self, target: Target) -> str:
+        return key_of("plan", self._fingerprint, fingerprint(target))
 
-    def _read(self, key: str, read: Callable[[memoryview], _Record]) -> _Record | None:
-        if (content := self._cache.get(key)) is not None:
-            with contextlib.suppress(ModelError):
-                return read(content)
-        return None
+
+def optimized(graph: Graph) -> Graph:
+    """A copy, since plans are filed under the graph as it came."""
+    from delegate.passes.pipeline import optimize
+
+    optimize(copy := graph.copy())
+    return copy
+
+
+def _span(data: Array) -> tuple[int, int]:
+    return data.ctypes.data, data.nbytes

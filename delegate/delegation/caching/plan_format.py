@@ -3,23 +3,21 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 
-import numpy as np
-
-from delegate.compiler.pipeline import Cost
-from delegate.compiler.plan import PAGE, Frame, Launch, Place, Plan, aligned_zeros
+from delegate.alignment import zeroed_pages
+from delegate.compiler.plan import Code, Cost, InputPadding, Launch, Place, Plan, Weight
 from delegate.errors import ModelError
 from delegate.flatbuffer.tables import Table, TableWriter, reading
 
-VERSION = 2
+VERSION = 3
 _PLAN, _SURVEY = b"DPLN", b"DSUR"
 _FINGERPRINT_BYTES = 32
 
 
 def write_plan(plan: Plan) -> list[bytes | memoryview]:
     """In parts, so that the constants are not copied."""
-    writer = TableWriter(len(plan.source))
+    writer, code = TableWriter(len(plan.source)), plan.code
 
     def launch(each: Launch) -> int:
         return writer.table("PlanLaunch", **vars(each) | {"ops": "\n".join(each.ops)})
@@ -30,42 +28,43 @@ def write_plan(plan: Plan) -> list[bytes | memoryview]:
     root = writer.table(
         "CompiledPlan",
         version=VERSION,
-        source=plan.source,
-        sequence=list(map(launch, plan.sequence)),
-        stages=list(map(launch, plan.stages)),
+        code=[writer.table("PlanText", text=x) for x in (code.prelude, *code.functions, code.scheduler, code.kernels)],
+        launches=list(map(launch, plan.launches)),
+        profile_launches=list(map(launch, plan.profile_launches)),
         constant_bytes=plan.constants.nbytes,
+        weights=[writer.table("PlanWeight", name=weight.name, size=weight.data.nbytes) for weight in plan.weights],
         arena_bytes=plan.arena_bytes,
         header_bytes=plan.header_bytes,
+        address_table=plan.address_table,
         inputs=list(map(place, plan.inputs)),
-        frames=[writer.table("PlanFrame", **frame._asdict()) for frame in plan.frames],
+        input_paddings=[writer.table("PlanInputPadding", **padding._asdict()) for padding in plan.input_paddings],
         outputs=list(map(place, plan.outputs)),
+        states=list(map(place, plan.states)),
         checks=plan.checks,
-        has_alarm=plan.has_alarm,
     )
-    head = writer.finish(root, _PLAN)
-    return [head, bytes(-len(head) % PAGE), plan.constants.data]
+    return [writer.finish(root, _PLAN), plan.constants.data]
 
 
-def read_plan(content: memoryview) -> Plan:
-    """Raises ModelError unless it is a plan of this version. Constants that begin a page are used where they are."""
+def read_plan(content: memoryview, find_weight: Callable[[str, int], Weight]) -> Plan:
+    """Raises ModelError unless it is a plan of this version. `find_weight` takes a name and a number of bytes."""
     with _reading(content, "CompiledPlan", _PLAN) as root:
-        size = root.scalar("constant_bytes")
-        constants = np.frombuffer(content[-size:], np.uint8)
-        if constants.ctypes.data % PAGE:
-            stored, constants = constants, aligned_zeros(size)[:size]
-            constants[:] = stored
+        constants = zeroed_pages(size := root.scalar("constant_bytes"))
+        constants.data[:] = content[-size:]
+        prelude, *functions, scheduler, kernels = (table.text("text") for table in root.tables("code", "PlanText"))
         return Plan(
-            source=root.text("source"),
-            sequence=list(map(_launch, root.tables("sequence", "PlanLaunch"))),
-            stages=list(map(_launch, root.tables("stages", "PlanLaunch"))),
+            code=Code(prelude, tuple(functions), scheduler, kernels),
+            launches=list(map(_launch, root.tables("launches", "PlanLaunch"))),
+            profile_launches=list(map(_launch, root.tables("profile_launches", "PlanLaunch"))),
             constants=constants,
+            weights=[find_weight(x.text("name"), x.scalar("size")) for x in root.tables("weights", "PlanWeight")],
             arena_bytes=root.scalar("arena_bytes"),
             header_bytes=root.scalar("header_bytes"),
+            address_table=root.scalar("address_table") if "address_table" in root else None,
             inputs=list(map(_place, root.tables("inputs", "PlanPlace"))),
-            frames=list(map(_frame, root.tables("frames", "PlanFrame"))),
+            input_paddings=list(map(_input_padding, root.tables("input_paddings", "PlanInputPadding"))),
             outputs=list(map(_place, root.tables("outputs", "PlanPlace"))),
+            states=list(map(_place, root.tables("states", "PlanPlace"))),
             checks=root.scalar("checks"),
-            has_alarm=root.scalar("has_alarm"),
         )
 
 
@@ -94,14 +93,21 @@ def _reading(content: memoryview, kind: str, identifier: bytes) -> Iterator[Tabl
 
 
 def _launch(table: Table) -> Launch:
-    sizes, numbers = (table.scalar("groups"), table.scalar("group_size")), tuple(table.array("numbers").tolist())
-    return Launch(table.text("kernel"), *sizes, numbers, table.text("name"), tuple(table.text("ops").splitlines()))
+    sizes, (regions, numbers) = (
+        (table.scalar("groups"), table.scalar("group_size")),
+        _tuples(table, "regions", "numbers"),
+    )
+    ops = tuple(table.text("ops").splitlines())
+    return Launch(table.text("kernel"), *sizes, regions, numbers, table.text("name"), ops)
 
 
-def _frame(table: Table) -> Frame:
-    shape, strides = (tuple(table.array(name).tolist()) for name in ("shape", "strides"))
-    size, offset = table.scalar("size"), table.scalar("offset")
-    return Frame(table.scalar("input"), size, offset, shape, strides, table.array("fill").tobytes())
+def _input_padding(table: Table) -> InputPadding:
+    (shape, strides), size, offset = _tuples(table, "shape", "strides"), table.scalar("size"), table.scalar("offset")
+    return InputPadding(table.scalar("input"), size, offset, shape, strides, table.array("fill").tobytes())
+
+
+def _tuples(table: Table, *names: str) -> list[tuple[int, ...]]:
+    return [tuple(table.array(name).tolist()) for name in names]
 
 
 def _place(table: Table) -> Place:

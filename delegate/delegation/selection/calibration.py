@@ -1,36 +1,36 @@
-"""Timing a device and this machine's NumPy, once. Each reading is the best of many short runs, which a busy machine
+"""Timing a device and this machine's NumPy, once. Each time is the best of many short runs, which a busy machine
 still gets right."""
 
 from __future__ import annotations
 
 import functools
-import platform
 import timeit
 from collections.abc import Callable
 
 import numpy as np
-import threadpoolctl
 
 from delegate.cache import key_of
-from delegate.compiler.pipeline import compile_graph
 from delegate.compiler.target import Target
-from delegate.delegation.selection.cost_model import Calibration
-from delegate.devices.opencl import Device
+from delegate.devices.interface import Calibration, Device
 from delegate.graph import Graph
 from delegate.ops import GraphBuilder
 from delegate.ops.convolution import FullyConnected
 from delegate.ops.functions import Neg
 from delegate.version import VERSION
 
-_STAGES = 32
+_KERNELS = 32
 _WIDTH = 256
 _VALUES = 2**18
+_LEAST_SHARE = 1 / 20
+"""Of a time, what is taken to lie beyond a part of it that noise makes seem as long."""
+_DEVICE_MEMORY_GAIN = 10
+"""How much quicker a GPU's own memory is than its bus, by published figures."""
 
 
 @functools.cache
-def readings(device: Device, target: Target) -> Calibration:
+def calibrated(device: Device, target: Target) -> Calibration:
     """Measured unless the device's cache has them."""
-    key = key_of("readings", VERSION, Calibration._fields, platform.node(), device.identity, target)
+    key = key_of("calibration", VERSION, Calibration._fields, device.identity, target)
     if (record := device.cache.get(key)) is not None:
         return Calibration(*np.frombuffer(record, np.float64).tolist())
     found = _measure(device, target)
@@ -39,25 +39,31 @@ def readings(device: Device, target: Target) -> Calibration:
 
 
 def _measure(device: Device, target: Target) -> Calibration:
+    from delegate.compiler.pipeline import compile_graph  # A warm start does without the compiler.
+
     def time(graph: Graph) -> float:
-        arrays = ([np.ones(tensor.shape, np.float32) for tensor in side] for side in (graph.inputs, graph.outputs))
-        return _best(device.load(compile_graph(graph, target)).bind(*arrays))
+        inputs, outputs = (
+            [np.ones(tensor.shape, np.float32) for tensor in side] for side in (graph.inputs, graph.outputs)
+        )
+        return _best(device.load(compile_graph(graph, target, device.weights)).bind(inputs, outputs))
 
     def beyond(whole: float, part: float) -> float:
-        return max(whole - part, whole / 20)
+        return max(whole - part, whole * _LEAST_SHARE)
 
-    rows, layers = (96, 2) if device.is_cpu else (1024, _STAGES)
+    rows, layers = (96, 2) if device.is_cpu else (1024, _KERNELS)
     start, streamed = time(_layers(1, 16, 1)), time(_negation())
-    stage = beyond(time(_layers(1, 16, 1 + _STAGES)), start) / _STAGES
+    kernel = beyond(time(_layers(1, 16, 1 + _KERNELS)), start) / _KERNELS
     byte = beyond(streamed, start) / (8 * _VALUES)
     # Where tensors are copied, that is nearly all of this time, and the device's own memory is far quicker.
-    byte, copied_byte = (byte, 0.0) if device.is_cpu else (byte / 10, byte)
-    overhead = start + layers * stage + 8 * rows * _WIDTH * copied_byte
+    byte, copied_byte = (byte, 0.0) if device.is_cpu else (byte / _DEVICE_MEMORY_GAIN, byte)
+    overhead = start + layers * kernel + 8 * rows * _WIDTH * copied_byte
     multiply_add = beyond(time(_layers(rows, _WIDTH, layers)), overhead) / (layers * rows * _WIDTH**2)
-    return Calibration(start, stage, multiply_add, byte, copied_byte, *_measure_numpy())
+    return Calibration(start, kernel, multiply_add, byte, copied_byte, *_measure_numpy())
 
 
 def _measure_numpy() -> tuple[float, float, float]:
+    import threadpoolctl
+
     square, (source, result) = np.ones((_WIDTH, _WIDTH), np.float32), np.ones((2, _VALUES), np.float32)
     with threadpoolctl.threadpool_limits(1, "blas"):
         product = _best(lambda: square @ square) / _WIDTH**3

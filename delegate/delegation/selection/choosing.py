@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from delegate.compiler.pipeline import Cost
+from delegate.compiler.plan import Cost
 from delegate.delegation.options import Options
 from delegate.delegation.report_builder import reason_for
 from delegate.delegation.runtime_context import RuntimeContext
-from delegate.delegation.selection.cost_model import Judge
+from delegate.delegation.selection.cost_model import CostModel
 from delegate.delegation.selection.costs import CostOf, expansion_costs, node_cost
 from delegate.errors import UnsupportedError
 from delegate.graph import Graph, Node, Tensor
@@ -16,20 +16,20 @@ from delegate.ops import Opaque
 from delegate.ops.shapes import ShapeReader
 from delegate.ops.unpooling import split_from_their_pools
 from delegate.partition import Choice, Partition, Refusals, Rule, at_least, at_most, choose, judging
-from delegate.passes import fold_constants, infer_shapes
 from delegate.passes.inlining import expansion, has_expansion
+from delegate.passes.propagation import fold_constants, infer_shapes
 
 
 def select(
-    graph: Graph, options: Options, judge: Judge, cost_of: CostOf, clustering: bool, lent: RuntimeContext | None
+    graph: Graph, options: Options, model: CostModel, cost_of: CostOf, clustering: bool, context: RuntimeContext
 ) -> Choice:
     """Fold the graph's constants in place, and choose. Raises ModelError if the graph has a cycle."""
-    survey = _Survey(graph, options, cost_of, lent)
+    survey = _Survey(graph, options, cost_of, context)
     rules: list[Rule] = [survey.cut_off_from_shapes, at_least(options.min_nodes_per_partition)]
-    if judge.rival == "host":
+    if model.fallback == "host":
         rules.append(lambda parts: split_from_their_pools(graph, {node for part in parts for node in part.nodes}))
     if options.selection == "auto":
-        rules.append(judging(lambda part: survey.loss(part, judge)))
+        rules.append(judging(lambda part: survey.objection(part, model)))
     if options.max_delegated_partitions is not None:
         rules.append(at_most(options.max_delegated_partitions))
     return choose(graph, survey.refusals, rules, clustering)
@@ -38,8 +38,8 @@ def select(
 class _Survey:
     """Each node examined alone, on a copy of the graph that takes on the present shapes and what follows from them."""
 
-    def __init__(self, graph: Graph, options: Options, cost_of: CostOf, lent: RuntimeContext | None) -> None:
-        self._cost_of, self._excluded, self._subgraphs = cost_of, options.exclude_ops, lent.subgraphs if lent else ()
+    def __init__(self, graph: Graph, options: Options, cost_of: CostOf, context: RuntimeContext) -> None:
+        self._cost_of, self._excluded, self._subgraphs = cost_of, options.exclude_ops, context.subgraphs
         self.refusals: Refusals = {}
         self._costs: dict[Node, dict[Node, Cost]] = {}
         """For each node with work to do, that of the nodes which do it: itself, or those of its expansion."""
@@ -47,18 +47,18 @@ class _Survey:
             try:
                 fold_constants(Graph(nodes=[node]))
             except Exception as error:
-                self.refusals[node] = reason_for(error)
+                self.refusals[node] = reason_for(error, options.strict)
         self._working = sum(not node.is_folded for node in graph.nodes)
         copy = graph.copy()
         self._shaped = dict(zip(graph.tensors, copy.tensors, strict=True))
-        self._guessed = {self._shaped[tensor] for tensor in lent.guessed} if lent else set()
+        self._guessed = {self._shaped[tensor] for tensor in context.guessed}
         self._expanded: set[Node] = set()
         for index, (node, twin) in enumerate(zip(graph.nodes, copy.nodes, strict=True)):
             exclusion = _exclusion(node, index, options)
             try:
                 self._examine(node, twin, is_wanted=not exclusion)
-            except Exception as error:  # Whatever a model holds, the rival must get its turn.
-                self.refusals[node] = reason_for(error)
+            except Exception as error:  # Whatever a model holds, the fallback must get its turn.
+                self.refusals[node] = reason_for(error, options.strict)
             if exclusion:
                 self.refusals[node] = exclusion
 
@@ -67,7 +67,7 @@ class _Survey:
         if is_wanted and self._subgraphs and has_expansion(twin):
             self._expanded.add(node)
             self._costs[node] = expansion_costs(
-                expansion(twin, self._subgraphs, is_settled), self._cost_of, self._excluded
+                expansion(twin, self._subgraphs, is_settled), self._subgraphs, self._cost_of, self._excluded
             )
         else:
             _settle_shapes(twin)
@@ -92,14 +92,14 @@ class _Survey:
                     foreign.update(filter(self._follows_from_shapes, node.outputs))
         return found
 
-    def loss(self, part: Partition, judge: Judge) -> str | None:
+    def objection(self, part: Partition, model: CostModel) -> str | None:
         """Why the partition would not repay its copies and launches, if it would not."""
         costs = {doer: cost for node in part.nodes for doer, cost in self._costs.get(node, {}).items()}
         inner = {tensor for node in part.nodes if node in self._costs for tensor in node.outputs}.difference(
             part.outputs
         )
         is_whole = len(part.working_nodes) == self._working
-        return judge.loss(costs, self._bytes([*part.inputs, *part.outputs]), self._bytes(inner), is_whole)
+        return model.objection(costs, self._bytes([*part.inputs, *part.outputs]), self._bytes(inner), is_whole)
 
     def _bytes(self, tensors: Iterable[Tensor]) -> int:
         shaped = [self._shaped[tensor] for tensor in tensors if not tensor.is_constant]
@@ -112,7 +112,7 @@ class _Survey:
 def _settle_shapes(node: Node) -> None:
     """Trusts the stored shape of an operand that only a run can settle, since runners compile for the true one."""
     if isinstance(node.op, Opaque):
-        raise UnsupportedError("the op is not implemented")
+        raise UnsupportedError(node.op.reason)
     if infer_shapes(Graph(nodes=[node])):
         raise UnsupportedError("the shape of its result depends on values that are known only at run time")
 

@@ -3,24 +3,23 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Collection, Hashable
+from collections.abc import Callable, Collection, Hashable, Sequence
 from typing import TypeAlias
 
-from delegate.compiler.pipeline import Cost
+from delegate.compiler.plan import Cost
 from delegate.delegation.variables import accessed
 from delegate.errors import UnsupportedError
-from delegate.graph import Node, Tensor
+from delegate.graph import Graph, Node, Tensor
 from delegate.ops.control import CallOnce
 from delegate.ops.joining import Concatenation
 from delegate.ops.rearranging import Rearranging
 from delegate.passes.inlining import copying
-from delegate.passes.matching import values
 
 CostOf: TypeAlias = Callable[[Node], Cost]
 """`lowered_cost`, or a function that remembers its answers."""
 
 MOST_VARIANTS = 128
-"""How many times the nodes of a loop may need new code, because a shape or a number differs from the turn before."""
+"""How many more distinct layers an unrolled loop may have than its subgraphs have nodes, as when shapes grow."""
 
 
 def node_cost(node: Node, cost_of: CostOf) -> Cost:
@@ -32,23 +31,22 @@ def node_cost(node: Node, cost_of: CostOf) -> Cost:
     return cost_of(node)
 
 
-def expansion_costs(expansion: list[Node], cost_of: CostOf, excluded: Collection[str]) -> dict[Node, Cost]:
+def expansion_costs(
+    expansion: list[Node], subgraphs: Sequence[Graph], cost_of: CostOf, excluded: Collection[str]
+) -> dict[Node, Cost]:
     """Like `node_cost`, for the nodes of an expansion. What is repeated at each turn of a loop is lowered once."""
     known: dict[Hashable, Cost] = {}
-    variants: dict[int, set[Hashable]] = {}
-    costs = {}
+    costs, layers = {}, 0
     for node in expansion:
         if node.op.name in excluded:
             raise UnsupportedError(f"it calls {node.op.name}, which is listed in exclude_ops")
-        # The copies that inlining makes of a node share its op, and no other node does.
-        key = id(node.op), *(tensor and _form(tensor) for tensor in (*node.inputs, *node.outputs))
+        key = node.op, *(tensor and _form(tensor) for tensor in (*node.inputs, *node.outputs))
         if key not in known:
             known[key] = _called_cost(node, cost_of)
+            layers += not isinstance(node.op, Rearranging | Concatenation)
         costs[node] = known[key]
-        if not isinstance(node.op, Rearranging | Concatenation):
-            variants.setdefault(id(node.op), set()).add((key, *_numbers(node)))
-    if sum(len(each) - 1 for each in variants.values()) > MOST_VARIANTS:
-        raise UnsupportedError(f"its turns differ in shapes or numbers, and would need over {MOST_VARIANTS} kernels")
+    if layers > MOST_VARIANTS + sum(len(graph.nodes) for graph in subgraphs[1:]):
+        raise UnsupportedError(f"its turns differ in shapes, and would need over {MOST_VARIANTS} kernels")
     return costs
 
 
@@ -61,10 +59,3 @@ def _called_cost(node: Node, cost_of: CostOf) -> Cost:
 
 def _form(tensor: Tensor) -> Hashable:
     return tensor.shape, tensor.type, tensor.is_constant, tensor.quantization
-
-
-def _numbers(node: Node) -> list[bytes]:
-    """The constants that become part of a kernel's text. An index only moves a pointer."""
-    indices = getattr(node.op, "index_inputs", ())
-    data = (tensor for position, tensor in enumerate(node.inputs) if tensor and position not in indices)
-    return [values(tensor).tobytes() for tensor in data if tensor.is_constant and tensor.size == 1]

@@ -9,14 +9,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from delegate.compiler.ir.steps import Accumulator, Call, Contraction, Expr, Load, Reduction, Step, Store, walk
+from delegate.alignment import aligned_zeros
+from delegate.compiler.ir.expressions import Accumulator, Call, Expr, Load, walk
+from delegate.compiler.ir.steps import Computation, Contraction, Step, Store
 from delegate.compiler.ir.views import Buffer, View
 from delegate.compiler.kernels.tuned import digest
-from delegate.compiler.lowering import Lowered
-from delegate.compiler.pipeline import compile_steps
-from delegate.compiler.plan import aligned_zeros
-from delegate.compiler.target import Choice, Target
-from delegate.devices.opencl import Device, Program
+from delegate.compiler.pipeline import compile_fused
+from delegate.compiler.target import Config, Target
+from delegate.devices.interface import Device, Program
 from delegate.errors import DeviceError
 from delegate.graph import Array
 
@@ -38,24 +38,24 @@ class Trial:
     """Runs on seeded noise, with the step's own constants."""
 
     def __init__(self, step: Step, device: Device, target: Target) -> None:
-        self._step = step = step if _takes_noise(step.epilogue()) else _without_epilogue(step)
+        self._step = step = step if _takes_noise(step.epilogue) else _without_epilogue(step)
         self._device, self._target, random = device, target, np.random.default_rng(0)
-        inputs = list(dict.fromkeys(view.buffer for view in step.reads() if not view.is_constant))
-        self._lowered = Lowered([step], inputs, list(dict.fromkeys(view.buffer for view, _ in step.stores)), 0)
+        inputs = list(dict.fromkeys(view.buffer for view in step.reads if not view.is_constant))
+        self._computation = Computation([step], inputs, list(dict.fromkeys(view.buffer for view, _ in step.stores)), 0)
         self._inputs = [_noise(buffer, random) for buffer in inputs]
-        self._outputs = list(map(_array, self._lowered.outputs))
+        self._outputs = list(map(_array, self._computation.outputs))
 
-    def fastest(self, candidates: Sequence[Choice]) -> tuple[Choice, float, float]:
+    def fastest(self, candidates: Sequence[Config]) -> tuple[Config, float, float]:
         """The schedule to keep, the time of the first, and its own. Raises DeviceError if the first fails."""
         usual, *others = candidates
         programs = {usual: self._load(usual)}
         expected = self._answer(programs[usual])
-        programs |= {choice: program for choice in others if (program := self._checked(choice, expected))}
+        programs |= {config: program for config in others if (program := self._checked(config, expected))}
         best, usual_seconds, seconds = self._race(programs)
         # The best of many is partly luck, so it must win a second time.
         return self._race({x: programs[x] for x in (usual, best)}) if best != usual else (best, usual_seconds, seconds)
 
-    def _race(self, programs: dict[Choice, Program]) -> tuple[Choice, float, float]:
+    def _race(self, programs: dict[Config, Program]) -> tuple[Config, float, float]:
         """Programs take turns, so that a change of load or of clock rate meets them all."""
         rounds = np.array([list(map(self._seconds, programs.values())) for _ in range(_ROUNDS)])
         medians = [statistics.median(times) for times in rounds.T.tolist()]
@@ -67,26 +67,26 @@ class Trial:
     def _seconds(self, program: Program) -> float:
         return sum(time.seconds for time in program.profile(self._inputs, self._outputs))
 
-    def _load(self, choice: Choice) -> Program:
-        target = replace(self._target, choices={digest(self._step): choice})
-        return self._device.load(compile_steps(self._lowered, target))
+    def _load(self, config: Config) -> Program:
+        target = replace(self._target, tuned={digest(self._step): config})
+        return self._device.load(compile_fused(self._computation, target, self._device.weights))
 
-    def _checked(self, choice: Choice, expected: list[Array]) -> Program | None:
+    def _checked(self, config: Config, expected: list[Array]) -> Program | None:
         try:
-            program = self._load(choice)
+            program = self._load(config)
             if all(map(_agree, self._answer(program), expected)):
                 return program
-            _logger.info("Schedule %s is dropped: its answer differs.", choice)
+            _logger.info("Schedule %s is dropped: its answer differs.", config)
         except DeviceError as error:
-            _logger.info("Schedule %s is dropped: %s", choice, error)
+            _logger.info("Schedule %s is dropped: %s", config, error)
         return None
 
     def _answer(self, program: Program) -> list[Array]:
         for array in self._outputs:
             array.fill(0)
         program.bind(self._inputs, self._outputs)()
-        filled = {x: replace(x, data=array) for x, array in zip(self._lowered.outputs, self._outputs, strict=True)}
-        return [replace(view, buffer=filled[view.buffer]).array().copy() for view, _ in self._step.stores]
+        filled = {x: replace(x, data=array) for x, array in zip(self._computation.outputs, self._outputs, strict=True)}
+        return [view._replace(buffer=filled[view.buffer]).array().copy() for view, _ in self._step.stores]
 
 
 def _takes_noise(exprs: Iterable[Expr]) -> bool:
@@ -99,13 +99,13 @@ def _takes_noise(exprs: Iterable[Expr]) -> bool:
 
 def _without_epilogue(step: Step) -> Step:
     assert step.core is not None
-    dtype = step.core.initial.dtype if isinstance(step.core, Reduction) else step.core.dtype
+    dtype = step.core.dtype
     bare = Store(View.new(dtype, step.shape, step.stores[0].view.order), Accumulator(dtype))
     return replace(step, stores=[bare])
 
 
 def _array(buffer: Buffer) -> Array:
-    return aligned_zeros(buffer.nbytes)[: buffer.nbytes].view(buffer.dtype)
+    return aligned_zeros((buffer.size,), buffer.dtype)
 
 
 def _noise(buffer: Buffer, random: np.random.Generator) -> Array:

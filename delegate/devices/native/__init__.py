@@ -1,1 +1,1 @@
-"""The CPU without a driver: kernels compiled ahead and run natively."""
+"""The CPU without a driver: the same OpenCL C, compiled by clang in child processes and run on our own threads."""

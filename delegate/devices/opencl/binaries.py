@@ -3,20 +3,15 @@
 from __future__ import annotations
 
 import contextlib
-import threading
 import warnings
-from typing import Any
 
 import numpy as np
 import pyopencl as cl
 from pyopencl.characterize import has_src_build_cache
 
 from delegate.cache import Cache, key_of
-
-_BUILDING = threading.Lock()
-"""Python's warning filters are global."""
-UNCACHED: Any = False
-"""Turns off pyopencl's own cache, whose lock stalls every later process if its holder is killed."""
+from delegate.devices.drivers import signals_kept
+from delegate.devices.opencl.bindings import uncached
 
 
 def identity(device: cl.Device) -> str:
@@ -40,7 +35,8 @@ def built(context: cl.Context, source: str, options: list[str], cache: Cache) ->
 
 
 def _build(program: cl.Program, options: list[str]) -> cl.Program:
-    with _BUILDING, warnings.catch_warnings():
+    # The lock that `uncached` holds guards the warning filters too, which are global.
+    with uncached(), signals_kept(), warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        program.build(options, cache_dir=UNCACHED)
+        program.build(options)
     return program

@@ -10,22 +10,17 @@ from importlib import metadata
 
 import pyopencl as cl
 
-from delegate.errors import DeviceError
-
-_LIBRARIES = "OCL_ICD_FILENAMES"
-_FORKED = (
-    "this process was forked after its parent had used OpenCL, and drivers do not survive that; "
-    "start workers with multiprocessing's 'spawn' method"
-)
+from delegate.devices.drivers import FORKED, environment_kept, signals_kept
+from delegate.errors import DeviceError, DeviceLostError
 
 
-class _Process:
+class Process:
     is_forked = False
 
 
 def refuse_fork() -> None:
-    if _Process.is_forked:
-        raise DeviceError(_FORKED)
+    if Process.is_forked:
+        raise DeviceLostError(FORKED)
 
 
 @contextlib.contextmanager
@@ -40,26 +35,20 @@ def translating(action: str) -> Iterator[None]:
 @functools.cache
 def all_devices() -> list[cl.Device]:
     if hasattr(os, "register_at_fork"):
-        os.register_at_fork(after_in_child=lambda: setattr(_Process, "is_forked", True))
+        os.register_at_fork(after_in_child=lambda: setattr(Process, "is_forked", True))
     found: list[cl.Device] = []
     # Having no platform, or a platform with no device, is reported as an error.
-    with _packaged_drivers(), contextlib.suppress(cl.Error):
+    with signals_kept(), environment_kept(), contextlib.suppress(cl.Error):
+        _name_packaged_driver()
         for platform in cl.get_platforms():
             with contextlib.suppress(cl.Error):
                 found += platform.get_devices()
     return found
 
 
-@contextlib.contextmanager
-def _packaged_drivers() -> Iterator[None]:
-    """Intel's wheel does not register its driver. The loader reads this variable once, at the first query."""
+def _name_packaged_driver() -> None:
+    """Intel's wheel does not register its driver."""
     files = (file for package in metadata.distributions(name="intel-opencl-rt") for file in package.files or ())
     libraries = [os.path.normpath(str(file.locate())) for file in files if file.name == "libintelocl.so"]
-    if not libraries or _LIBRARIES in os.environ or "OCL_ICD_VENDORS" in os.environ:
-        yield
-        return
-    os.environ[_LIBRARIES] = libraries[0]
-    try:
-        yield
-    finally:
-        del os.environ[_LIBRARIES]
+    if libraries and "OCL_ICD_VENDORS" not in os.environ:
+        os.environ.setdefault("OCL_ICD_FILENAMES", libraries[0])

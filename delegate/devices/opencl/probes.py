@@ -1,73 +1,48 @@
-"""Finding out which special instructions a device has.
-
-A compiler may abort on an instruction that it does not know, and a processor may trap on one. So each is tried in a
-child process, and the outcome is kept in the cache.
-"""
+"""Finding out which special instructions a driver has. Each must build, and be exact on random bits."""
 
 from __future__ import annotations
 
-import functools
-import platform
-import subprocess
-import sys
-import threading
-from pathlib import Path
+from collections.abc import Callable
+from typing import Protocol
 
 import numpy as np
 import pyopencl as cl
 
 from delegate.cache import Cache, key_of
-from delegate.compiler.codegen.prelude import with_prelude
-from delegate.compiler.instructions import CANDIDATES, FACTORS, FEWEST_LANES, Instruction
-from delegate.devices.opencl.binaries import UNCACHED, identity
-from delegate.devices.opencl.driver import all_devices
-
-_BEGUN, _WORKS, _FAILS = "begun", "works", "fails"
-_CHILD = "import sys; sys.path[:] = sys.argv[4:]; from delegate.devices.opencl.probes import main; main()"
-_PROBING = threading.Lock()
-"""Threads that start together would each start the same children."""
+from delegate.compiler.codegen.prelude import prelude_for
+from delegate.compiler.instructions import FACTORS, FEWEST_LANES, FOR_DRIVERS, Instruction
+from delegate.devices.opencl.bindings import new_kernel
+from delegate.devices.opencl.memory import DeviceMemory
 
 
-@functools.cache
-def working_instructions(index: int, family: str, lanes: int, cache: Cache) -> tuple[Instruction, ...]:
+class _Probed(Protocol):
+    identity: str
+    cache: Cache
+    memory: DeviceMemory
+    build: Callable[[str], cl.Program]
+
+
+def working_instructions(device: _Probed, family: str, lanes: int) -> tuple[Instruction, ...]:
     found: dict[str, Instruction] = {}
-    for number, candidate in enumerate(CANDIDATES):
-        with _PROBING:
-            if candidate.family == family and candidate.function not in found and _works(index, number, lanes, cache):
-                found[candidate.function] = candidate
+    for candidate in FOR_DRIVERS[family]:
+        if candidate.function not in found and _works(device, candidate, lanes):
+            found[candidate.function] = candidate
     return tuple(found.values())
 
 
-@functools.cache
-def _works(index: int, number: int, lanes: int, cache: Cache) -> bool:
-    key = key_of("probe", platform.node(), identity(all_devices()[index]), CANDIDATES[number], lanes)
-    if (outcome := cache.get(key)) is not None:
-        return outcome == _WORKS.encode()
-    # A frozen program has no Python to start.
-    if getattr(sys, "frozen", False):
-        return False
-    command = [sys.executable, "-c", _CHILD, *map(str, (index, number, lanes, Path(__file__).parents[3], *sys.path))]
-    try:
-        said = subprocess.run(command, capture_output=True, text=True, timeout=120, check=False).stdout
-    except (OSError, subprocess.TimeoutExpired):
-        return False
-    if _BEGUN in said:
-        cache.put(key, (_WORKS if _WORKS in said else _FAILS).encode())
-    return _WORKS in said
+def _works(device: _Probed, candidate: Instruction, most_lanes: int) -> bool:
+    key = key_of("probe", device.identity, candidate, most_lanes)
+    if (outcome := device.cache.get(key)) is None:
+        try:
+            works = all(_is_exact(device, candidate, lanes) for lanes in (FEWEST_LANES, 8, 16) if lanes <= most_lanes)
+        except cl.Error:
+            works = False
+        device.cache.put(key, outcome := memoryview(bytes([works])))
+    return bool(outcome[0])
 
 
-def main() -> None:
-    """The child's part: the instruction must be exact in every width, on random bits."""
-    index, number, most = map(int, sys.argv[1:4])
-    context = cl.Context([all_devices()[index]])
-    candidate, queue = CANDIDATES[number], cl.CommandQueue(context)
-    print(_BEGUN, flush=True)
-    widths = [lanes for lanes in (FEWEST_LANES, 8, 16) if lanes <= most]
-    print(_WORKS if all(_is_exact(queue, candidate, lanes) for lanes in widths) else _FAILS)
-
-
-def _is_exact(queue: cl.CommandQueue, candidate: Instruction, lanes: int) -> bool:
-    words = np.random.default_rng(0).integers(-(2**31), 2**31, (64, 3, lanes), np.int32)
+def _is_exact(device: _Probed, candidate: Instruction, lanes: int) -> bool:
+    words, queue = np.random.default_rng(0).integers(-(2**31), 2**31, (64, 3, lanes), np.int32), device.memory.queue
     left, right = (
         words[:, side + 1].view(dtype).astype(np.int32) for side, dtype in enumerate(FACTORS[candidate.function])
     )
@@ -77,7 +52,8 @@ def _is_exact(queue: cl.CommandQueue, candidate: Instruction, lanes: int) -> boo
         words[at] = {candidate.function}{lanes}(words[at], words[at + 1], words[at + 2]);
     }}"""
     buffer = cl.Buffer(queue.context, cl.mem_flags.COPY_HOST_PTR, hostbuf=words)
-    program = cl.Program(queue.context, with_prelude(source, [candidate])).build(cache_dir=UNCACHED)
-    program.probe(queue, (1,), (1,), buffer)
+    kernel = new_kernel(device.build(prelude_for(source, [candidate]) + source), "probe")
+    kernel.set_arg(0, buffer)
+    cl.enqueue_nd_range_kernel(queue, kernel, (1,), (1,))
     cl.enqueue_copy(queue, words, buffer)
     return np.array_equal(words[:, 0], expected)

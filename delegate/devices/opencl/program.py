@@ -1,137 +1,147 @@
-"""A plan that is loaded on a device."""
+"""A plan that is loaded on an OpenCL device."""
 
 from __future__ import annotations
 
-import contextlib
 import functools
-import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pyopencl as cl
 
-from delegate.compiler.plan import ARENA, FIRST_SHARED, KernelTime, Launch, Place, Plan, aligned_zeros
+from delegate.alignment import zeroed_pages
+from delegate.compiler.plan import ARENA, FIRST_WEIGHT, Launch, Place, Plan
+from delegate.devices.interface import Program, Run, arena_header
+from delegate.devices.opencl.bindings import new_kernel
 from delegate.devices.opencl.driver import refuse_fork, translating
-from delegate.devices.opencl.transfers import Enqueue, FramedInlet, Inlet, Mapped, Pinned, Span, Transfers
+from delegate.devices.opencl.memory import DeviceMemory
+from delegate.devices.opencl.transfers import Enqueue, Inlet, Mapped, PaddedInlet, Pinned, Span, Transfers
 from delegate.errors import DeviceError, KernelRefusedError
 from delegate.graph import Array
-
-_Ready = tuple[cl.Kernel, tuple[int], tuple[int]]
-
-
-class Queues(threading.local):
-    """A queue for each thread, so that interpreters on different threads do not wait for one another."""
-
-    def __init__(self, context: cl.Context) -> None:
-        self.queue = cl.CommandQueue(context)
+from delegate.state import State
 
 
-class Program:
-    """Has one arena, so its calls take turns."""
+class _Ready(NamedTuple):
+    """The arguments of `enqueue_nd_range_kernel`."""
 
-    def __init__(
-        self, plan: Plan, kernels: cl.Program | None, queues: Queues, in_place: bool, has_host_memory: bool
-    ) -> None:
-        """`in_place` says that kernels run in our address space."""
-        self._plan, self._kernels, self._queues, self._lock = plan, kernels, queues, threading.Lock()
-        self._has_host_memory = has_host_memory
+    kernel: cl.Kernel
+    items: tuple[int]
+    group: tuple[int]
+
+
+class OpenCLProgram(Program):
+    can_be_lost = True
+
+    def __init__(self, plan: Plan, kernels: cl.Program | None, memory: DeviceMemory) -> None:
+        super().__init__(plan)
+        self._kernels, self._memory, flags = kernels, memory, cl.mem_flags
         self._transfers: Transfers | None = None
-        queue, flags = queues.queue, cl.mem_flags
-        self._header = aligned_zeros(plan.arena_bytes if in_place else plan.header_bytes)
+        self._in_place = in_place = plan.address_table is not None
+        self._host_arena = zeroed_pages(plan.arena_bytes if in_place else plan.header_bytes)
         if in_place:
-            self._arena = cl.Buffer(queue.context, flags.USE_HOST_PTR, hostbuf=self._header)
+            self._arena = memory.new_buffer(self._host_arena.nbytes, flags.USE_HOST_PTR, self._host_arena)
         else:
-            access = flags.READ_WRITE | flags.ALLOC_HOST_PTR * has_host_memory
-            self._arena = cl.Buffer(queue.context, access, max(plan.arena_bytes, self._header.nbytes))
-            cl.enqueue_copy(queue, self._arena, self._header)
+            access = flags.READ_WRITE | flags.ALLOC_HOST_PTR if memory.is_the_hosts else flags.READ_WRITE
+            self._arena = memory.new_buffer(max(plan.arena_bytes, self._host_arena.nbytes), access)
+            cl.enqueue_copy(memory.queue, self._arena, self._host_arena)
         source = flags.USE_HOST_PTR if in_place else flags.COPY_HOST_PTR
-        self._constants = cl.Buffer(queue.context, flags.READ_ONLY | source, hostbuf=plan.constants)
+        constants = memory.new_buffer(plan.constants.nbytes, flags.READ_ONLY | source, plan.constants)
+        self._weights = [] if in_place else list(map(memory.for_weight, plan.weights))
+        # The arena stands in for each state until a run gives its buffer.
+        self._regions = [self._arena, constants, *(x.buffer for x in self._weights), *[self._arena] * len(plan.states)]
         # Arguments are set once, so each launch has a kernel object of its own.
-        self._sequence = [self._ready(launch, self._kernel(launch.kernel)) for launch in plan.sequence]
+        self._launches = [self._ready(launch, self._kernel(launch.kernel)) for launch in plan.launches]
 
-    def bind(self, inputs: Sequence[Array], outputs: Sequence[Array]) -> Callable[[], None]:
-        """A call that runs the plan on these arrays.
+    def _bind(self, inputs: Sequence[Array], outputs: Sequence[Array], states: Sequence[State]) -> Run:
+        refuse_fork()
+        return self._bound(inputs, outputs, states, self._enqueue)
 
-        It raises IndexError if a computed index was out of range, and FloatingPointError at the plan's alarm.
-        """
-        return self._bound(inputs, outputs, self._enqueue)
-
-    def profile(self, inputs: Sequence[Array], outputs: Sequence[Array]) -> list[KernelTime]:
-        times: list[KernelTime] = []
+    def _time(self, inputs: Sequence[Array], outputs: Sequence[Array], states: Sequence[State]) -> list[float]:
+        events: list[cl.Event] = []
 
         def enqueue(queue: cl.CommandQueue) -> None:
             queue.finish()
             timed = cl.CommandQueue(queue.context, properties=cl.command_queue_properties.PROFILING_ENABLE)
-            # Making a kernel object is slow, and an unrolled loop has thousands of stages.
-            kernel = functools.cache(self._kernel)
-            events = [cl.enqueue_nd_range_kernel(timed, *self._ready(x, kernel(x.kernel))) for x in self._plan.stages]
+            # Making a kernel object is slow, and an unrolled loop has thousands of launches.
+            kernel, launches = functools.cache(self._kernel), self.plan.profile_launches
+            events.extend(cl.enqueue_nd_range_kernel(timed, *self._ready(x, kernel(x.kernel))) for x in launches)
             timed.finish()
-            for stage, event in zip(self._plan.stages, events, strict=True):
-                times.append(KernelTime(stage.name, stage.ops, (event.profile.end - event.profile.start) * 1e-9))
 
-        with translating("time the kernels"), contextlib.suppress(FloatingPointError):
-            self._bound(inputs, outputs, enqueue)()
-        return times
+        with translating("time the kernels"):
+            self._bound(inputs, outputs, states, enqueue)()
+            return [(event.profile.end - event.profile.start) * 1e-9 for event in events]
 
     def _enqueue(self, queue: cl.CommandQueue) -> None:
-        for kernel, items, group in self._sequence:
+        for kernel, items, group in self._launches:
             cl.enqueue_nd_range_kernel(queue, kernel, items, group)
 
-    def _bound(self, inputs: Sequence[Array], outputs: Sequence[Array], enqueue: Enqueue) -> Callable[[], None]:
-        plan, queues, lock = self._plan, self._queues, self._lock
-        flags = [np.zeros(plan.checks, bool)] if plan.checks else []
-        results, frames = [*outputs, *flags], {frame.input: frame for frame in plan.frames}
+    def _bound(
+        self, inputs: Sequence[Array], outputs: Sequence[Array], states: Sequence[State], enqueue: Enqueue
+    ) -> Run:
+        plan, memory, paddings = self.plan, self._memory, {x.input: x for x in self.plan.input_paddings}
         inlets = {
-            number: FramedInlet(span.start, frames[number]) if number in frames else Inlet(span)
+            number: PaddedInlet(span.start, paddings[number]) if number in paddings else Inlet(span)
             for number, span in _copied(inputs, plan.inputs).items()
         }
-        outlets = _copied(results, plan.outputs)
+        outlets = _copied(outputs, plan.outputs)
         uploads = [inlet.source(inputs[number]) for number, inlet in inlets.items()]
-        downloads = [np.frombuffer(results[number], np.uint8) for number in outlets]
+        downloads = [np.frombuffer(outputs[number], np.uint8) for number in outlets]
         transfer = self._transfers_of(list(inlets.values()), list(outlets.values())).run
-        pairs = zip([*inputs, *results], plan.inputs + plan.outputs, strict=True)
-        shared = [array for array, place in pairs if place.region >= FIRST_SHARED]
-        addresses = np.array([array.ctypes.data for array in shared], np.uint64).tobytes()
-        regions = self._header[8 * FIRST_SHARED :][: len(addresses)].data
+        header = arena_header(plan, inputs, outputs, states) if self._in_place else b""
+        arena_start = self._host_arena[: len(header)].data
+        if states and not self._in_place:
+            enqueue = functools.partial(self._with_states, states, enqueue)
 
-        def call(keeping_alive: object = shared) -> None:
+        def run(keeping_alive: object = (inputs, outputs)) -> None:
             refuse_fork()
-            with lock:
-                try:
-                    regions[:] = addresses
-                    transfer(queues.queue, uploads, downloads, enqueue)
-                except cl.Error as error:
-                    raise DeviceError(f"OpenCL could not run a partition: {error}") from error
-            if flags and flags[0].any():
-                if plan.has_alarm and flags[0][-1]:
-                    raise FloatingPointError("this plan is right only for finite values")
-                raise IndexError("an index is out of range, or an operand is invalid, such as a divisor of zero")
+            try:
+                arena_start[:] = header
+                transfer(memory.queue, uploads, downloads, enqueue)
+            except cl.Error as error:
+                raise DeviceError(f"OpenCL could not run a partition: {error}") from error
+            for state in states:
+                if state.is_exposed:
+                    state.on_host()
 
-        return call
+        return run
+
+    def _with_states(self, states: Sequence[State], enqueue: Enqueue, queue: cl.CommandQueue) -> None:
+        """Kernels that can reach only the arena get a copy of each state there, within the device."""
+        buffers = [state.on_device(self._memory, self._memory.for_state).buffer for state in states]
+        in_arena = [
+            (x, place.offset) for x, place in zip(buffers, self.plan.states, strict=True) if place.region == ARENA
+        ]
+        first = FIRST_WEIGHT + len(self._weights)
+        if self._regions[first:] != buffers:
+            self._regions[first:] = buffers
+            for launch, ready in zip(self.plan.launches, self._launches, strict=True):
+                self._ready(launch, ready.kernel)
+        for buffer, offset in in_arena:
+            cl.enqueue_copy(queue, self._arena, buffer, dst_offset=offset, byte_count=buffer.size)
+        enqueue(queue)
+        for buffer, offset in in_arena:
+            cl.enqueue_copy(queue, buffer, self._arena, src_offset=offset, byte_count=buffer.size)
 
     def _transfers_of(self, inputs: list[Inlet], outputs: list[Span]) -> Transfers:
         """Made at the first binding, since the arrays tell the sizes."""
-        with self._lock:
-            if self._transfers is None:
-                kind = Mapped if self._has_host_memory else Pinned
-                with translating("map memory"):
-                    is_copied = inputs or outputs
-                    self._transfers = (
-                        kind(self._queues.queue, self._arena, inputs, outputs) if is_copied else Transfers()
-                    )
-            return self._transfers
+        if self._transfers is None:
+            kind, queue = Mapped if self._memory.is_the_hosts else Pinned, self._memory.queue
+            with translating("map memory"):
+                self._transfers = kind(queue, self._arena, inputs, outputs) if inputs or outputs else Transfers()
+        return self._transfers
 
     def _kernel(self, name: str) -> cl.Kernel:
         assert self._kernels is not None
-        return cl.Kernel(self._kernels, name)
+        return new_kernel(self._kernels, name)
 
     def _ready(self, launch: Launch, kernel: cl.Kernel) -> _Ready:
         if launch.group_size > (most := _group_limit(kernel)):
             raise KernelRefusedError(f"{launch.name} needs groups of {launch.group_size}, and the driver allows {most}")
-        values: list[cl.Buffer | np.int32] = [self._arena, self._constants, *map(np.int32, launch.numbers)]
+        buffers = [*self._regions[:FIRST_WEIGHT], *(self._regions[region] for region in launch.regions)]
+        values: list[cl.Buffer | np.int32] = [*buffers, *map(np.int32, launch.numbers)]
         for position, value in enumerate(values):
             kernel.set_arg(position, value)
-        return kernel, (launch.groups * launch.group_size,), (launch.group_size,)
+        return _Ready(kernel, (launch.groups * launch.group_size,), (launch.group_size,))
 
 
 def _group_limit(kernel: cl.Kernel) -> int:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeAlias, cast
 import numpy as np
 import pyopencl as cl
 
-from delegate.compiler.plan import Frame
+from delegate.compiler.plan import InputPadding
 from delegate.graph import Array
 
 Enqueue: TypeAlias = Callable[[cl.CommandQueue], None]
@@ -38,22 +38,22 @@ class Inlet:
         return memory
 
 
-class FramedInlet(Inlet):
+class PaddedInlet(Inlet):
     """Asking for the destination writes the margins around it."""
 
-    def __init__(self, start: int, frame: Frame) -> None:
-        super().__init__(Span(start, frame.size * len(frame.fill)))
-        self._frame, self._fill = frame, np.frombuffer(frame.fill, f"u{len(frame.fill)}")
+    def __init__(self, start: int, padding: InputPadding) -> None:
+        super().__init__(Span(start, padding.size * len(padding.fill)))
+        self._padding, self._fill = padding, np.frombuffer(padding.fill, f"u{len(padding.fill)}")
 
     @functools.cached_property
     def _margins(self) -> Array:
         """Every binding makes an inlet, and only those of the first are asked for a destination."""
-        is_margin = np.ones(self._frame.size, bool)
+        is_margin = np.ones(self._padding.size, bool)
         self._inside(is_margin)[...] = False
         return np.flatnonzero(is_margin)
 
     def source(self, array: Array) -> Array:
-        return np.frombuffer(array, self._fill.dtype).reshape(self._frame.shape)
+        return np.frombuffer(array, self._fill.dtype).reshape(self._padding.shape)
 
     def destination(self, memory: Array) -> Array:
         elements = memory.view(self._fill.dtype)
@@ -61,8 +61,10 @@ class FramedInlet(Inlet):
         return self._inside(elements)
 
     def _inside(self, elements: Array) -> Array:
-        frame, size = self._frame, elements.itemsize
-        return np.ndarray(frame.shape, elements.dtype, elements, frame.offset * size, [size * n for n in frame.strides])
+        padding, size = self._padding, elements.itemsize
+        return np.ndarray(
+            padding.shape, elements.dtype, elements, padding.offset * size, [size * n for n in padding.strides]
+        )
 
 
 class Transfers:

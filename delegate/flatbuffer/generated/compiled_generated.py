@@ -50,7 +50,7 @@ class PlanLaunch(object):
         return 0
 
     # PlanLaunch
-    def Numbers(self, j):
+    def Regions(self, j):
         o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(10))
         if o != 0:
             a = self._tab.Vector(o)
@@ -58,46 +58,75 @@ class PlanLaunch(object):
         return 0
 
     # PlanLaunch
-    def NumbersAsNumpy(self):
+    def RegionsAsNumpy(self):
         o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(10))
         if o != 0:
             return self._tab.GetVectorAsNumpy(flatbuffers.number_types.Int64Flags, o)
         return 0
 
     # PlanLaunch
-    def NumbersLength(self):
+    def RegionsLength(self):
         o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(10))
         if o != 0:
             return self._tab.VectorLen(o)
         return 0
 
     # PlanLaunch
-    def NumbersIsNone(self):
+    def RegionsIsNone(self):
         o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(10))
         return o == 0
 
     # PlanLaunch
-    def Name(self):
+    def Numbers(self, j):
         o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(12))
+        if o != 0:
+            a = self._tab.Vector(o)
+            return self._tab.Get(flatbuffers.number_types.Int64Flags, a + flatbuffers.number_types.UOffsetTFlags.py_type(j * 8))
+        return 0
+
+    # PlanLaunch
+    def NumbersAsNumpy(self):
+        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(12))
+        if o != 0:
+            return self._tab.GetVectorAsNumpy(flatbuffers.number_types.Int64Flags, o)
+        return 0
+
+    # PlanLaunch
+    def NumbersLength(self):
+        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(12))
+        if o != 0:
+            return self._tab.VectorLen(o)
+        return 0
+
+    # PlanLaunch
+    def NumbersIsNone(self):
+        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(12))
+        return o == 0
+
+    # PlanLaunch
+    def Name(self):
+        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(14))
         if o != 0:
             return self._tab.String(o + self._tab.Pos)
         return None
 
     # PlanLaunch
     def Ops(self):
-        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(14))
+        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(16))
         if o != 0:
             return self._tab.String(o + self._tab.Pos)
         return None
 
-def PlanLaunchStart(builder): builder.StartObject(6)
+def PlanLaunchStart(builder): builder.StartObject(7)
 def PlanLaunchAddKernel(builder, kernel): builder.PrependUOffsetTRelativeSlot(0, flatbuffers.number_types.UOffsetTFlags.py_type(kernel), 0)
 def PlanLaunchAddGroups(builder, groups): builder.PrependInt64Slot(1, groups, 0)
 def PlanLaunchAddGroupSize(builder, groupSize): builder.PrependInt64Slot(2, groupSize, 0)
-def PlanLaunchAddNumbers(builder, numbers): builder.PrependUOffsetTRelativeSlot(3, flatbuffers.number_types.UOffsetTFlags.py_type(numbers), 0)
+def PlanLaunchAddRegions(builder, regions): builder.PrependUOffsetTRelativeSlot(3, flatbuffers.number_types.UOffsetTFlags.py_type(regions), 0)
+def PlanLaunchStartRegionsVector(builder, numElems): return builder.StartVector(8, numElems, 8)
+def PlanLaunchAddNumbers(builder, numbers): builder.PrependUOffsetTRelativeSlot(4, flatbuffers.number_types.UOffsetTFlags.py_type(numbers), 0)
 def PlanLaunchStartNumbersVector(builder, numElems): return builder.StartVector(8, numElems, 8)
-def PlanLaunchAddName(builder, name): builder.PrependUOffsetTRelativeSlot(4, flatbuffers.number_types.UOffsetTFlags.py_type(name), 0)
-def PlanLaunchAddOps(builder, ops): builder.PrependUOffsetTRelativeSlot(5, flatbuffers.number_types.UOffsetTFlags.py_type(ops), 0)
+def PlanLaunchAddName(builder, name): builder.PrependUOffsetTRelativeSlot(5, flatbuffers.number_types.UOffsetTFlags.py_type(name), 0)
+def PlanLaunchAddOps(builder, ops): builder.PrependUOffsetTRelativeSlot(6, flatbuffers.number_types.UOffsetTFlags.py_type(ops), 0)
 def PlanLaunchEnd(builder): return builder.EndObject()
 
 
@@ -143,50 +172,50 @@ def PlanPlaceAddOffset(builder, offset): builder.PrependInt64Slot(1, offset, 0)
 def PlanPlaceEnd(builder): return builder.EndObject()
 
 
-class PlanFrame(object):
+class PlanInputPadding(object):
     __slots__ = ['_tab']
 
     @classmethod
     def GetRootAs(cls, buf, offset=0):
         n = flatbuffers.encode.Get(flatbuffers.packer.uoffset, buf, offset)
-        x = PlanFrame()
+        x = PlanInputPadding()
         x.Init(buf, n + offset)
         return x
 
     @classmethod
-    def GetRootAsPlanFrame(cls, buf, offset=0):
+    def GetRootAsPlanInputPadding(cls, buf, offset=0):
         """This method is deprecated. Please switch to GetRootAs."""
         return cls.GetRootAs(buf, offset)
     @classmethod
-    def PlanFrameBufferHasIdentifier(cls, buf, offset, size_prefixed=False):
+    def PlanInputPaddingBufferHasIdentifier(cls, buf, offset, size_prefixed=False):
         return flatbuffers.util.BufferHasIdentifier(buf, offset, b"\x44\x50\x4C\x4E", size_prefixed=size_prefixed)
 
-    # PlanFrame
+    # PlanInputPadding
     def Init(self, buf, pos):
         self._tab = flatbuffers.table.Table(buf, pos)
 
-    # PlanFrame
+    # PlanInputPadding
     def Input(self):
         o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(4))
         if o != 0:
             return self._tab.Get(flatbuffers.number_types.Int32Flags, o + self._tab.Pos)
         return 0
 
-    # PlanFrame
+    # PlanInputPadding
     def Size(self):
         o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(6))
         if o != 0:
             return self._tab.Get(flatbuffers.number_types.Int64Flags, o + self._tab.Pos)
         return 0
 
-    # PlanFrame
+    # PlanInputPadding
     def Offset(self):
         o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(8))
         if o != 0:
             return self._tab.Get(flatbuffers.number_types.Int64Flags, o + self._tab.Pos)
         return 0
 
-    # PlanFrame
+    # PlanInputPadding
     def Shape(self, j):
         o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(10))
         if o != 0:
@@ -194,26 +223,26 @@ class PlanFrame(object):
             return self._tab.Get(flatbuffers.number_types.Int64Flags, a + flatbuffers.number_types.UOffsetTFlags.py_type(j * 8))
         return 0
 
-    # PlanFrame
+    # PlanInputPadding
     def ShapeAsNumpy(self):
         o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(10))
         if o != 0:
             return self._tab.GetVectorAsNumpy(flatbuffers.number_types.Int64Flags, o)
         return 0
 
-    # PlanFrame
+    # PlanInputPadding
     def ShapeLength(self):
         o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(10))
         if o != 0:
             return self._tab.VectorLen(o)
         return 0
 
-    # PlanFrame
+    # PlanInputPadding
     def ShapeIsNone(self):
         o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(10))
         return o == 0
 
-    # PlanFrame
+    # PlanInputPadding
     def Strides(self, j):
         o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(12))
         if o != 0:
@@ -221,26 +250,26 @@ class PlanFrame(object):
             return self._tab.Get(flatbuffers.number_types.Int64Flags, a + flatbuffers.number_types.UOffsetTFlags.py_type(j * 8))
         return 0
 
-    # PlanFrame
+    # PlanInputPadding
     def StridesAsNumpy(self):
         o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(12))
         if o != 0:
             return self._tab.GetVectorAsNumpy(flatbuffers.number_types.Int64Flags, o)
         return 0
 
-    # PlanFrame
+    # PlanInputPadding
     def StridesLength(self):
         o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(12))
         if o != 0:
             return self._tab.VectorLen(o)
         return 0
 
-    # PlanFrame
+    # PlanInputPadding
     def StridesIsNone(self):
         o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(12))
         return o == 0
 
-    # PlanFrame
+    # PlanInputPadding
     def Fill(self, j):
         o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(14))
         if o != 0:
@@ -248,36 +277,112 @@ class PlanFrame(object):
             return self._tab.Get(flatbuffers.number_types.Uint8Flags, a + flatbuffers.number_types.UOffsetTFlags.py_type(j * 1))
         return 0
 
-    # PlanFrame
+    # PlanInputPadding
     def FillAsNumpy(self):
         o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(14))
         if o != 0:
             return self._tab.GetVectorAsNumpy(flatbuffers.number_types.Uint8Flags, o)
         return 0
 
-    # PlanFrame
+    # PlanInputPadding
     def FillLength(self):
         o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(14))
         if o != 0:
             return self._tab.VectorLen(o)
         return 0
 
-    # PlanFrame
+    # PlanInputPadding
     def FillIsNone(self):
         o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(14))
         return o == 0
 
-def PlanFrameStart(builder): builder.StartObject(6)
-def PlanFrameAddInput(builder, input): builder.PrependInt32Slot(0, input, 0)
-def PlanFrameAddSize(builder, size): builder.PrependInt64Slot(1, size, 0)
-def PlanFrameAddOffset(builder, offset): builder.PrependInt64Slot(2, offset, 0)
-def PlanFrameAddShape(builder, shape): builder.PrependUOffsetTRelativeSlot(3, flatbuffers.number_types.UOffsetTFlags.py_type(shape), 0)
-def PlanFrameStartShapeVector(builder, numElems): return builder.StartVector(8, numElems, 8)
-def PlanFrameAddStrides(builder, strides): builder.PrependUOffsetTRelativeSlot(4, flatbuffers.number_types.UOffsetTFlags.py_type(strides), 0)
-def PlanFrameStartStridesVector(builder, numElems): return builder.StartVector(8, numElems, 8)
-def PlanFrameAddFill(builder, fill): builder.PrependUOffsetTRelativeSlot(5, flatbuffers.number_types.UOffsetTFlags.py_type(fill), 0)
-def PlanFrameStartFillVector(builder, numElems): return builder.StartVector(1, numElems, 1)
-def PlanFrameEnd(builder): return builder.EndObject()
+def PlanInputPaddingStart(builder): builder.StartObject(6)
+def PlanInputPaddingAddInput(builder, input): builder.PrependInt32Slot(0, input, 0)
+def PlanInputPaddingAddSize(builder, size): builder.PrependInt64Slot(1, size, 0)
+def PlanInputPaddingAddOffset(builder, offset): builder.PrependInt64Slot(2, offset, 0)
+def PlanInputPaddingAddShape(builder, shape): builder.PrependUOffsetTRelativeSlot(3, flatbuffers.number_types.UOffsetTFlags.py_type(shape), 0)
+def PlanInputPaddingStartShapeVector(builder, numElems): return builder.StartVector(8, numElems, 8)
+def PlanInputPaddingAddStrides(builder, strides): builder.PrependUOffsetTRelativeSlot(4, flatbuffers.number_types.UOffsetTFlags.py_type(strides), 0)
+def PlanInputPaddingStartStridesVector(builder, numElems): return builder.StartVector(8, numElems, 8)
+def PlanInputPaddingAddFill(builder, fill): builder.PrependUOffsetTRelativeSlot(5, flatbuffers.number_types.UOffsetTFlags.py_type(fill), 0)
+def PlanInputPaddingStartFillVector(builder, numElems): return builder.StartVector(1, numElems, 1)
+def PlanInputPaddingEnd(builder): return builder.EndObject()
+
+
+class PlanWeight(object):
+    __slots__ = ['_tab']
+
+    @classmethod
+    def GetRootAs(cls, buf, offset=0):
+        n = flatbuffers.encode.Get(flatbuffers.packer.uoffset, buf, offset)
+        x = PlanWeight()
+        x.Init(buf, n + offset)
+        return x
+
+    @classmethod
+    def GetRootAsPlanWeight(cls, buf, offset=0):
+        """This method is deprecated. Please switch to GetRootAs."""
+        return cls.GetRootAs(buf, offset)
+    @classmethod
+    def PlanWeightBufferHasIdentifier(cls, buf, offset, size_prefixed=False):
+        return flatbuffers.util.BufferHasIdentifier(buf, offset, b"\x44\x50\x4C\x4E", size_prefixed=size_prefixed)
+
+    # PlanWeight
+    def Init(self, buf, pos):
+        self._tab = flatbuffers.table.Table(buf, pos)
+
+    # PlanWeight
+    def Name(self):
+        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(4))
+        if o != 0:
+            return self._tab.String(o + self._tab.Pos)
+        return None
+
+    # PlanWeight
+    def Size(self):
+        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(6))
+        if o != 0:
+            return self._tab.Get(flatbuffers.number_types.Int64Flags, o + self._tab.Pos)
+        return 0
+
+def PlanWeightStart(builder): builder.StartObject(2)
+def PlanWeightAddName(builder, name): builder.PrependUOffsetTRelativeSlot(0, flatbuffers.number_types.UOffsetTFlags.py_type(name), 0)
+def PlanWeightAddSize(builder, size): builder.PrependInt64Slot(1, size, 0)
+def PlanWeightEnd(builder): return builder.EndObject()
+
+
+class PlanText(object):
+    __slots__ = ['_tab']
+
+    @classmethod
+    def GetRootAs(cls, buf, offset=0):
+        n = flatbuffers.encode.Get(flatbuffers.packer.uoffset, buf, offset)
+        x = PlanText()
+        x.Init(buf, n + offset)
+        return x
+
+    @classmethod
+    def GetRootAsPlanText(cls, buf, offset=0):
+        """This method is deprecated. Please switch to GetRootAs."""
+        return cls.GetRootAs(buf, offset)
+    @classmethod
+    def PlanTextBufferHasIdentifier(cls, buf, offset, size_prefixed=False):
+        return flatbuffers.util.BufferHasIdentifier(buf, offset, b"\x44\x50\x4C\x4E", size_prefixed=size_prefixed)
+
+    # PlanText
+    def Init(self, buf, pos):
+        self._tab = flatbuffers.table.Table(buf, pos)
+
+    # PlanText
+    def Text(self):
+        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(4))
+        if o != 0:
+            return self._tab.String(o + self._tab.Pos)
+        return None
+
+def PlanTextStart(builder): builder.StartObject(1)
+def PlanTextAddText(builder, text): builder.PrependUOffsetTRelativeSlot(0, flatbuffers.number_types.UOffsetTFlags.py_type(text), 0)
+def PlanTextEnd(builder): return builder.EndObject()
 
 
 class CompiledPlan(object):
@@ -310,14 +415,31 @@ class CompiledPlan(object):
         return 0
 
     # CompiledPlan
-    def Source(self):
+    def Code(self, j):
         o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(6))
         if o != 0:
-            return self._tab.String(o + self._tab.Pos)
+            x = self._tab.Vector(o)
+            x += flatbuffers.number_types.UOffsetTFlags.py_type(j) * 4
+            x = self._tab.Indirect(x)
+            obj = PlanText()
+            obj.Init(self._tab.Bytes, x)
+            return obj
         return None
 
     # CompiledPlan
-    def Sequence(self, j):
+    def CodeLength(self):
+        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(6))
+        if o != 0:
+            return self._tab.VectorLen(o)
+        return 0
+
+    # CompiledPlan
+    def CodeIsNone(self):
+        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(6))
+        return o == 0
+
+    # CompiledPlan
+    def Launches(self, j):
         o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(8))
         if o != 0:
             x = self._tab.Vector(o)
@@ -329,19 +451,19 @@ class CompiledPlan(object):
         return None
 
     # CompiledPlan
-    def SequenceLength(self):
+    def LaunchesLength(self):
         o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(8))
         if o != 0:
             return self._tab.VectorLen(o)
         return 0
 
     # CompiledPlan
-    def SequenceIsNone(self):
+    def LaunchesIsNone(self):
         o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(8))
         return o == 0
 
     # CompiledPlan
-    def Stages(self, j):
+    def ProfileLaunches(self, j):
         o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(10))
         if o != 0:
             x = self._tab.Vector(o)
@@ -353,14 +475,14 @@ class CompiledPlan(object):
         return None
 
     # CompiledPlan
-    def StagesLength(self):
+    def ProfileLaunchesLength(self):
         o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(10))
         if o != 0:
             return self._tab.VectorLen(o)
         return 0
 
     # CompiledPlan
-    def StagesIsNone(self):
+    def ProfileLaunchesIsNone(self):
         o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(10))
         return o == 0
 
@@ -372,22 +494,53 @@ class CompiledPlan(object):
         return 0
 
     # CompiledPlan
-    def ArenaBytes(self):
+    def Weights(self, j):
         o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(14))
         if o != 0:
-            return self._tab.Get(flatbuffers.number_types.Int64Flags, o + self._tab.Pos)
+            x = self._tab.Vector(o)
+            x += flatbuffers.number_types.UOffsetTFlags.py_type(j) * 4
+            x = self._tab.Indirect(x)
+            obj = PlanWeight()
+            obj.Init(self._tab.Bytes, x)
+            return obj
+        return None
+
+    # CompiledPlan
+    def WeightsLength(self):
+        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(14))
+        if o != 0:
+            return self._tab.VectorLen(o)
         return 0
 
     # CompiledPlan
-    def HeaderBytes(self):
+    def WeightsIsNone(self):
+        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(14))
+        return o == 0
+
+    # CompiledPlan
+    def ArenaBytes(self):
         o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(16))
         if o != 0:
             return self._tab.Get(flatbuffers.number_types.Int64Flags, o + self._tab.Pos)
         return 0
 
     # CompiledPlan
-    def Inputs(self, j):
+    def HeaderBytes(self):
         o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(18))
+        if o != 0:
+            return self._tab.Get(flatbuffers.number_types.Int64Flags, o + self._tab.Pos)
+        return 0
+
+    # CompiledPlan
+    def AddressTable(self):
+        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(20))
+        if o != 0:
+            return self._tab.Get(flatbuffers.number_types.Int64Flags, o + self._tab.Pos)
+        return -1
+
+    # CompiledPlan
+    def Inputs(self, j):
+        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(22))
         if o != 0:
             x = self._tab.Vector(o)
             x += flatbuffers.number_types.UOffsetTFlags.py_type(j) * 4
@@ -399,19 +552,43 @@ class CompiledPlan(object):
 
     # CompiledPlan
     def InputsLength(self):
-        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(18))
+        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(22))
         if o != 0:
             return self._tab.VectorLen(o)
         return 0
 
     # CompiledPlan
     def InputsIsNone(self):
-        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(18))
+        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(22))
+        return o == 0
+
+    # CompiledPlan
+    def InputPaddings(self, j):
+        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(24))
+        if o != 0:
+            x = self._tab.Vector(o)
+            x += flatbuffers.number_types.UOffsetTFlags.py_type(j) * 4
+            x = self._tab.Indirect(x)
+            obj = PlanInputPadding()
+            obj.Init(self._tab.Bytes, x)
+            return obj
+        return None
+
+    # CompiledPlan
+    def InputPaddingsLength(self):
+        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(24))
+        if o != 0:
+            return self._tab.VectorLen(o)
+        return 0
+
+    # CompiledPlan
+    def InputPaddingsIsNone(self):
+        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(24))
         return o == 0
 
     # CompiledPlan
     def Outputs(self, j):
-        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(20))
+        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(26))
         if o != 0:
             x = self._tab.Vector(o)
             x += flatbuffers.number_types.UOffsetTFlags.py_type(j) * 4
@@ -423,72 +600,70 @@ class CompiledPlan(object):
 
     # CompiledPlan
     def OutputsLength(self):
-        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(20))
+        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(26))
         if o != 0:
             return self._tab.VectorLen(o)
         return 0
 
     # CompiledPlan
     def OutputsIsNone(self):
-        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(20))
+        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(26))
         return o == 0
 
     # CompiledPlan
-    def Checks(self):
-        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(22))
-        if o != 0:
-            return self._tab.Get(flatbuffers.number_types.Int64Flags, o + self._tab.Pos)
-        return 0
-
-    # CompiledPlan
-    def Frames(self, j):
-        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(24))
+    def States(self, j):
+        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(28))
         if o != 0:
             x = self._tab.Vector(o)
             x += flatbuffers.number_types.UOffsetTFlags.py_type(j) * 4
             x = self._tab.Indirect(x)
-            obj = PlanFrame()
+            obj = PlanPlace()
             obj.Init(self._tab.Bytes, x)
             return obj
         return None
 
     # CompiledPlan
-    def FramesLength(self):
-        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(24))
+    def StatesLength(self):
+        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(28))
         if o != 0:
             return self._tab.VectorLen(o)
         return 0
 
     # CompiledPlan
-    def FramesIsNone(self):
-        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(24))
+    def StatesIsNone(self):
+        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(28))
         return o == 0
 
     # CompiledPlan
-    def HasAlarm(self):
-        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(26))
+    def Checks(self):
+        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(30))
         if o != 0:
-            return bool(self._tab.Get(flatbuffers.number_types.BoolFlags, o + self._tab.Pos))
-        return False
+            return self._tab.Get(flatbuffers.number_types.Int64Flags, o + self._tab.Pos)
+        return 0
 
-def CompiledPlanStart(builder): builder.StartObject(12)
+def CompiledPlanStart(builder): builder.StartObject(14)
 def CompiledPlanAddVersion(builder, version): builder.PrependUint32Slot(0, version, 0)
-def CompiledPlanAddSource(builder, source): builder.PrependUOffsetTRelativeSlot(1, flatbuffers.number_types.UOffsetTFlags.py_type(source), 0)
-def CompiledPlanAddSequence(builder, sequence): builder.PrependUOffsetTRelativeSlot(2, flatbuffers.number_types.UOffsetTFlags.py_type(sequence), 0)
-def CompiledPlanStartSequenceVector(builder, numElems): return builder.StartVector(4, numElems, 4)
-def CompiledPlanAddStages(builder, stages): builder.PrependUOffsetTRelativeSlot(3, flatbuffers.number_types.UOffsetTFlags.py_type(stages), 0)
-def CompiledPlanStartStagesVector(builder, numElems): return builder.StartVector(4, numElems, 4)
+def CompiledPlanAddCode(builder, code): builder.PrependUOffsetTRelativeSlot(1, flatbuffers.number_types.UOffsetTFlags.py_type(code), 0)
+def CompiledPlanStartCodeVector(builder, numElems): return builder.StartVector(4, numElems, 4)
+def CompiledPlanAddLaunches(builder, launches): builder.PrependUOffsetTRelativeSlot(2, flatbuffers.number_types.UOffsetTFlags.py_type(launches), 0)
+def CompiledPlanStartLaunchesVector(builder, numElems): return builder.StartVector(4, numElems, 4)
+def CompiledPlanAddProfileLaunches(builder, profileLaunches): builder.PrependUOffsetTRelativeSlot(3, flatbuffers.number_types.UOffsetTFlags.py_type(profileLaunches), 0)
+def CompiledPlanStartProfileLaunchesVector(builder, numElems): return builder.StartVector(4, numElems, 4)
 def CompiledPlanAddConstantBytes(builder, constantBytes): builder.PrependInt64Slot(4, constantBytes, 0)
-def CompiledPlanAddArenaBytes(builder, arenaBytes): builder.PrependInt64Slot(5, arenaBytes, 0)
-def CompiledPlanAddHeaderBytes(builder, headerBytes): builder.PrependInt64Slot(6, headerBytes, 0)
-def CompiledPlanAddInputs(builder, inputs): builder.PrependUOffsetTRelativeSlot(7, flatbuffers.number_types.UOffsetTFlags.py_type(inputs), 0)
+def CompiledPlanAddWeights(builder, weights): builder.PrependUOffsetTRelativeSlot(5, flatbuffers.number_types.UOffsetTFlags.py_type(weights), 0)
+def CompiledPlanStartWeightsVector(builder, numElems): return builder.StartVector(4, numElems, 4)
+def CompiledPlanAddArenaBytes(builder, arenaBytes): builder.PrependInt64Slot(6, arenaBytes, 0)
+def CompiledPlanAddHeaderBytes(builder, headerBytes): builder.PrependInt64Slot(7, headerBytes, 0)
+def CompiledPlanAddAddressTable(builder, addressTable): builder.PrependInt64Slot(8, addressTable, -1)
+def CompiledPlanAddInputs(builder, inputs): builder.PrependUOffsetTRelativeSlot(9, flatbuffers.number_types.UOffsetTFlags.py_type(inputs), 0)
 def CompiledPlanStartInputsVector(builder, numElems): return builder.StartVector(4, numElems, 4)
-def CompiledPlanAddOutputs(builder, outputs): builder.PrependUOffsetTRelativeSlot(8, flatbuffers.number_types.UOffsetTFlags.py_type(outputs), 0)
+def CompiledPlanAddInputPaddings(builder, inputPaddings): builder.PrependUOffsetTRelativeSlot(10, flatbuffers.number_types.UOffsetTFlags.py_type(inputPaddings), 0)
+def CompiledPlanStartInputPaddingsVector(builder, numElems): return builder.StartVector(4, numElems, 4)
+def CompiledPlanAddOutputs(builder, outputs): builder.PrependUOffsetTRelativeSlot(11, flatbuffers.number_types.UOffsetTFlags.py_type(outputs), 0)
 def CompiledPlanStartOutputsVector(builder, numElems): return builder.StartVector(4, numElems, 4)
-def CompiledPlanAddChecks(builder, checks): builder.PrependInt64Slot(9, checks, 0)
-def CompiledPlanAddFrames(builder, frames): builder.PrependUOffsetTRelativeSlot(10, flatbuffers.number_types.UOffsetTFlags.py_type(frames), 0)
-def CompiledPlanStartFramesVector(builder, numElems): return builder.StartVector(4, numElems, 4)
-def CompiledPlanAddHasAlarm(builder, hasAlarm): builder.PrependBoolSlot(11, hasAlarm, 0)
+def CompiledPlanAddStates(builder, states): builder.PrependUOffsetTRelativeSlot(12, flatbuffers.number_types.UOffsetTFlags.py_type(states), 0)
+def CompiledPlanStartStatesVector(builder, numElems): return builder.StartVector(4, numElems, 4)
+def CompiledPlanAddChecks(builder, checks): builder.PrependInt64Slot(13, checks, 0)
 def CompiledPlanEnd(builder): return builder.EndObject()
 
 

@@ -9,12 +9,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from delegate.compiler.plan import KernelTime, Plan
-from delegate.delegation.delegate import Delegate, DelegateSession
+from delegate.delegation.delegate import Delegate
 from delegate.delegation.options import Options
 from delegate.delegation.report import PartitionReport, Refusal, Report
-from delegate.delegation.runner import Runner
 from delegate.delegation.runtime_context import RuntimeContext
-from delegate.devices.opencl import Program
+from delegate.delegation.session import Claim
 from delegate.errors import PreparationError
 from delegate.graph import Graph, Tensor
 from delegate.ops.resources import fold_handles
@@ -78,11 +77,13 @@ def explain(
         _logger.warning("The model fails on seeded noise, so shapes that depend on values are not known: %s", error)
     report = engine.report()
     graphs = {index: _as_run(loaded, engine, index) for index in sorted({x.subgraph for x in report.partitions})}
-    application, parts = Delegate(**vars(options)).apply(num_threads, "numpy"), []
+    session, parts = Delegate(**vars(options)).apply(num_threads, "numpy"), []
+    context = RuntimeContext(loaded.model.subgraphs)
+    claims = {index: session.claim(graph, index, context=context) for index, graph in graphs.items()}
     for number, partition in enumerate(report.partitions):
         graph, sides = graphs[partition.subgraph], (partition.inputs, partition.outputs)
         bytes_in, bytes_out = (_bytes(graph.tensors[index] for index in side) for side in sides)
-        plan = _plan(graph, partition, application, loaded.model.subgraphs) if partition.delegated else None
+        plan = _plan(graph, partition, claims[partition.subgraph]) if partition.delegated else None
         parts.append(Part(number, partition, bytes_in, bytes_out, plan))
     return Explanation(loaded.title, report, graphs, parts, profile_kernels(loaded, engine) if profile else [])
 
@@ -100,23 +101,13 @@ def _as_run(loaded: LoadedModel, engine: Engine, subgraph: int) -> Graph:
     return graph
 
 
-def _plan(
-    graph: Graph, partition: PartitionReport, application: DelegateSession, subgraphs: list[Graph]
-) -> Plan | None:
+def _plan(graph: Graph, partition: PartitionReport, claim: Claim) -> Plan | None:
     """An interpreter does not hand out its plans, so this asks again and gets them from the cache."""
-    plans = []
-
-    def build(shaped: Graph, rearranges: bool) -> tuple[Program, Plan]:
-        program, plan = application.build(shaped, rearranges)
-        plans.append(plan)
-        return program, plan
-
-    nodes, outputs = [graph.nodes[x] for x in partition.nodes], [graph.tensors[x] for x in partition.outputs]
-    runner = Runner(nodes, outputs, build, lambda outcome: None, RuntimeContext(subgraphs))
+    runner = claim.runner([graph.nodes[x] for x in partition.nodes], [graph.tensors[x] for x in partition.outputs])
     # A branch that never ran still has its stored shapes, which may be wrong.
     with contextlib.suppress(PreparationError):
-        runner.prepare(tensor.shape for tensor in runner.inputs)
-    return plans[0] if plans else None
+        return runner.prepare(tensor.shape for tensor in runner.inputs).plan
+    return None
 
 
 def _bytes(tensors: Iterable[Tensor]) -> int:

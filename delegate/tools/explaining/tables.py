@@ -28,13 +28,13 @@ def refusal_table(explanation: Explanation) -> Table:
 
 
 def fusion_table(explanation: Explanation) -> Table:
-    stages = (stage for part in explanation.parts if part.plan for stage in part.plan.stages)
+    stages = (stage for part in explanation.parts if part.plan for stage in part.plan.profile_launches)
     fused = Counter(" + ".join(stage.ops) or stage.name for stage in stages)
     return Table("Kernels", ["count", "ops in the kernel"], "><", [[count, ops] for ops, count in fused.most_common()])
 
 
 def _costs(part: Part) -> list[object]:
-    compiled = [len(part.plan.stages), size(part.plan.arena_bytes)] if part.plan else ["", ""]
+    compiled = [len(part.plan.profile_launches), size(part.plan.arena_bytes)] if part.plan else ["", ""]
     return [size(part.bytes_in), size(part.bytes_out), *compiled]
 
 

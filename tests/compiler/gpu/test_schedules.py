@@ -3,19 +3,20 @@
 With ALL_SCHEDULES set, every schedule that the tuner could pick for the layers is run, not only the default.
 """
 
+import math
 import os
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
-from delegate.compiler import kernels
 from delegate.compiler.ir.steps import Contraction
-from delegate.compiler.kernels.gpu import gemm as group_tiles
+from delegate.compiler.kernels.gpu import gemm
 from delegate.compiler.kernels.gpu.gemm_schedules import Schedule
-from delegate.compiler.pipeline import compile_graph, fused_steps
+from delegate.compiler.pipeline import backend_for, lower_and_fuse
 from delegate.delegation.caching import fingerprints
 from delegate.passes import infer_shapes
+from tests.compiler.compiling import compiled
 from tests.compiler.gpu import models
 from tests.compiler.gpu.targets import TARGETS, pose_as
 from tests.support.comparing import compare
@@ -32,12 +33,12 @@ def target(request, monkeypatch):
 
 def steps_of(graph, target):
     infer_shapes(graph)
-    return fused_steps(graph, target).steps
+    return lower_and_fuse(graph, target).steps
 
 
 def schedules_of(layer, target):
     (step,) = (step for step in steps_of(models.products([layer]), target) if isinstance(step.core, Contraction))
-    return [Schedule(*choice) for choice in kernels.candidates(step, target)]
+    return [Schedule(*choice) for choice in backend_for(target).kernel(step).candidates()]
 
 
 def edges(schedule):
@@ -52,7 +53,7 @@ def test_a_layers_schedule_is_right_around_every_edge_of_its_tile(target, layer,
         asked = []
         # Two schedules may have the same edges, and the second must not get the plan of the first from the cache.
         monkeypatch.setattr(fingerprints, "GENERATOR", os.urandom(32))
-        monkeypatch.setattr(group_tiles, "ranked", lambda *_, x=schedule, asked=asked: asked.append(x) or [x])
+        monkeypatch.setattr(gemm, "ranked", lambda *_, x=schedule, asked=asked: asked.append(x) or [x])
         compare(models.products(edges(schedule), dtype), "gpu-schedules")
         assert len(asked) == 3
 
@@ -84,7 +85,7 @@ def test_few_long_sums_are_cut_across_work_groups(target, dtype):
     sizes = [(1, 16384, 2), (5, 2310, 9)]
     for size in sizes:
         first, *_, last = (step for step in steps_of(models.products([size], dtype), target) if step.core)
-        assert first.shape[0] == last.depth > 1
+        assert math.prod(first.shape) // math.prod(last.shape) == last.depth > 1
         assert first.depth * last.depth == size[1]
     compare(models.products(sizes, dtype), "gpu-schedules")
 
@@ -121,7 +122,7 @@ def test_integer_products_share_a_launch_after_the_one_that_centres_their_factor
 def test_berts_attention_is_fused_only_where_launches_outweigh_tiles(name, batch, launches):
     graph = models.attention(12 * batch, 128, 128, 31)
     infer_shapes(graph)
-    assert compile_graph(graph, TARGETS[name]).launches == launches
+    assert len(compiled(graph, TARGETS[name]).plan.launches) == launches
 
 
 def test_equal_independent_layers_share_a_launch(target):
@@ -140,5 +141,5 @@ def test_schedules_keep_within_a_devices_limits_however_far_they_shrink(name):
         for schedule in schedules_of(LAYERS["deep"], target):
             assert schedule.items <= target.group_size
             assert 4 * schedule.words * (schedule.pitch + 4 * schedule.width) <= target.local_bytes
-            assert bool(schedule.words) == target.stages
+            assert bool(schedule.words) == target.has_local_memory
         target = target.smaller()

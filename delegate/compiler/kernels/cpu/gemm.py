@@ -1,118 +1,150 @@
-"""Contractions on a CPU: a tile of sums stays in vector registers for the whole depth."""
+"""GEMM on a CPU: a tile of accumulators stays in vector registers for the whole depth."""
 
 from __future__ import annotations
 
-import functools
 import itertools
 import math
 from collections.abc import Sequence
 
 from delegate.compiler.codegen.formulas import Vector
-from delegate.compiler.codegen.nest import Point, offset, tile_count, tile_points, widest
-from delegate.compiler.codegen.source import ZERO, Index, flattened
-from delegate.compiler.codegen.writer import Routine, Writer
-from delegate.compiler.ir.steps import Contraction, Step
-from delegate.compiler.kernels.distribution import shared_axes, worker_tiles
-from delegate.compiler.kernels.gemm import Product
-from delegate.compiler.kernels.tuned import picked
-from delegate.compiler.target import Choice, Target
+from delegate.compiler.codegen.nest import Point, offset, tile_count, tile_points
+from delegate.compiler.codegen.source import ZERO, Index, linearize
+from delegate.compiler.codegen.writer import Writer
+from delegate.compiler.ir.steps import Step
+from delegate.compiler.kernels.cpu.kernel import CpuKernel
+from delegate.compiler.kernels.gemm import Gemm, GemmKernel
+from delegate.compiler.kernels.tuned import picked, tuned_config
+from delegate.compiler.kernels.weight_packing import Layout
+from delegate.compiler.target import Config, Target
 
 _MOST_ROWS = 9
 """More rows than this are more streams than the first-level cache can hold apart."""
 _MOST_VECTORS = 8
+_LINE_BYTES = 64
+
+# The cost model, in cycles. The first two are those of Zen 3 to 5 and of Intel's cores since Skylake; the others were
+# fitted to the tuner's timings on Zen 5.
+_ISSUED_PER_CYCLE = 2
+"""Multiply-adds, and also loads."""
+_MULTIPLY_ADD_LATENCY = 4
+_WEIGHT_LOADS = 3
+"""A vector of weights comes from a further cache than an input, and counts as this many loads."""
+_INPUT_STALL, _WEIGHT_STALL, _LOOP_CYCLES = 1 / 16, 6 / 16, 0.25
+"""What each turn of the depth loop takes beyond its bottleneck: for an input, a vector of weights, and the loop."""
+_EPILOGUE_OPERATIONS_PER_CYCLE = 4
+_TILE_CYCLES = 10
 
 
-def candidates(step: Step, core: Contraction, target: Target) -> list[Choice]:
-    return _ranked(Product(step, core, target), target, len(step.epilogue()))
+class CpuGemm(GemmKernel, CpuKernel):
+    """A config says whether the columns are outermost, then gives blocks for the last two row axes and the columns."""
 
+    def __init__(self, step: Step, target: Target) -> None:
+        super().__init__(step, target)
+        self.gemm = gemm = Gemm(step, target)
+        self._columns_first, *blocks = picked(self.candidates(), tuned_config(step, target))
+        self.cycles = self._set_tile(blocks)
+        order, columns, run = [gemm.group, *gemm.rows], gemm.columns, gemm.depth[-1]
+        order.insert(1 if self._columns_first else len(order), columns)
+        self.distribute(order)
+        # With an odd number of words, the panels of one tile fall into different sets of the cache.
+        self.layout = Layout(columns.lanes, gemm.words | 1, run.lanes, run.size, in_panels=True)
+        tile = f"{math.prod(blocks[:-1])} rows x {columns.block} vectors of {columns.lanes}"
+        self.schedule = f"{tile}, {gemm.words} words deep, {'columns' if self._columns_first else 'rows'} outermost"
 
-def generate(step: Step, core: Contraction, target: Target, choice: Choice | None) -> Routine:
-    product, writer, epilogue = Product(step, core, target), Writer(step, target), len(step.epilogue())
-    columns_first, *blocks = picked(_ranked(product, target, epilogue), choice)
-    cycles = _set_tile(product, target, epilogue, blocks)
-    order = [product.group, *product.rows]
-    order.insert(1 if columns_first else len(order), product.columns)
-    with worker_tiles(writer, order) as tiles:
-        tile = {axis: tiles[axis] for axis in (product.group, *product.rows, product.columns)}
-        writer.finish_tile(tile, _sums(writer, product, tile, order[1] is product.columns and target.shares_memory))
-    rows, columns = math.prod(axis.block for axis in product.rows), product.columns
-    outer = "columns" if order[1] is columns else "rows"
-    schedule = (
-        f"{rows} rows x {columns.block} vectors of {columns.lanes}, {product.words} words deep, {outer} outermost"
-    )
-    return writer.for_workers("contraction", schedule, shared_axes(order, target.workers), cycles)
+    def candidates(self) -> list[Config]:
+        gemm = self.gemm
+        limits = [min(axis.size, _MOST_ROWS) for axis in gemm.rows[-2:]]
+        limits.append(min(-(-gemm.columns.size // gemm.columns.lanes), _MOST_VECTORS))
 
+        def fits(blocks: tuple[int, ...]) -> bool:
+            rows, vectors = math.prod(blocks[:-1]), blocks[-1]
+            # Beside the accumulators and the weights there is an input, and for integers a product not yet added.
+            spare = 1 if gemm.dtype.kind == "f" else 2
+            return rows <= _MOST_ROWS and rows * vectors + vectors + spare <= self.target.registers
 
-def _ranked(product: Product, target: Target, epilogue: int) -> list[Choice]:
-    """Each says whether the columns are outermost, then gives blocks for the last two row axes and the columns."""
-    columns = product.columns
-    columns.lanes = widest(columns.size, target.lanes)
-    limits = [min(axis.size, _MOST_ROWS) for axis in product.rows[-2:]] + [min(columns.tiles, _MOST_VECTORS)]
+        every = filter(fits, itertools.product(*(range(1, limit + 1) for limit in limits)))
+        best, *others = sorted(every, key=self._cycles_with)
+        order = int(self._prefers_columns_first())
+        return [(order, *best), (1 - order, *best), *((order, *blocks) for blocks in others)]
 
-    def fits(blocks: tuple[int, ...]) -> bool:
+    def write_tile(self, writer: Writer, tile: Point) -> None:
+        gemm = self.gemm
+        tile = {axis: tile[axis] for axis in (gemm.group, *gemm.rows, gemm.columns)}
+        count = math.prod(axis.block for axis in tile)
+        accumulators = [gemm.new_accumulator(writer) for _ in range(count)]
+        self._multiply(writer, tile, accumulators)
+        if gemm.has_gaps:
+            self._repeat_if_spoiled(writer, tile, accumulators)
+        writer.finish_tile(tile, accumulators)
+
+    def _set_tile(self, blocks: Sequence[int]) -> float:
+        for axis, block in zip([*self.gemm.rows[-2:], self.gemm.columns], blocks, strict=True):
+            axis.block = block
+        return self._cycles_with(blocks)
+
+    def _cycles_with(self, blocks: Sequence[int]) -> float:
+        gemm, workers = self.gemm, self.target.workers
         rows, vectors = math.prod(blocks[:-1]), blocks[-1]
-        # Beside the sums and the weights there is an input, and for integers a product that is not yet added.
-        spare = 1 if product.dtype.kind == "f" else 2
-        return rows <= _MOST_ROWS and rows * vectors + vectors + spare <= target.registers
+        issued = max(rows * vectors, rows + _WEIGHT_LOADS * vectors) / _ISSUED_PER_CYCLE
+        turn = max(issued, _MULTIPLY_ADD_LATENCY) + rows * _INPUT_STALL + vectors * _WEIGHT_STALL + _LOOP_CYCLES
+        epilogue = rows * vectors * (1 + len(self.step.epilogue) / _EPILOGUE_OPERATIONS_PER_CYCLE)
+        blocked = zip([*gemm.rows[-2:], gemm.columns], blocks, strict=True)
+        tiles = math.prod(-(-axis.size // (axis.lanes * block)) for axis, block in blocked)
+        tiles *= tile_count([gemm.group, *gemm.rows[:-2]])
+        return -(-tiles // workers) * workers * (gemm.words * turn + epilogue + _TILE_CYCLES)
 
-    every = filter(fits, itertools.product(*(range(1, limit + 1) for limit in limits)))
-    best, *others = sorted(every, key=functools.partial(_set_tile, product, target, epilogue))
-    order = int(_prefers_columns_first(product, target))
-    return [(order, *best), (1 - order, *best), *((order, *blocks) for blocks in others)]
+    def _prefers_columns_first(self) -> bool:
+        """The inner loops sweep their factor again and again, so it had better be the one that stays in the cache."""
+        gemm = self.gemm
+        weights = gemm.right.size // gemm.group.size * gemm.right.dtype.itemsize
+        inputs = min(gemm.left.size * gemm.left.dtype.itemsize, gemm.left.buffer.nbytes) // gemm.group.size
+        outputs = gemm.height * gemm.columns.size * gemm.left.dtype.itemsize
+        return weights > min(inputs + outputs, self.target.cache_bytes // 2)
+
+    def _multiply(self, writer: Writer, tile: Point, accumulators: list[Vector], skips_gaps: bool = False) -> None:
+        gemm, source = self.gemm, writer.source
+        rows, vectors = tile_points(source, {x: tile[x] for x in (gemm.group, *gemm.rows)}), gemm.columns.block
+        with source.loops([axis.tiles for axis in gemm.depth], "word", "nounroll") as words:
+            (depth,) = tile_points(source, dict(zip(gemm.depth, words, strict=True)))
+            weights = [self._weights(writer, tile, words, depth, vector) for vector in range(vectors)]
+            streams = self._columns_first and self.target.shares_memory and tile_count(gemm.rows) > 1
+            if streams and gemm.right.is_constant and not skips_gaps:
+                self._prefetch(writer, tile, words)
+            for number, row in enumerate(rows):
+                left = gemm.left_word(writer, row | depth)
+                for accumulator, right in zip(accumulators[number * vectors :], weights, strict=False):
+                    gemm.accumulate(writer, accumulator, _outside_gaps(left, right) if skips_gaps else left, right)
+
+    def _repeat_if_spoiled(self, writer: Writer, tile: Point, accumulators: list[Vector]) -> None:
+        """Zero times infinity is NaN, so a gap can spoil an output whose own window is finite. That is rare."""
+        total = writer.formulas.named(" + ".join(x.text for x in accumulators), self.gemm.dtype, accumulators[0].lanes)
+        with writer.source.block(f"if (any({total.text} != {total.text}))"):
+            writer.source.line(" = ".join([*(accumulator.text for accumulator in accumulators), "0;"]))
+            self._multiply(writer, tile, accumulators, skips_gaps=True)
+
+    def _weights(self, writer: Writer, tile: Point, words: list[Index], depth: Point, vector: int) -> Vector:
+        gemm, columns = self.gemm, self.gemm.columns
+        if not gemm.right.is_constant:
+            start = columns.position(writer.source, tile[columns], ZERO + vector)
+            point = {gemm.group: tile[gemm.group], columns: start} | depth
+            return gemm.right_words(writer, gemm.right, offset(gemm.right, point))
+        packed, panel = self.views[0], tile[columns] * columns.block + vector
+        if (columns.tiles - 1) * columns.block + vector >= packed.shape[1]:
+            panel = writer.source.at_most(panel, packed.shape[1] - 1, "panel")
+        word = linearize(words, [axis.tiles for axis in gemm.depth])
+        return gemm.right_words(writer, packed, linearize([tile[gemm.group], panel, word], packed.shape))
+
+    def _prefetch(self, writer: Writer, tile: Point, words: list[Index]) -> None:
+        """The next tile's weights arrive bit by bit during the sweep over the rows, and not all when it begins."""
+        gemm, packed, block = self.gemm, self.views[0], self.gemm.columns.block
+        sweep = [*gemm.rows, *gemm.depth]
+        turn = linearize([tile[axis] for axis in gemm.rows] + words, [axis.tiles for axis in sweep])
+        per_turn = -(-block * math.prod(packed.shape[2:]) // tile_count(sweep))
+        at = linearize([tile[gemm.group], (tile[gemm.columns] + 1) * block], packed.shape) + turn * per_turn
+        for ahead in range(0, per_turn, _LINE_BYTES // packed.dtype.itemsize):
+            writer.source.line(f"__builtin_prefetch(&{writer.memory(packed, at + ahead, packed.dtype)}, 0, 2);")
 
 
-def _set_tile(product: Product, target: Target, epilogue: int, blocks: Sequence[int]) -> float:
-    """Returns the cycles that the product takes with these blocks."""
-    for axis, block in zip([*product.rows[-2:], product.columns], blocks, strict=True):
-        axis.block = block
-    rows, vectors = math.prod(blocks[:-1]), blocks[-1]
-    # Two multiplications start in each cycle and take four. Weights come from further away than inputs.
-    step = max(rows * vectors / 2, 4, (rows + 3 * vectors) / 2) + (rows + 6 * vectors) / 16 + 0.25
-    tiles = tile_count([product.group, *product.rows, product.columns])
-    rounds = -(-tiles // target.workers) * target.workers
-    return rounds * (product.words * step + rows * vectors * (1 + epilogue / 4) + 10)
-
-
-def _prefers_columns_first(product: Product, target: Target) -> bool:
-    """The inner loops sweep their factor again and again, so it had better be the one that stays in the cache."""
-    weights = product.right.size // product.group.size * product.right.dtype.itemsize
-    inputs = min(product.left.size * product.left.dtype.itemsize, product.left.buffer.nbytes) // product.group.size
-    outputs = math.prod(axis.size for axis in (*product.rows, product.columns)) * product.left.dtype.itemsize
-    return weights > min(inputs + outputs, target.cache_bytes // 2)
-
-
-def _sums(writer: Writer, product: Product, tile: Point, streams: bool) -> list[Vector]:
-    source, columns = writer.source, product.columns
-    rows = tile_points(source, {axis: tile[axis] for axis in tile if axis is not columns})
-    sums = [[product.new_sum(writer) for _ in range(columns.block)] for _ in rows]
-    with source.loops([axis.tiles for axis in product.depth], "word", "nounroll") as words:
-        (depth,) = tile_points(source, dict(zip(product.depth, words, strict=True)))
-        weights = [_weights(writer, product, tile, words, depth, vector) for vector in range(columns.block)]
-        if product.right.is_constant and streams and tile_count(product.rows) > 1:
-            _prefetch(writer, product, tile, words)
-        for row, totals in zip(rows, sums, strict=True):
-            left = product.left_word(writer, row | depth)
-            for total, right in zip(totals, weights, strict=True):
-                product.accumulate(writer, total, left, right)
-    return list(itertools.chain(*sums))
-
-
-def _weights(writer: Writer, product: Product, tile: Point, words: list[Index], depth: Point, vector: int) -> Vector:
-    columns, group = product.columns, tile[product.group]
-    if not product.right.is_constant:
-        point = {product.group: group, columns: columns.position(writer.source, tile[columns], ZERO + vector)}
-        return product.right_words(writer, product.right, offset(product.right, point | depth))
-    packed = product.packed(columns.block, product.words)
-    word = flattened(words, [axis.tiles for axis in product.depth])
-    at = flattened([group, tile[columns], word, ZERO + vector], packed.shape)
-    return product.right_words(writer, packed, at)
-
-
-def _prefetch(writer: Writer, product: Product, tile: Point, words: list[Index]) -> None:
-    """The next panel of weights arrives bit by bit during the sweep over the rows, and not all in its first tile."""
-    packed, sweep = product.packed(product.columns.block, product.words), [*product.rows, *product.depth]
-    step = flattened([tile[axis] for axis in product.rows] + words, [axis.tiles for axis in sweep])
-    pace, line = -(-math.prod(packed.shape[2:]) // tile_count(sweep)), 64 // packed.dtype.itemsize
-    at = flattened([tile[product.group], tile[product.columns] + 1], packed.shape) + step * pace
-    for ahead in range(0, pace, line):
-        writer.source.line(f"__builtin_prefetch(&{writer.memory(packed, at + ahead, packed.dtype)}, 0, 2);")
+def _outside_gaps(left: Vector, right: Vector) -> Vector:
+    is_gap = f"as_uint{right.lanes}({right.text}) == 0x80000000u"
+    return right._replace(text=f"({is_gap} ? ({right.kind})(0) : {left.spread(right.lanes)})")

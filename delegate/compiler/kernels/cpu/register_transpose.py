@@ -1,4 +1,4 @@
-"""Maps on a CPU that read along another axis than they write. They load squares and transpose them in registers."""
+"""Register transpose: a map that reads across the axis that it writes loads square blocks, and transposes them."""
 
 from __future__ import annotations
 
@@ -14,9 +14,9 @@ _MOST_EXPRS = 16
 
 def crosswise(step: Step, along: Axis, across: Axis) -> list[View]:
     """The views that can be loaded in squares, if the lanes run `along` and a tile takes as many places `across`."""
-    if step.core or along.lanes < 4 or across.size < along.lanes or len(step.epilogue()) > _MOST_EXPRS:
+    if step.core or along.lanes < 4 or across.size < along.lanes or len(step.epilogue) > _MOST_EXPRS:
         return []
-    direct = (view for view in step.reads() if view not in step.tables() and view.dtype.itemsize <= 4)
+    direct = (view for view in step.reads if view not in step.tables and view.dtype.itemsize <= 4)
     return [view for view in direct if across.stride(view) == 1 and along.stride(view) not in (0, 1)]
 
 

@@ -6,9 +6,12 @@ import numpy as np
 
 from delegate.compiler.codegen.formulas import stored_type
 from delegate.compiler.codegen.nest import Axis, merged_axes
-from delegate.compiler.codegen.writer import Routine
-from delegate.compiler.ir.steps import Literal, Load, Step
+from delegate.compiler.codegen.writer import InPlace
+from delegate.compiler.ir.expressions import Literal, Load
+from delegate.compiler.ir.steps import Step, Store
 from delegate.compiler.ir.views import View
+from delegate.compiler.kernels.cpu.kernel import CpuKernel
+from delegate.compiler.kernels.kernel import Function
 from delegate.compiler.target import Target
 
 _FILL = """(__global {kind} *output, int bits, int rows, int length, int plane_stride, int row_stride,
@@ -40,37 +43,70 @@ _COPY = """(__global uchar *output, __global const uchar *input, int rows, long 
 }}"""
 _LONGEST_ROW = 32 * 1024
 """Workers share whole rows, so a longer one is left to a map, which can cut it."""
+_ROW_CYCLES = 10
+_FILLED_PER_CYCLE, COPIED_PER_CYCLE = 32, 24
+"""Bytes, within the second-level cache of Zen 5."""
 
 
-def generate(step: Step, target: Target) -> Routine | None:
+class RowKernel(CpuKernel):
+    """Works on planes of rows, each of `length` neighbouring elements."""
+
+    schedule = "rows of any length"
+    has_overlaps = True
+
+    def __init__(self, step: Step, target: Target, planes: Axis, rows: Axis) -> None:
+        super().__init__(step, target)
+        self.outer_axes, self.parts = (planes, rows), planes.size * rows.size
+
+
+class Fill(RowKernel):
+    kind = "fill"
+
+    def __init__(self, step: Step, target: Target, planes: Axis, rows: Axis, length: int) -> None:
+        super().__init__(step, target, planes, rows)
+        ((view, number),) = step.stores
+        assert isinstance(number, Literal)
+        self._bits = np.array(number.value, view.dtype).view(f"i{view.dtype.itemsize}")
+        self.numbers = int(self._bits), rows.size, length, planes.stride(view), rows.stride(view)
+        self.cycles = self.parts * (_ROW_CYCLES + length * view.dtype.itemsize / _FILLED_PER_CYCLE)
+
+    def render(self, in_place: InPlace | None) -> Function:
+        return Function(_FILL.format(kind=stored_type(self._bits.dtype), lanes=self.target.lanes))
+
+
+class Copy(RowKernel):
+    """A row of whole vectors may also move down over itself."""
+
+    kind = "copy"
+
+    def __init__(self, step: Step, target: Target, planes: Axis, rows: Axis, length: int) -> None:
+        super().__init__(step, target, planes, rows)
+        size = step.writes[0].dtype.itemsize
+        strides = (axis.stride(view) * size for view in step.views for axis in (planes, rows))
+        self.numbers = rows.size, length * size, *strides
+        self.cycles = self.parts * (_ROW_CYCLES + length * size / COPIED_PER_CYCLE)
+
+    def render(self, in_place: InPlace | None) -> Function:
+        return Function(_COPY.format(lanes=self.target.lanes, bytes=4 * self.target.lanes))
+
+
+def row_kernel(step: Step, target: Target) -> RowKernel | None:
     """None unless the step writes a number, or another view as it is, to planes of rows."""
     (view, expr), *others = step.stores
     is_copy = isinstance(expr, Load) and not expr.operands
     if step.core or others or not (is_copy or isinstance(expr, Literal)):
         return None
-    views = [view, *step.reads()]
-    axes = merged_axes(views, view.order)
-    length = axes.pop().size if axes and all(axes[-1].stride(each) == 1 for each in views) else 1
+    axes = merged_axes(step.views, view.order)
+    length = axes.pop().size if axes and all(axes[-1].stride(each) == 1 for each in step.views) else 1
     if len(axes) > 2 or (not axes and length * view.dtype.itemsize > _LONGEST_ROW):
         return None
     planes, rows = ([Axis(1, {}), Axis(1, {}), *axes])[-2:]
-    if isinstance(expr, Literal):
-        return _fill(view, expr, planes, rows, length, target) if view.dtype.itemsize <= 4 else None
-    return copy(views, planes, rows, length, target) if length * view.dtype.itemsize >= 4 * target.lanes else None
+    if not is_copy:
+        return Fill(step, target, planes, rows, length) if view.dtype.itemsize <= 4 else None
+    return Copy(step, target, planes, rows, length) if length * view.dtype.itemsize >= 4 * target.lanes else None
 
 
-def _fill(view: View, number: Literal, planes: Axis, rows: Axis, length: int, target: Target) -> Routine:
-    bits, parts = np.array(number.value, view.dtype).view(f"i{view.dtype.itemsize}"), planes.size * rows.size
-    text = _FILL.format(kind=stored_type(bits.dtype), lanes=target.lanes)
-    numbers = (int(bits), rows.size, length, planes.stride(view), rows.stride(view))
-    cycles = parts * (10 + length * view.dtype.itemsize / 32)
-    return Routine("fill", "rows of any length", text, [view], parts, cycles, (planes, rows), numbers)
-
-
-def copy(views: list[View], planes: Axis, rows: Axis, length: int, target: Target) -> Routine:
-    """To the first view from the second. A row of whole vectors may also move down over itself."""
-    size, parts = views[0].dtype.itemsize, planes.size * rows.size
-    text = _COPY.format(lanes=target.lanes, bytes=4 * target.lanes)
-    numbers = (rows.size, length * size, *(axis.stride(view) * size for view in views for axis in (planes, rows)))
-    cycles = parts * (10 + length * size / 24)
-    return Routine("copy", "rows of any length", text, views, parts, cycles, (planes, rows), numbers)
+def byte_copy(length: int, target: Target) -> Copy:
+    destination, source = (View.new(np.uint8, (length,)) for _ in range(2))
+    step = Step((length,), None, [Store(destination, Load(source.dtype, view=source))], [])
+    return Copy(step, target, Axis(1, {}), Axis(1, {}), length)

@@ -1,46 +1,38 @@
-"""Contractions on a GPU: a work-group takes a tile of the result, and each work-item keeps some of its sums."""
+"""GEMM on a GPU: a work-group takes a tile of the result, and each work-item keeps some of its accumulators."""
 
 from __future__ import annotations
 
 import math
 
-from delegate.compiler.codegen.nest import widest
-from delegate.compiler.codegen.writer import Routine, Writer
-from delegate.compiler.ir.steps import Contraction, Step
-from delegate.compiler.kernels.gemm import Product
-from delegate.compiler.kernels.gpu.gemm_schedules import factor_cost, least_cost, ranked
+from delegate.compiler.ir.steps import Step
+from delegate.compiler.kernels.gemm import Gemm, GemmKernel
+from delegate.compiler.kernels.gpu.gemm_schedules import MOST_STAGED_WORDS, Schedule, ranked
 from delegate.compiler.kernels.gpu.item_tiles import DirectTile
+from delegate.compiler.kernels.gpu.kernel import GpuKernel, GpuWriter
 from delegate.compiler.kernels.gpu.staging import StagedTile
-from delegate.compiler.kernels.tuned import picked
-from delegate.compiler.target import LAUNCH_ROUNDS, Choice, Target
+from delegate.compiler.kernels.tuned import picked, tuned_config
+from delegate.compiler.kernels.weight_packing import Layout
+from delegate.compiler.target import Config, Target
 
 
-def candidates(step: Step, core: Contraction, target: Target) -> list[Choice]:
-    return [tuple(schedule) for schedule in ranked(_product(step, core, target), target)]
+class GpuGemm(GemmKernel, GpuKernel):
+    schedule: Schedule
 
+    def __init__(self, step: Step, target: Target) -> None:
+        super().__init__(step, target)
+        self.gemm = gemm = Gemm(step, target)
+        self.schedule = schedule = picked(ranked(gemm, target), tuned_config(step, target))
+        self.parts, self.group_size = math.prod(schedule.tiles(gemm)), schedule.items
+        self.has_barriers = schedule.words > 0 or schedule.team > 1
+        columns, run = gemm.columns, gemm.depth[-1]
+        self.has_overlaps = bool(gemm.height % schedule.height or columns.size % (schedule.width * columns.lanes))
+        # Zeros follow the depth up to the end of the longest stage that any schedule has.
+        stage = MOST_STAGED_WORDS if target.has_local_memory else 1
+        self.layout = Layout(columns.lanes, -(-gemm.words // stage) * stage, run.lanes, run.size, in_panels=False)
 
-def generate(step: Step, core: Contraction, target: Target, choice: Choice | None) -> Routine:
-    product, writer = _product(step, core, target), Writer(step, target)
-    schedule = picked(ranked(product, target), choice)
-    (StagedTile if schedule.words else DirectTile)(writer, product, schedule).write()
-    description = ", ".join(f"{name} {value}" for name, value in schedule._asdict().items())
-    return writer.for_groups("contraction", description, math.prod(schedule.tiles(product)), schedule.items)
+    def candidates(self) -> list[Config]:
+        return [tuple(schedule) for schedule in ranked(self.gemm, self.target)]
 
-
-def rounds(step: Step, target: Target) -> float:
-    """A rough time for a contraction under its default schedule."""
-    assert isinstance(step.core, Contraction)
-    return least_cost(_product(step, step.core, target), target)
-
-
-def prologue_pays(target: Target, plain: Step, fused: Step) -> bool:
-    """Whether a launch and a round trip through memory cost more than to compute the factor for each tile."""
-    assert isinstance(fused.core, Contraction)
-    apart = factor_cost(_product(fused, fused.core, target), target) + LAUNCH_ROUNDS + rounds(plain, target)
-    return rounds(fused, target) < apart
-
-
-def _product(step: Step, core: Contraction, target: Target) -> Product:
-    product = Product(step, core, target)
-    product.columns.lanes = widest(product.columns.size, target.lanes)
-    return product
+    def write_group(self, writer: GpuWriter) -> None:
+        packed = self.views[0] if self.gemm.right.is_constant else None
+        (StagedTile if self.schedule.words else DirectTile)(writer, self.gemm, packed, self.schedule).write()

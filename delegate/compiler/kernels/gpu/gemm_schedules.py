@@ -1,4 +1,4 @@
-"""Schedules for contractions on a GPU, and a rough model of their cost."""
+"""Schedules for GEMM on a GPU, and their cost model."""
 
 from __future__ import annotations
 
@@ -8,15 +8,29 @@ import math
 from typing import NamedTuple
 
 from delegate.compiler.codegen.nest import widest
-from delegate.compiler.kernels.gemm import Product
+from delegate.compiler.ir.steps import Step
+from delegate.compiler.kernels.gemm import Gemm
 from delegate.compiler.target import Target
 
 _TILES = [(1, 1), (2, 1), (4, 1), (4, 2), (8, 2)]
 _SIDES = (1, 2, 4, 8, 16, 32, 64, 128)
-_ROUND = 300
-"""In cycles."""
+MOST_STAGED_WORDS = 64
 _MOST_FETCHED = 8
 """Vectors of one factor that a work-item holds on their way to local memory."""
+_MOST_LOCAL_BYTES = 32 * 1024
+"""More would leave room for only one work-group on most compute units."""
+_RESERVED_LOCAL_BYTES = 256
+
+# The cost model counts the instructions of one work-item, as read from the generated source. No GPU has timed them.
+_LANES = 4
+_FETCH_WORK = 6
+"""To address a vector, load it and store it in local memory."""
+_LOOP_WORK = 10
+_EPILOGUE_WORK = 30
+_JOINING_WORK = 12
+"""For each round of a work-group reduction."""
+_ISSUE_INTERVAL = 2
+"""A lone work-item issues at most every second cycle."""
 
 
 class Schedule(NamedTuple):
@@ -54,57 +68,63 @@ class Schedule(NamedTuple):
         """Of the staged left factor. More than the height, so that a row's words fall into different banks."""
         return self.height + self.lanes
 
-    def tiles(self, product: Product) -> list[int]:
-        return [product.group.size, -(-product.height // self.height), -(-product.columns.tiles // self.width)]
+    def __str__(self) -> str:
+        return ", ".join(f"{name} {value}" for name, value in self._asdict().items())
+
+    def tiles(self, gemm: Gemm) -> list[int]:
+        return [gemm.group.size, -(-gemm.height // self.height), -(-gemm.columns.tiles // self.width)]
 
 
-def ranked(product: Product, target: Target) -> list[Schedule]:
+def ranked(gemm: Gemm, target: Target) -> list[Schedule]:
     """The best schedule for each register tile, team and group size, the most promising first."""
-    word_bytes, most_items = max(product.dtype.itemsize, 4), widest(target.group_size, 256 if target.stages else 64)
-    local_bytes = min(target.local_bytes, 32768)
-    every = _candidates(most_items, local_bytes, word_bytes, product.columns.lanes, target.registers, target.stages)
+    word_bytes = max(gemm.dtype.itemsize, 4)
+    most_items = widest(target.group_size, 256 if target.has_local_memory else 64)
+    local_bytes = min(target.local_bytes, _MOST_LOCAL_BYTES)
+    every = _candidates(
+        most_items, local_bytes, word_bytes, gemm.columns.lanes, target.registers, target.has_local_memory
+    )
     best: dict[tuple[int, ...], Schedule] = {}
-    for schedule in sorted(every, key=functools.partial(_cost, product, target)):
+    for schedule in sorted(every, key=functools.partial(_cost, gemm, target)):
         best.setdefault((schedule.rows, schedule.vectors, schedule.team, schedule.items), schedule)
     return list(best.values())
 
 
-def least_cost(product: Product, target: Target) -> float:
-    """In rounds."""
-    return _cost(product, target, ranked(product, target)[0]) / _ROUND
+def gemm_rounds(step: Step, target: Target) -> float:
+    """The estimated time of a contraction under its default schedule."""
+    gemm = Gemm(step, target)
+    return _cost(gemm, target, ranked(gemm, target)[0]) / target.round_cycles
 
 
-def factor_cost(product: Product, target: Target) -> float:
-    """The rounds that a kernel would take to store the left factor rather than have the prologue give it."""
-    work = product.group.size * product.height * product.words * (product.prologue_work + 4)
-    return 1 + max(work / (target.workers * issue_width(target)), 4 * product.prologue_work) / _ROUND
+def prologue_pays(target: Target, plain: Step, fused: Step) -> bool:
+    """Whether a launch and a round trip through memory cost more than to compute the left factor for each tile."""
+    gemm = Gemm(fused, target)
+    work = gemm.group.size * gemm.height * gemm.words * (gemm.prologue_work + _LANES)
+    cycles = max(work / (target.workers * target.issue_width), _LANES * gemm.prologue_work)
+    apart = 1 + cycles / target.round_cycles + target.launch_rounds + gemm_rounds(plain, target)
+    return gemm_rounds(fused, target) < apart
 
 
-def issue_width(target: Target) -> int:
-    """A compute unit issues for so many work-items at once."""
-    return 128 if target.stages else 32
-
-
-def _cost(product: Product, target: Target, schedule: Schedule) -> float:
-    """Large tiles load less for each multiplication. Small ones, and teams, fill a large device."""
+def _cost(gemm: Gemm, target: Target, schedule: Schedule) -> float:
+    """In cycles. Large tiles load less for each multiplication. Small ones, and teams, fill a large device."""
     sums = schedule.rows * schedule.vectors
+    per_word = _LANES * sums + schedule.rows + _LANES * schedule.vectors
     if schedule.words:
-        waits = -(-product.words // schedule.words)
-        staging = 6 * schedule.words * (schedule.height / 2 + schedule.width) / schedule.items
-        staging += product.prologue_work * max(
-            schedule.words * schedule.height / schedule.items, product.words_per_load
-        )
-        computing = schedule.words / schedule.team * (4 * sums + schedule.rows + 4 * schedule.vectors)
+        waits = -(-gemm.words // schedule.words)
+        staging = _FETCH_WORK * schedule.words * (schedule.height / 2 + schedule.width) / schedule.items
+        staging += gemm.prologue_work * max(schedule.words * schedule.height / schedule.items, gemm.words_per_load)
+        computing = schedule.words / schedule.team * per_word
     else:
-        waits, staging = -(-product.words // (4 * schedule.team)), 4 * schedule.rows * product.prologue_work
+        waits, staging = -(-gemm.words // (_LANES * schedule.team)), _LANES * schedule.rows * gemm.prologue_work
         # Neighbours share the lines that they load, most of all in a square group.
-        lines = 4 * (schedule.height + schedule.width) / (schedule.down * schedule.across)
-        computing = 16 * sums + 4 * schedule.rows + 16 * schedule.vectors + lines
-    work = waits * (staging + computing + 10) + sums * (30 + 12 * schedule.team.bit_length())
-    groups = -(-math.prod(schedule.tiles(product)) // target.workers)
-    width = issue_width(target)
+        lines = (schedule.height + schedule.width) / (schedule.down * schedule.across)
+        computing = _LANES * (per_word + lines)
+    finishing = sums * (_EPILOGUE_WORK + _JOINING_WORK * schedule.team.bit_length())
+    work = waits * (staging + computing + _LOOP_WORK) + finishing
+    groups, width = -(-math.prod(schedule.tiles(gemm)) // target.workers), target.issue_width
     # A lone group waits for memory at every stage.
-    return max(groups * max(schedule.items, width / 4) / width * work, 2 * work + _ROUND * waits)
+    return max(
+        groups * max(schedule.items, width / 4) / width * work, _ISSUE_INTERVAL * work + target.round_cycles * waits
+    )
 
 
 @functools.cache
@@ -118,7 +138,7 @@ def _candidates(
         fetched = schedule.words * max(schedule.height // 2, schedule.width) / schedule.items
         is_whole = schedule.items in (most_items, most_items // 2) and (schedule.team <= schedule.words or not stages)
         holds = sums * word_bytes <= 4 * registers and fetched <= _MOST_FETCHED
-        return is_whole and holds and (staged + shared) * word_bytes + 256 <= local_bytes
+        return is_whole and holds and (staged + shared) * word_bytes + _RESERVED_LOCAL_BYTES <= local_bytes
 
     every = itertools.product(_TILES, _SIDES, _SIDES[:6], _SIDES[:5], _SIDES[2:7] if stages else [0])
     return list(filter(fits, (Schedule(*tile, *rest) for tile, *rest in every)))

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from delegate.compiler.codegen.formulas import Vector
 from delegate.compiler.codegen.source import ZERO, Index
-from delegate.compiler.kernels.distribution import BARRIER, ITEM
 from delegate.compiler.kernels.gpu.item_tiles import Tile, lanes_of
+from delegate.compiler.kernels.gpu.kernel import BARRIER, ITEM
 
 
 class _Fetch(NamedTuple):
@@ -28,8 +28,8 @@ class StagedTile(Tile):
     def _multiply(self) -> None:
         source, schedule, words = self._source, self._schedule, self._schedule.words
         stages, fetches = self._depth_words // words, list(self._fetches())
-        self._lefts = self._writer.scratch(Vector("", self._product.dtype), words * schedule.pitch, "lefts")
-        self._rights = self._writer.scratch(self._sums[0][0], words * schedule.width, "rights")
+        self._lefts = self._writer.local_array(Vector("", self._gemm.dtype), words * schedule.pitch, "lefts")
+        self._rights = self._writer.local_array(self._sums[0][0], words * schedule.width, "rights")
         firsts = [self._load(fetch, ZERO) for fetch in fetches]
         held = [value._replace(text=source.variable(value.kind, value.text, "fetched")) for value in firsts]
         with source.loop(stages, "stage", pragma="nounroll") as stage:
@@ -58,10 +58,10 @@ class StagedTile(Tile):
         source, items, (outer, inner) = self._source, self._schedule.items, counts
         if outer * inner < items:
             share = source.at_most(ITEM, outer * inner - 1, "share")
-            return [(f"if ({ITEM} < {outer * inner}) ", source.digits(share, counts, "place"))]
+            return [(f"if ({ITEM} < {outer * inner}) ", source.delinearize(share, counts, "place"))]
         # Places that differ by a constant share their address arithmetic.
         high, low = max(items // inner, 1), min(items, inner)
-        first, second = source.digits(ITEM, [high, low], "place")
+        first, second = source.delinearize(ITEM, [high, low], "place")
         return [("", [first + i, second + j]) for i in range(0, outer, high) for j in range(0, inner, low)]
 
     def _load(self, fetch: _Fetch, first: Index) -> Vector:
@@ -69,10 +69,10 @@ class StagedTile(Tile):
         return self._left(fetch.place, word) if fetch.is_left else self._right(word, fetch.place)
 
     def _store(self, fetch: _Fetch, first: Index, value: Vector) -> None:
-        product, schedule = self._product, self._schedule
+        gemm, schedule = self._gemm, self._schedule
         # Past the depth both factors must be zero: infinity times zero is not. Packed weights are zero already.
-        if self._depth_words > product.words and (fetch.is_left or not product.right.is_constant):
-            text = f"{first + fetch.word} < {product.words} ? {value.text} : ({value.kind})(0)"
+        if self._depth_words > gemm.words and (fetch.is_left or not gemm.right.is_constant):
+            text = f"{first + fetch.word} < {gemm.words} ? {value.text} : ({value.kind})(0)"
             value = self._writer.formulas.named(text, value.dtype, value.lanes)
         memory, pitch = (self._lefts, schedule.pitch) if fetch.is_left else (self._rights, schedule.width)
         for lane, part in enumerate(lanes_of(value) if fetch.is_left else [value]):

@@ -1,14 +1,14 @@
-"""Running several layers on one band of a large image before the next band, so that it stays in a core's cache.
+"""Depth-first tiling: running several layers on one band of a large image before the next, so that it stays in cache.
 
-A chain is a run of phases. It is cut into a few strips, which workers take independently and which overlap where a
-window needs it. A worker goes down its strip band by band. A buffer that only the chain uses then never exists whole:
-the worker keeps a window of it in its own scratch memory. Routines know nothing of this. They get a range of parts, and
-a pointer that is shifted so that the band falls into the window.
+A stack is a run of phases that is tiled together. It is cut into a few strips, which workers take independently. Each
+strip recomputes its halo: the rows of earlier layers that it shares with its neighbour. A worker goes down its strip
+band by band. A buffer that only the stack uses then never exists whole: the worker keeps a sliding window of it in its
+own scratch memory. Kernels know nothing of this. They get a range of parts, and a pointer that is shifted so that the
+band falls into the window.
 """
 
 from __future__ import annotations
 
-import functools
 import itertools
 import math
 from bisect import bisect_left, bisect_right
@@ -16,113 +16,82 @@ from collections import Counter
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
-import numpy as np
-
-from delegate.compiler.codegen.writer import Job
-from delegate.compiler.ir.views import Buffer, View
+from delegate.compiler.ir.views import Buffer
+from delegate.compiler.kernels.cpu.rows import COPIED_PER_CYCLE
+from delegate.compiler.program.cpu.footprints import FAR, CpuJob, CutJob
 from delegate.compiler.target import Target
 
-_FAR = 2**62
 _MOST_PHASES = 8
 _SMALLEST = 96 * 1024
-"""Bytes that a phase must write for a chain through it to be worth examining."""
+"""Bytes that a phase must write for a stack that begins with it to be worth examining."""
+_LEAST_PARTS_PER_WORKER = 8
+_MOST_STRIPS_PER_WORKER = 4
+_MOST_BANDS = 1024
+"""In a stack. This bounds the task table, and the time to compile."""
+_HALO_SHARE = 0.02
+"""Of the work, which extra strips may spend on halos. More strips than workers let a fast one relieve a slow one."""
 _NEARLY = 1.005
+
+# The cost model, in cycles, fitted to MobileNets and segmenters on two Zen 5 cores.
 _BARRIER_CYCLES = 1000
-_SHARED_CACHE_BYTES = 12 * 2**20
+_CALL_CYCLES = 50
+_RESIDENT_SHARE = 0.7
+"""Of the bytes that a phase or a band touches, those that are live at one time."""
+_SHARED_CACHE_BYTES_PER_CYCLE, _MEMORY_BYTES_PER_CYCLE = 64, 8
 
 
-class Reach(NamedTuple):
-    """The bytes of a buffer that a job touches. Both lists have an entry for each boundary between its parts."""
-
-    buffer: Buffer
-    lowest_after: list[int]
-    highest_before: list[int]
-
-
-class Link:
-    """A job, with the reach of the views that it writes and of the computed ones that it reads."""
-
-    def __init__(self, job: Job) -> None:
-        self.job, written = job, {store.view for store in job.step.stores}
-        self._written = [view for view in job.routine.views if view in written]
-        self._read = [view for view in job.routine.views if view not in written and not view.is_constant]
-
-    @functools.cached_property
-    def writes(self) -> list[Reach]:
-        return list(map(self._reach, self._written))
-
-    @functools.cached_property
-    def reads(self) -> list[Reach]:
-        return list(map(self._reach, self._read))
-
-    def _reach(self, view: View) -> Reach:
-        spans = [(size - 1) * stride for size, stride in view.axes()]
-        low = np.array(view.offset + sum(min(span, 0) for span in spans))
-        high = np.array(view.offset + sum(max(span, 0) for span in spans) + 1)
-        for axis in self.job.routine.shared:
-            width, stride = axis.block * axis.lanes, axis.stride(view)
-            before = np.minimum(np.arange(axis.tiles) * width, axis.size - (axis.lanes if axis.lanes > 1 else width))
-            after = np.maximum(axis.size - before - width, 0)
-            below, above = (before, after) if stride > 0 else (after, before)
-            low, high = np.add.outer(low, below * abs(stride)), np.add.outer(high, -above * abs(stride))
-        if view in self.job.step.tables():
-            low, high = np.zeros_like(low), np.full_like(high, view.buffer.size)
-        lowest = np.minimum.accumulate(low.ravel()[::-1])[::-1] * view.dtype.itemsize
-        highest = np.maximum.accumulate(high.ravel()) * view.dtype.itemsize
-        return Reach(view.buffer, [*lowest.tolist(), _FAR], [0, *highest.tolist()])
-
-
-class Chain:
+class Stack:
     """`inner` holds the buffers that nothing outside it touches."""
 
-    def __init__(self, links: list[Link], inner: Collection[Buffer], target: Target) -> None:
-        self.links, self.inner = links, inner
+    def __init__(self, jobs: list[CutJob], inner: Collection[Buffer], target: Target) -> None:
+        self.jobs, self.inner = jobs, inner
         starts, stops = self.frontier(0.5)
         carried = sum(max(high - low, 0) for low, high in self.extents(stops, stops).values())
-        routines = [link.job.routine for link in links]
-        work = sum(routine.cycles for routine in routines)
-        repeated = sum(r.cycles * max(b - a, 0) / r.parts for r, a, b in zip(routines, starts, stops, strict=True))
-        # More strips than workers let a fast worker relieve a slow one.
-        self.strips = target.workers * max(1, min(4, int(0.02 * work / (1 + repeated * target.workers))))
-        buffers = {view.buffer for routine in routines for view in routine.views}
+        work = sum(each.job.kernel.cycles for each in jobs)
+        overlaps = zip(jobs, starts, stops, strict=True)
+        halo = sum(each.job.kernel.cycles * max(stop - start, 0) / each.last_cut for each, start, stop in overlaps)
+        affordable = int(_HALO_SHARE * work / (1 + halo * target.workers))
+        self.strips = target.workers * max(1, min(_MOST_STRIPS_PER_WORKER, affordable))
+        buffers = {view.buffer for each in jobs for view in each.job.views}
         fixed = carried + sum(buffer.nbytes for buffer in buffers if buffer.data is not None)
         flowing = sum(buffer.nbytes for buffer in inner)
         room = max(target.cache_bytes // 2 - fixed, target.cache_bytes // 4, carried)
-        self.bands = max(1, min(math.ceil(flowing / room / self.strips), routines[-1].parts // self.strips))
+        most_bands = min(jobs[-1].last_cut, _MOST_BANDS) // self.strips
+        self.bands = max(1, min(math.ceil(flowing / room / self.strips), most_bands))
         count = self.bands * self.strips
         self.saved_bytes = flowing - target.workers * (carried + flowing // count)
-        self.cycles = work + repeated * (self.strips - 1) + count * (carried / 24 + 50 * len(links))
-        self.cycles += (2 * flowing + count * fixed) * _cycles_per_byte((fixed + flowing / count) * 0.7, target, 1)
+        self.cycles = work + halo * (self.strips - 1) + count * (carried / COPIED_PER_CYCLE + _CALL_CYCLES * len(jobs))
+        self.cycles += (2 * flowing + count * fixed) * _cycles_per_byte(fixed + flowing / count, target, 1)
         self.cycles += _traffic(buffers.difference(inner), target) + _BARRIER_CYCLES
 
     def frontier(self, fraction: float) -> tuple[list[int], list[int]]:
-        """For each job, the first part that the results past this cut need, and the end of those that the rest need."""
+        """Divide the stack's results at `fraction`. For each job, find the cut from which the second share needs it,
+        and the cut up to which the first share does. What lies between is the halo."""
         low, high, starts, stops = dict[Buffer, int](), dict[Buffer, int](), [], []
-        for link in reversed(self.links):
-            parts = link.job.routine.parts
-            is_wanted = any(reach.buffer not in self.inner for reach in link.writes)
-            start, stop = (round(parts * fraction),) * 2 if is_wanted else (parts, 0)
-            for buffer, lowest, highest in link.writes:
-                start = min(start, bisect_right(highest, low.get(buffer, _FAR)) - 1)
+        for each in reversed(self.jobs):
+            is_result = any(footprint.buffer not in self.inner for footprint in each.writes)
+            start, stop = (round(each.last_cut * fraction),) * 2 if is_result else (each.last_cut, 0)
+            for buffer, lowest, highest in each.writes:
+                start = min(start, bisect_right(highest, low.get(buffer, FAR)) - 1)
                 stop = max(stop, bisect_left(lowest, high.get(buffer, 0)))
-            for buffer, lowest, highest in link.reads:
-                low[buffer] = min(low.get(buffer, _FAR), lowest[start])
+            for buffer, lowest, highest in each.reads:
+                low[buffer] = min(low.get(buffer, FAR), lowest[start])
                 high[buffer] = max(high.get(buffer, 0), highest[stop])
             starts.append(start)
             stops.append(stop)
         return starts[::-1], stops[::-1]
 
     def extents(self, firsts: list[int], lasts: list[int]) -> dict[Buffer, tuple[int, int]]:
-        """The bytes of each inner buffer that must be at hand while the jobs run these parts."""
-        found = dict.fromkeys(self.inner, (_FAR, 0))
-        for link, first, last in zip(self.links, firsts, lasts, strict=True):
-            for buffer, lowest, highest in link.writes + link.reads:
+        """The bytes of each inner buffer that must be at hand while the jobs run between these cuts."""
+        found = dict.fromkeys(self.inner, (FAR, 0))
+        for each, first, last in zip(self.jobs, firsts, lasts, strict=True):
+            for buffer, lowest, highest in each.writes + each.reads:
                 if buffer in found:
                     found[buffer] = min(found[buffer][0], lowest[first]), max(found[buffer][1], highest[last])
         return found
 
     def bands_of(self, strip: int) -> Iterator[tuple[list[int], list[int]]]:
-        """For each band, the first part and the end of the parts that each job runs."""
+        """For each band, the cuts between which each job runs."""
         firsts, _ = self.frontier(strip / self.strips)
         for band in range(1, self.bands + 1):
             _, stops = self.frontier((strip + band / self.bands) / self.strips)
@@ -131,14 +100,16 @@ class Chain:
             firsts = lasts
 
 
-def _cycles_per_byte(resident: float, target: Target, sharers: int) -> float:
+def _cycles_per_byte(touched: float, target: Target, sharers: int) -> float:
     """The cost of reaching data of this size, beyond that of reaching a core's own cache."""
-    return 0 if resident <= target.cache_bytes * sharers / 2 else 1 / 64 if resident < _SHARED_CACHE_BYTES else 1 / 8
+    if (resident := touched * _RESIDENT_SHARE) <= target.cache_bytes * sharers / 2:
+        return 0
+    return 1 / (_SHARED_CACHE_BYTES_PER_CYCLE if resident < target.shared_cache_bytes else _MEMORY_BYTES_PER_CYCLE)
 
 
 def _traffic(buffers: Collection[Buffer], target: Target) -> float:
     total = sum(buffer.nbytes for buffer in buffers if buffer.data is None)
-    return total * _cycles_per_byte(total * 0.7, target, target.workers)
+    return total * _cycles_per_byte(total, target, target.workers)
 
 
 def _turnover(touched: list[list[Buffer]]) -> tuple[list[int], list[int]]:
@@ -157,15 +128,13 @@ class _Option(NamedTuple):
     first: int
     cycles: float
     live_bytes: int
-    work: list[Job] | Chain
+    work: list[CpuJob] | Stack
 
 
-def chained(phases: list[list[Job]], kept: Collection[Buffer], target: Target) -> list[list[Job] | Chain]:
-    """Each phase alone or in a chain: of the ways that are nearly the quickest, the one that needs least memory.
-
-    `kept` holds the inputs and outputs.
-    """
-    options = list(_options(phases, kept, target))
+def stacked(phases: list[list[CpuJob]], external: Collection[Buffer], target: Target) -> list[list[CpuJob] | Stack]:
+    """Each phase alone or in a stack: of the ways that are nearly the quickest, the one that needs least memory."""
+    if not (options := list(_options(phases, external, target))):
+        return []
     limits = sorted({option.live_bytes for each in options for option in each})
     allowed = _NEARLY * _quickest(options, limits[-1])[-1][0]
     limit = limits[bisect_left(limits, True, key=lambda limit: _quickest(options, limit)[-1][0] <= allowed)]
@@ -185,23 +154,24 @@ def _quickest(options: list[list[_Option]], limit: int) -> list[tuple[float, int
     return best
 
 
-def _options(phases: list[list[Job]], kept: Collection[Buffer], target: Target) -> Iterator[list[_Option]]:
+def _options(phases: list[list[CpuJob]], external: Collection[Buffer], target: Target) -> Iterator[list[_Option]]:
     """For each phase, those that end with it."""
-    links = [list(map(Link, phase)) for phase in phases]
-    touched = [list(dict.fromkeys(view.buffer for job in phase for view in job.routine.views)) for phase in phases]
-    uses, (born, dead) = Counter([*kept, *(buffer for buffers in touched for buffer in buffers)]), _turnover(touched)
-    is_large = [
-        sum(view.size * view.dtype.itemsize for job in phase for view, _ in job.step.stores) >= _SMALLEST
-        for phase in phases
-    ]
+    cut = [list(map(CutJob, phase)) for phase in phases]
+    touched = [list(dict.fromkeys(view.buffer for job in phase for view in job.views)) for phase in phases]
+    uses, (born, dead) = Counter([*external, *itertools.chain(*touched)]), _turnover(touched)
+    written = [sum(view.size * view.dtype.itemsize for job in phase for view in job.step.writes) for phase in phases]
+    earliest = 0
     for last, phase in enumerate(phases):
-        alone = sum(job.routine.cycles for job in phase) + _traffic(touched[last], target) + _BARRIER_CYCLES
-        options = [_Option(last, alone, born[last + 1] - dead[last], phase)]
-        seen, divides = Counter(touched[last]), max(job.routine.parts for job in phase) >= 8 * target.workers
-        for first in reversed(range(max(0, last + 1 - _MOST_PHASES), last) if divides else ()):
+        # Strips run at their own pace and repeat one another's work, so none may overwrite what another reads.
+        if any(job.step.mutates for job in phase):
+            earliest = last + 1
+        alone = sum(job.kernel.cycles for job in phase) + _traffic(touched[last], target) + _BARRIER_CYCLES
+        options, seen = [_Option(last, alone, born[last + 1] - dead[last], phase)], Counter(touched[last])
+        divides = max(job.kernel.parts for job in phase) >= _LEAST_PARTS_PER_WORKER * target.workers
+        for first in reversed(range(max(earliest, last + 1 - _MOST_PHASES), last) if divides else ()):
             seen.update(touched[first])
-            if is_large[first]:
-                inner = dict.fromkeys(b for b, count in seen.items() if count == uses[b] and b.data is None)
-                chain = Chain([link for each in links[first : last + 1] for link in each], inner, target)
-                options.append(_Option(first, chain.cycles, born[last + 1] - dead[first] - chain.saved_bytes, chain))
+            if written[first] >= _SMALLEST:
+                inner = dict.fromkeys(x for x, count in seen.items() if count == uses[x] and x.data is None)
+                stack = Stack(list(itertools.chain(*cut[first : last + 1])), inner, target)
+                options.append(_Option(first, stack.cycles, born[last + 1] - dead[first] - stack.saved_bytes, stack))
         yield options

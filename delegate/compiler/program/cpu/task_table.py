@@ -1,104 +1,152 @@
-"""A CPU program: one launch, in which workers take tasks from a table. See codegen/scheduler.cl."""
+"""The table from which a CPU's workers take their tasks, and the code that reads it. See scheduler.cl."""
 
 from __future__ import annotations
 
 from collections.abc import Collection
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from delegate.compiler.codegen.prelude import resource
-from delegate.compiler.codegen.writer import OUTLINED, Job
+from delegate.alignment import ALIGNMENT
+from delegate.compiler.codegen.prelude import prelude_for, resource
 from delegate.compiler.ir.views import Buffer, View
-from delegate.compiler.memory_planner import Memory
-from delegate.compiler.plan import ALIGNMENT, FIRST_SHARED, Launch, aligned
-from delegate.compiler.program.cpu.depth_first import Chain, chained
-from delegate.compiler.program.cpu.tasks import KernelCall, Stage, staged, useful_workers
-from delegate.compiler.program.functions import Assembled, Functions, op_names
-from delegate.compiler.program.in_place import Overwriting
+from delegate.compiler.kernels.cpu.kernel import OUTLINED, CpuKernel
+from delegate.compiler.memory_planner import MemoryNeeds, MemoryPlan
+from delegate.compiler.plan import CONSTANTS, Code, Launch, Place
+from delegate.compiler.program.backend import Rendered, ScheduledProgram
+from delegate.compiler.program.cpu.depth_first import Stack, stacked
+from delegate.compiler.program.cpu.footprints import FAR, CpuJob
+from delegate.compiler.program.cpu.tasks import KernelCall, Wave, useful_workers, wave_of
+from delegate.compiler.program.functions import Functions, op_names
+from delegate.compiler.program.in_place import InPlaceReuse
 from delegate.compiler.target import Target
 
 _WAKING = 60_000
 """Cycles that a program must take for a second thread to be worth waking."""
 _LEAST_POLLS = 300_000
-_NEVER = 2**62
+_SHARED_COUNTERS = 2
+"""The tasks finished and the workers departed. Each worker's cursor follows."""
+_LINKAGE = "#ifndef LINKAGE\n#define LINKAGE static\n#endif\n"
+"""A device that compiles the functions apart defines it as nothing."""
 
 
-class TaskQueues:
-    def __init__(self, phases: list[list[Job]], crossing: Collection[Buffer], target: Target) -> None:
+# The records of the table. Every field is a long, and the structs in the source are generated from these classes.
+class TableHead(NamedTuple):
+    """The table begins with this, and then the position of each worker's queue. Positions count longs."""
+
+    address_table: int
+    tasks: int
+    most_polls: int
+    """A worker that waits longer leaves: the one that it waits for probably needs its core."""
+
+
+class QueueEntry(NamedTuple):
+    """A task. It may start once `needs` tasks have finished, and its calls lie between two positions."""
+
+    needs: int
+    first_call: int
+    end: int
+
+
+class CallHead(NamedTuple):
+    """A Place follows for each pointer, and then the numbers. A negative region is scratch memory in the arena, with
+    that many bytes for each worker."""
+
+    function: int
+    first_part: int
+    last_part: int
+    pointers: int
+    numbers: int
+
+
+class TaskTable(ScheduledProgram):
+    def __init__(self, phases: list[list[CpuJob]], external: Collection[Buffer], target: Target) -> None:
         jobs = [job for phase in phases for job in phase]
-        is_long = sum(job.routine.cycles for job in jobs) > _WAKING
+        is_long = sum(job.kernel.cycles for job in jobs) > _WAKING
         workers = max(useful_workers(job, target.workers) for job in jobs) if is_long else 1
         self._target, self._functions = replace(target, workers=workers), Functions()
-        # A chain's strips repeat some of one another's work, so only a phase on its own overwrites anything.
-        overwriting = Overwriting(([[job] for job in phase] for phase in phases), crossing)
-        self._stages = [
-            staged(work if isinstance(work, Chain) else list(map(overwriting.applied, work)), self._target)
-            for work in chained(phases, crossing, self._target)
-        ]
-        self.replaced = overwriting.replaced
-        self.views = [stage.views for stage in self._stages]
-        # The arena begins with the addresses of the shared regions, and then the scheduler's counters.
-        self._counters = aligned(8 * (FIRST_SHARED + len(crossing)))
-        self.header_bytes = self._counters + (2 + workers) * ALIGNMENT
+        works = stacked(phases, external, self._target)
+        reuse = InPlaceReuse(([[job] for job in phase] for phase in phases), external)
+        # The strips of a stack repeat some of one another's work, so only a phase on its own overwrites anything.
+        for job in (job for work in works if not isinstance(work, Stack) for job in work):
+            reuse.apply(job)
+        self.waves = [wave_of(work, self._target) for work in works]
+        views, header_bytes = [wave.views for wave in self.waves], (_SHARED_COUNTERS + workers) * ALIGNMENT
+        self.needs = MemoryNeeds(views, reuse.replaced, header_bytes, target.shares_memory, target.shares_memory)
 
-    def assemble(self, memory: Memory) -> Assembled:
+    def render(self, memory: MemoryPlan) -> Rendered:
+        if not self.waves:
+            return Rendered(Code("", (), "", ""), [], [])
         table, limits = self._table(memory)
         line = memory.add_constant(np.array(table, np.int64)).offset // ALIGNMENT
-        stages = [
-            Launch("run", self._target.workers, 1, (line, limit), self._name(stage), op_names(stage.jobs))
-            for stage, limit in zip(self._stages, limits, strict=True)
+        launches = [
+            Launch("run", self._target.workers, 1, (), (line, limit), self._name(wave), op_names(wave.jobs))
+            for wave, limit in zip(self.waves, limits, strict=True)
         ]
-        source = "\n".join([*self._functions.definitions(OUTLINED), self._dispatch()])
-        return Assembled(
-            source + resource("scheduler.cl", __package__),
-            stages[-1:] if self._target.shares_memory else stages,
-            stages,
-        )
+        # Without shared memory, only the end of a launch makes one work-group's writes visible to the others.
+        return Rendered(self._code(), launches[-1:] if self._target.shares_memory else launches, launches)
 
-    def _name(self, stage: Stage) -> str:
-        return self._functions.name(max((job.routine for job in stage.jobs), key=lambda routine: routine.cycles))
+    def _name(self, wave: Wave) -> str:
+        job = max(wave.jobs, key=lambda job: job.kernel.cycles)
+        return self._functions.name(self._functions.number(job.kernel, job.in_place))
 
-    def _table(self, memory: Memory) -> tuple[list[int], list[int]]:
-        """The scheduler's table, and the number of tasks up to the end of each stage."""
-        workers, limits, longest = self._target.workers, [0], 0.0
-        table, queues = [0] * (3 + workers), [list[int]() for _ in range(workers)]
-        for stage in self._stages:
-            for owner, calls in stage.tasks:
+    def _table(self, memory: MemoryPlan) -> tuple[list[int], list[int]]:
+        """The table, and the number of tasks up to the end of each wave."""
+        workers, limits, longest, head = self._target.workers, [0], 0.0, len(TableHead._fields)
+        table, queues = [0] * (head + workers), [list[int]() for _ in range(workers)]
+        for wave in self.waves:
+            for owner, calls in wave.tasks:
                 start = len(table)
                 for call in calls:
-                    table += self._encoded(call, stage.scratch, memory)
-                queues[owner] += [limits[-1], start, len(table)]
-                longest = max(longest, sum(c.routine.cycles * (c.last - c.first) / c.routine.parts for c in calls))
-            limits.append(limits[-1] + len(stage.tasks))
-        table[:3] = self._counters, limits[-1], _LEAST_POLLS + int(longest)
+                    table += self._encoded(call, wave.scratch, memory)
+                queues[owner] += QueueEntry(limits[-1], start, len(table))
+                longest = max(longest, sum(call.cycles for call in calls))
+            limits.append(limits[-1] + len(wave.tasks))
+        table[:head] = TableHead(memory.address_table or 0, limits[-1], _LEAST_POLLS + int(longest))
         for worker, queue in enumerate(queues):
-            table[3 + worker] = len(table)
-            table += [*queue, _NEVER]
+            table[head + worker] = len(table)
+            table += [*queue, *QueueEntry(FAR, 0, 0)]
         return table, limits[1:]
 
-    def _encoded(self, call: KernelCall, scratch: View, memory: Memory) -> list[int]:
-        numbers = call.routine.numbers
-        words = [self._functions.number(call.routine), call.first, call.last, len(call.pointers), len(numbers)]
+    def _encoded(self, call: KernelCall, scratch: View, memory: MemoryPlan) -> list[int]:
+        kernel = call.job.kernel
+        function = self._functions.number(kernel, call.job.in_place)
+        words = [*CallHead(function, call.first, call.last, len(call.pointers), len(kernel.numbers))]
         for pointer in call.pointers:
             if isinstance(pointer, View):
                 words += memory.place(pointer.buffer, pointer.offset)
             else:
-                words += -scratch.shape[1], memory.place(scratch.buffer, pointer).offset
-        return [*words, *numbers]
+                words += Place(-scratch.shape[1], memory.place(scratch.buffer, pointer).offset)
+        return [*words, *kernel.numbers]
 
-    def _dispatch(self) -> str:
-        routines = self._functions.routines
-        lines = [
-            f"#define MOST_POINTERS {max(len(routine.views) for routine in routines)}",
-            "static void dispatch(int routine, __global void **pointers, __global const long *numbers,",
-            "    int first, int last) {",
-            "  switch (routine) {",
+    def _code(self) -> Code:
+        functions, package = self._functions.definitions(f"LINKAGE {OUTLINED}"), "delegate.compiler.program.cpu"
+        records = (TableHead, QueueEntry, CallHead, Place)
+        scheduler = [
+            *(f"typedef struct {{ long {', '.join(x._fields)}; }} {x.__name__};" for x in records),
+            f"#define CONSTANTS {CONSTANTS}\n#define LINE_BYTES {ALIGNMENT}",
+            *self._dispatch(),
+            resource(package, "scheduler.cl"),
         ]
-        for number, routine in enumerate(routines):
-            values = [f"pointers[{place}]" for place in range(len(routine.views))]
-            values += [f"numbers[{place}]" for place in range(len(routine.numbers))]
-            lines.append(
-                f"    case {number}: {self._functions.name(routine)}({', '.join(values)}, first, last); break;"
-            )
-        return "\n".join([*lines, "  }", "}", "", ""])
+        prelude = _LINKAGE + prelude_for("".join(functions), self._target.instructions)
+        return Code(prelude, functions, "\n".join(scheduler), resource(package, "entry.cl"))
+
+    def _dispatch(self) -> list[str]:
+        prototypes, cases, functions = [], [], self._functions
+        for number, (kernel, function) in enumerate(zip(functions.kernels, functions.rendered, strict=True)):
+            assert isinstance(kernel, CpuKernel)
+            name, parameters = functions.name(number), function.text.partition(" {")[0]
+            values = [f"pointers[{place}]" for place in range(len(kernel.views))]
+            values += [f"numbers[{place}]" for place in range(len(kernel.numbers))]
+            prototypes.append(f"LINKAGE void {name}{' '.join(parameters.split())};")
+            cases.append(f"    case {number}: {name}({', '.join(values)}, first, last); break;")
+        return [
+            f"#define MOST_POINTERS {max(len(kernel.views) for kernel in functions.kernels)}",
+            *prototypes,
+            "static void dispatch(int function, __global void **pointers, __global const long *numbers,",
+            "    int first, int last) {",
+            "  switch (function) {",
+            *cases,
+            "  }\n}\n",
+        ]

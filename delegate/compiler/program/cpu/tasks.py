@@ -7,15 +7,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from delegate.compiler.codegen.nest import Axis
-from delegate.compiler.codegen.writer import Job, Routine
+from delegate.alignment import ALIGNMENT, aligned
 from delegate.compiler.ir.views import Buffer, View
-from delegate.compiler.kernels.cpu import rows
+from delegate.compiler.kernels.cpu.rows import Fill, byte_copy
+from delegate.compiler.kernels.sharing import Job
 from delegate.compiler.memory_planner import Lifetime, pack
-from delegate.compiler.plan import ALIGNMENT, aligned
-from delegate.compiler.program.cpu.depth_first import Chain
+from delegate.compiler.program.cpu.depth_first import Stack
+from delegate.compiler.program.cpu.footprints import CpuJob
 from delegate.compiler.target import Target
 
+# Found by timing small models and MobileNets on two Zen 5 cores.
 _LEAST_SHARE = 1500
 """Cycles of work that repay moving data to another core."""
 _LEAST_TASK = 60_000
@@ -26,11 +27,17 @@ _BANDED_BYTES = 64 * 1024
 
 
 class KernelCall(NamedTuple):
-    routine: Routine
+    """The parts of a job from `first` up to `last`."""
+
+    job: CpuJob
     first: int
     last: int
     pointers: list[View | int]
     """A number is an offset in the worker's scratch memory."""
+
+    @property
+    def cycles(self) -> float:
+        return self.job.kernel.cycles * (self.last - self.first) / self.job.kernel.parts
 
 
 class Task(NamedTuple):
@@ -38,10 +45,10 @@ class Task(NamedTuple):
     calls: list[KernelCall]
 
 
-class Stage(NamedTuple):
-    """Tasks that may run in any order, once the stage before has finished."""
+class Wave(NamedTuple):
+    """The tasks of a phase or a stack. They may run in any order, once the wave before has finished."""
 
-    jobs: list[Job]
+    jobs: list[CpuJob]
     tasks: list[Task]
     scratch: View
     """Bytes, with a row for each worker."""
@@ -52,63 +59,65 @@ class Stage(NamedTuple):
         return [self.scratch, *dict.fromkeys(pointer for pointer in pointers if isinstance(pointer, View))]
 
 
-def useful_workers(job: Job, workers: int) -> int:
+def useful_workers(job: CpuJob, workers: int) -> int:
     # Sharing gets dearer with each worker, so their number grows with the root of the work.
-    return max(1, min(workers, job.routine.parts, math.isqrt(int(2 * job.routine.cycles / _LEAST_SHARE))))
+    return max(1, min(workers, job.kernel.parts, math.isqrt(int(2 * job.kernel.cycles / _LEAST_SHARE))))
 
 
-def staged(work: list[Job] | Chain, target: Target) -> Stage:
-    if isinstance(work, Chain):
-        return _Windows(work, target).stage()
+def wave_of(work: list[CpuJob] | Stack, target: Target) -> Wave:
+    if isinstance(work, Stack):
+        return _SlidingWindows(work, target).wave()
     tasks = [task for job in work for task in _shares(job, target.workers)]
-    return Stage(work, tasks, View.new(np.uint8, (target.workers, 0)))
+    return Wave(work, tasks, View.new(np.uint8, (target.workers, 0)))
 
 
-def _shares(job: Job, workers: int) -> list[Task]:
+def _shares(job: CpuJob, workers: int) -> list[Task]:
     """A worker gets the same band of each image, and so finds its inputs in its own cache."""
-    routine, view, sharing = job.routine, job.step.stores[0].view, useful_workers(job, workers)
+    kernel, view, sharing = job.kernel, job.step.writes[0], useful_workers(job, workers)
     is_banded = view.buffer.nbytes > _BANDED_BYTES
-    if is_banded and routine.family == "fill":
-        sharing = min(workers, routine.parts)
-    each = max(1, min(_TASKS_PER_WORKER, routine.parts // sharing, int(routine.cycles / sharing / _LEAST_TASK)))
-    edges = [routine.parts * task // (sharing * each) for task in range(sharing * each + 1)]
+    if is_banded and isinstance(kernel, Fill):
+        sharing = min(workers, kernel.parts)
+    each = max(1, min(_TASKS_PER_WORKER, kernel.parts // sharing, int(kernel.cycles / sharing / _LEAST_TASK)))
+    edges = [kernel.parts * task // (sharing * each) for task in range(sharing * each + 1)]
     lone_owner = view.offset * workers // view.buffer.size if is_banded and sharing == 1 else 0
-    calls = [KernelCall(routine, edges[task], edges[task + 1], [*routine.views]) for task in range(sharing * each)]
+    calls = [KernelCall(job, edges[task], edges[task + 1], [*job.views]) for task in range(sharing * each)]
     return [Task(lone_owner + task // each * workers // sharing, [call]) for task, call in enumerate(calls)]
 
 
-class _Windows:
-    """Where a chain's inner buffers lie in scratch memory. What a band shares with the next moves to the front."""
+class _SlidingWindows:
+    """Where a stack's inner buffers lie in scratch memory. What a band shares with the next moves to the front."""
 
-    def __init__(self, chain: Chain, target: Target) -> None:
-        self._chain, self._target = chain, target
-        self._strips = [[(*band, self._extents(*band)) for band in chain.bands_of(n)] for n in range(chain.strips)]
-        sizes, carried = dict.fromkeys(chain.inner, 0), set[Buffer]()
+    def __init__(self, stack: Stack, target: Target) -> None:
+        self._stack, self._target = stack, target
+        self._moves: dict[int, CpuJob] = {}
+        self._strips = [[(*band, self._extents(*band)) for band in stack.bands_of(n)] for n in range(stack.strips)]
+        sizes, carried = dict.fromkeys(stack.inner, 0), set[Buffer]()
         for bands in self._strips:
-            ends = dict.fromkeys(chain.inner, 0)
+            ends = dict.fromkeys(stack.inner, 0)
             for *_, extents in bands:
                 for buffer, (low, high) in extents.items():
                     sizes[buffer] = max(sizes[buffer], high - low)
-                    carried.update([buffer] * (ends[buffer] > low))
+                    if ends[buffer] > low:
+                        carried.add(buffer)
                     ends[buffer] = high
         windows = {buffer: Buffer(np.dtype(np.uint8), size) for buffer, size in sizes.items()}
-        whole = Lifetime(0, len(chain.links))
+        whole = Lifetime(0, len(stack.jobs))
         lifetimes = {windows[buffer]: whole if buffer in carried else self._lifetime(buffer) for buffer in windows}
         offsets, self._bytes = pack(lifetimes, 0)
         self._offsets = {buffer: offsets[window] for buffer, window in windows.items()}
 
-    def stage(self) -> Stage:
+    def wave(self) -> Wave:
         workers, strips = self._target.workers, len(self._strips)
         tasks = [Task(strip * workers // strips, self._calls(strip)) for strip in range(strips)]
-        return Stage([link.job for link in self._chain.links], tasks, View.new(np.uint8, (workers, self._bytes)))
+        return Wave([each.job for each in self._stack.jobs], tasks, View.new(np.uint8, (workers, self._bytes)))
 
     def _extents(self, firsts: list[int], lasts: list[int]) -> dict[Buffer, tuple[int, int]]:
-        found = self._chain.extents(firsts, lasts).items()
+        found = self._stack.extents(firsts, lasts).items()
         return {buffer: (low - low % ALIGNMENT, aligned(high)) for buffer, (low, high) in found if low < high}
 
     def _lifetime(self, buffer: Buffer) -> Lifetime:
-        links = enumerate(self._chain.links)
-        times = [time for time, link in links if any(view.buffer is buffer for view in link.job.routine.views)]
+        jobs = enumerate(self._stack.jobs)
+        times = [time for time, each in jobs if any(view.buffer is buffer for view in each.job.views)]
         return Lifetime(times[0], times[-1])
 
     def _calls(self, strip: int) -> list[KernelCall]:
@@ -119,12 +128,10 @@ class _Windows:
                 if start < low < end:
                     calls.append(self._move(self._offsets[buffer], low - start, end - low))
             held |= extents
-            for link, first, last in zip(self._chain.links, firsts, lasts, strict=True):
+            for each, first, last in zip(self._stack.jobs, firsts, lasts, strict=True):
                 if first < last:
-                    routine = link.job.routine
-                    calls.append(
-                        KernelCall(routine, first, last, [self._pointer(view, held) for view in routine.views])
-                    )
+                    pointers = [self._pointer(view, held) for view in each.job.views]
+                    calls.append(KernelCall(each.job, each.part_at(first), each.part_at(last), pointers))
         return calls
 
     def _pointer(self, view: View, held: dict[Buffer, tuple[int, int]]) -> View | int:
@@ -133,5 +140,7 @@ class _Windows:
         return self._offsets[view.buffer] - held[view.buffer][0] + view.offset * view.dtype.itemsize
 
     def _move(self, window: int, distance: int, length: int) -> KernelCall:
-        routine = rows.copy([View.new(np.uint8, (length,))] * 2, Axis(1, {}), Axis(1, {}), length, self._target)
-        return KernelCall(routine, 0, 1, [window, window + distance])
+        if length not in self._moves:
+            kernel = byte_copy(length, self._target)
+            self._moves[length] = Job(kernel.step, kernel, kernel.views)
+        return KernelCall(self._moves[length], 0, 1, [window, window + distance])

@@ -1,24 +1,23 @@
-"""From a subgraph, and the delegate's claim on it, to the steps that an executor runs."""
+"""From a subgraph, and the delegate's claim on it, to the calls that an executor runs."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TypeAlias
 
+from delegate.execution.calls import NodeCall, PartitionCall
+from delegate.execution.memory import OMITTED, Memory
+from delegate.execution.partitions import Claim
 from delegate.graph import Graph, Node, Tensor
 from delegate.ops.applying import NodeEvaluator
-from delegate.runtime.memory import OMITTED, Memory
-from delegate.runtime.steps import DeviceStep, NodeStep
-
-if TYPE_CHECKING:
-    from delegate.delegation.delegate import Claim
+from delegate.state import State
 
 Prepare: TypeAlias = Callable[[Node, bool], NodeEvaluator]
 """From a node, and whether its operands' shapes have been checked already, to its evaluation."""
 
 
 class Planner:
-    """Makes the steps, and gives the memory what they need from the start."""
+    """Makes the calls, and gives the memory what they need from the start."""
 
     def __init__(self, memory: Memory, slots: dict[Tensor, int], unknown: set[Tensor], prepare: Prepare, entry: bool):
         self._memory, self._slots, self._unknown, self._prepare, self._entry = memory, slots, unknown, prepare, entry
@@ -34,50 +33,55 @@ class Planner:
         for tensor in (*(graph.inputs if self._entry else ()), *variables, *empty):
             self._memory.reserve(self._slots[tensor], tensor.shape)
             self.resident.add(self._slots[tensor])
+        for slot in (self._slots[tensor] for tensor in variables):
+            self._memory.states[slot] = State(self._memory.homes[slot])
 
-    def load_constants(self, tensors: Iterable[Tensor]) -> None:
+    def make_readable(self, tensors: Iterable[Tensor]) -> None:
+        """For tensors that NumPy or the user will read: a constant gets its value, and a variable stays on the host."""
         for tensor in tensors:
             if tensor.is_constant:
                 self._memory.values[self._slots[tensor]] = tensor.data
+            elif tensor.is_variable:
+                self._memory.states[self._slots[tensor]].expose()
 
-    def steps(self, graph: Graph, claim: Claim | None, kept: dict[Tensor, None]) -> Iterator[NodeStep | DeviceStep]:
+    def calls(self, graph: Graph, claim: Claim | None, kept: dict[Tensor, None]) -> Iterator[NodeCall | PartitionCall]:
         if claim is None:
-            yield from self._node_steps(graph.nodes)
+            yield from self._node_calls(graph.nodes)
             return
         for partition in claim.partitions:
             if partition.delegated:
                 wanted = [tensor for node in partition.nodes for tensor in node.outputs if tensor in kept]
-                yield from self._device_steps(claim, partition.nodes, [*partition.outputs, *wanted])
+                yield from self._partition_calls(claim, partition.nodes, [*partition.outputs, *wanted])
             else:
-                yield from self._node_steps(partition.nodes)
+                yield from self._node_calls(partition.nodes)
 
-    def _node_steps(self, nodes: Iterable[Node]) -> Iterator[NodeStep]:
+    def _node_calls(self, nodes: Iterable[Node]) -> Iterator[NodeCall]:
         for node in nodes:
             if not node.is_folded:
-                self.load_constants(node.operands)
+                self.make_readable(node.operands)
                 checked = self._entry and self._unknown.isdisjoint((*node.operands, *node.outputs))
                 evaluate = self._prepare(node, checked)
-                yield NodeStep(node, evaluate, self._memory, self._slots_of(node.inputs), self._slots_of(node.outputs))
+                yield NodeCall(node, evaluate, self._memory, self._slots_of(node.inputs), self._slots_of(node.outputs))
 
-    def _device_steps(self, claim: Claim, nodes: list[Node], outputs: list[Tensor]) -> Iterator[DeviceStep]:
+    def _partition_calls(self, claim: Claim, nodes: list[Node], outputs: list[Tensor]) -> Iterator[PartitionCall]:
         if all(node.is_folded for node in nodes):
             return
         runner = claim.runner(nodes, [tensor for tensor in dict.fromkeys(outputs) if not tensor.is_constant])
-        step = DeviceStep(runner, self._memory, self._slots_of(runner.inputs), self._slots_of(runner.outputs))
+        call = PartitionCall(runner, self._memory, self._slots_of(runner.inputs), self._slots_of(runner.outputs))
         if self._unknown.isdisjoint(runner.inputs):
-            step.bind([tensor.shape for tensor in runner.inputs])
+            call.bind([tensor.shape for tensor in runner.inputs])
             if self._entry:
-                step.fix(self.resident)
-                self.resident.update(step.outputs)
-        yield step
+                call.fix(self.resident)
+                self.resident.update(call.outputs)
+        yield call
 
     def _slots_of(self, tensors: Iterable[Tensor | None]) -> list[int]:
         return [OMITTED if tensor is None else self._slots[tensor] for tensor in tensors]
 
 
-def mark_dead(steps: list[NodeStep | DeviceStep], kept: set[int]) -> None:
+def mark_dead(calls: list[NodeCall | PartitionCall], kept: set[int]) -> None:
     """Have each array that NumPy makes dropped after its last use."""
-    last_use = {slot: step for step in steps for slot in (*step.inputs, *step.outputs)}
-    for slot in {slot for step in steps if isinstance(step, NodeStep) for slot in step.outputs} - kept:
-        if isinstance(last := last_use[slot], NodeStep):
+    last_use = {slot: call for call in calls for slot in (*call.inputs, *call.outputs)}
+    for slot in {slot for call in calls if isinstance(call, NodeCall) for slot in call.outputs} - kept:
+        if isinstance(last := last_use[slot], NodeCall):
             last.dead.append(slot)

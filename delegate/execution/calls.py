@@ -1,26 +1,23 @@
-"""The two kinds of work in an execution plan: a node on NumPy, and a partition on the device."""
+"""The two kinds of work that an executor does: a node on NumPy, and a partition on the device."""
 
 from __future__ import annotations
 
 import time
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 from delegate.compiler.plan import KernelTime
+from delegate.execution.memory import Memory
+from delegate.execution.partitions import Runner
 from delegate.graph import Array, Node, Shape
 from delegate.ops.applying import NodeEvaluator, blaming, describe
 from delegate.ops.control import CallOnce
-from delegate.runtime.memory import Memory
-
-if TYPE_CHECKING:
-    from delegate.delegation.runner import Runner
 
 
-class NodeStep:
+class NodeCall:
     def __init__(self, node: Node, evaluate: NodeEvaluator, memory: Memory, inputs: list[int], outputs: list[int]):
         self.inputs, self.outputs = inputs, outputs
         self.dead: list[int] = []
-        """The slots that no later step reads."""
+        """The slots that no later call reads."""
         self._node, self._evaluate, self._values = node, evaluate, memory.values
         self.runs_once = isinstance(node.op, CallOnce)
 
@@ -45,7 +42,7 @@ class NodeStep:
         return [KernelTime(f"NumPy {describe(self._node)}", (self._node.op.name,), time.perf_counter() - start)]
 
 
-class DeviceStep:
+class PartitionCall:
     """Bound to the homes of its tensors, and bound anew when one of them moves."""
 
     runs_once = False
@@ -66,15 +63,15 @@ class DeviceStep:
         reserve = self._memory.reserve
         inputs = [reserve(slot, shape) for slot, shape in zip(self.inputs, shapes, strict=True)]
         outputs = [reserve(*pair) for pair in zip(self.outputs, self._executable.output_shapes, strict=True)]
-        self._arrays = inputs, outputs
         self._bound = dict(zip(self.inputs, inputs, strict=True))
-        self._call = self._executable.bind(inputs, outputs)
+        self._arrays = [self._memory.states.get(slot, home) for slot, home in self._bound.items()], outputs
+        self._call = self._executable.bind(*self._arrays)
         self._is_bound = True
 
     def fix(self, resident: set[int]) -> None:
         """Promise that the shapes never change, and that the `resident` slots are written only in their homes."""
         self._watched = [slot for slot in self.inputs if slot not in resident]
-        self._runner = None  # It holds the weights in the form that they had before packing.
+        self._runner = None
 
     def shortest_call(self) -> Callable[[], None]:
         """`run`, without its checks if they can never find anything."""

@@ -1,26 +1,23 @@
-"""One subgraph as a list of steps over a memory."""
+"""One subgraph as a list of calls over a memory."""
 
 from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
+from delegate.compiler.plan import KernelTime
+from delegate.execution.calls import NodeCall, PartitionCall
+from delegate.execution.memory import Memory
+from delegate.execution.partitions import Claim
+from delegate.execution.planner import Planner, Prepare, mark_dead
 from delegate.graph import Array, Graph, Quantization, Tensor, TensorType
-from delegate.runtime.memory import Memory
-from delegate.runtime.planner import Planner, Prepare, mark_dead
-from delegate.runtime.steps import DeviceStep, NodeStep
-
-if TYPE_CHECKING:
-    from delegate.compiler.plan import KernelTime
-    from delegate.delegation.delegate import Claim
 
 
 class Executor:
     """Runs a graph on which shapes were inferred, all but the `unknown` ones.
 
     The shapes of an `entry` subgraph are final, and its inputs and outputs have homes for the user to reach. Those of
-    a subgraph that nodes call are only a forecast. The graph is not kept, so constants that no step reads are freed.
+    a subgraph that nodes call are only a forecast. The graph is not kept, so constants that no call reads are freed.
     """
 
     def __init__(
@@ -40,16 +37,16 @@ class Executor:
         kept = dict.fromkeys((*graph.outputs, *(computed if preserve else ())))
         planner = Planner(self.memory, slots, unknown, prepare, entry)
         planner.add_sources(graph)
-        self._steps = list(planner.steps(graph, claim, kept))
-        planner.load_constants(kept)
-        mark_dead(self._steps, {slots[tensor] for tensor in kept})
+        self._calls = list(planner.calls(graph, claim, kept))
+        planner.make_readable(kept)
+        mark_dead(self._calls, {slots[tensor] for tensor in kept})
 
         shown = [tensor for tensor in kept if entry and not tensor.is_constant]
         self._unsettled = [slots[tensor] for tensor in shown if slots[tensor] not in planner.resident]
         for tensor in shown:
             if tensor not in unknown:
                 self.memory.reserve(slots[tensor], tensor.shape)
-        self._use(self._steps)
+        self._use(self._calls)
         self.reset_variables()
 
     def run(self) -> None:
@@ -57,31 +54,37 @@ class Executor:
         for run in self._runs:
             run()
         if self._has_initializers:
-            self._use([step for step in self._steps if not step.runs_once])
+            self._use([call for call in self._calls if not call.runs_once])
 
     def profile(self) -> list[KernelTime]:
-        times = [time for step in self._steps for time in step.profile()]
+        times = [time for call in self._calls for time in call.profile()]
         for slot in self._unsettled:
             self.memory.settle(slot)
         return times
 
     def call(self, *inputs: Array) -> list[Array]:
         """Run as a function. The results stay as they are through later calls."""
+        self.feed(*inputs)
+        self.run()
+        return self.results(*inputs)
+
+    def feed(self, *inputs: Array) -> None:
         values = self.memory.values
         for slot, value in zip(self._inputs, inputs, strict=True):
             values[slot] = value
-        self.run()
+
+    def results(self, *inputs: Array) -> list[Array]:
         pairs = zip(self._outputs, self._sources, strict=True)
         return [self._result(slot) if source is None else inputs[source] for slot, source in pairs]
 
     def reset_variables(self) -> None:
         for slot, value in self._variables.items():
-            self.memory.homes[slot][...] = value
+            self.memory.states[slot].on_host()[...] = value
 
-    def _use(self, steps: list[NodeStep | DeviceStep]) -> None:
-        self._steps, self._has_initializers = steps, any(step.runs_once for step in steps)
-        self.uses_numpy = any(isinstance(step, NodeStep) for step in steps)
-        self._runs: list[Callable[[], object]] = [step.shortest_call() for step in steps]
+    def _use(self, calls: list[NodeCall | PartitionCall]) -> None:
+        self._calls, self._has_initializers = calls, any(call.runs_once for call in calls)
+        self.uses_numpy = any(isinstance(call, NodeCall) for call in calls)
+        self._runs: list[Callable[[], object]] = [call.shortest_call() for call in calls]
         self._runs += [functools.partial(self.memory.settle, slot) for slot in self._unsettled]
 
     def _result(self, slot: int) -> Array:

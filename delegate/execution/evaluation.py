@@ -21,14 +21,20 @@ CustomFunction: TypeAlias = Callable[..., Any]
 """Takes an array for each input and the keyword `options`, which is bytes. Returns an array or a sequence of them."""
 
 
-def node_evaluator(node: Node, context: Context, custom: Mapping[str, CustomFunction], checked: bool) -> NodeEvaluator:
+def node_evaluator(
+    node: Node, checked: bool, context: Context | None = None, custom: Mapping[str, CustomFunction] | None = None
+) -> NodeEvaluator:
     """`checked` says that the shape rule has accepted the shapes that the node will get."""
-    if isinstance(node.op, Opaque):
+    if isinstance(node.op, Opaque) and custom:
         return typed(_guarded(custom[node.op.name], node.op.custom_options), node)
     try:
         with blaming(node):
             require_arity(node.op, node.inputs)
-            prepared = node.op.prepare_in(node, context) if isinstance(node.op, Contextual) else node.op.prepare(node)
+            prepared = (
+                node.op.prepare_in(node, context)
+                if context and isinstance(node.op, Contextual)
+                else node.op.prepare(node)
+            )
     except UnsupportedError as error:
         raise UnsupportedError(f"{describe(node)}: {error}") from error
     evaluate = typed(prepared, node)

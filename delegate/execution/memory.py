@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import math
-
 import numpy as np
 
+from delegate.alignment import aligned_zeros
 from delegate.errors import PreparationError
 from delegate.graph import Array, Shape, TensorType
+from delegate.state import State
 
-_ALIGNMENT = 64
 OMITTED = -1
 """The slot of an omitted operand, which always holds None."""
 
@@ -24,6 +23,8 @@ class Memory:
     def __init__(self, types: list[TensorType]) -> None:
         self.values: list[Array | None] = [None] * (len(types) + 1)
         self.homes: dict[int, Array] = {}
+        self.states: dict[int, State] = {}
+        """Those of the variable tensors. Their homes are out of date while a device holds them."""
         self._types = types
 
     def reserve(self, slot: int, shape: Shape) -> Array:
@@ -46,11 +47,7 @@ class Memory:
 
 def _zeros(shape: Shape, type: TensorType) -> Array:
     dtype = type.computed_dtype
-    size = math.prod(shape) * dtype.itemsize
     try:
-        if dtype.hasobject:
-            return np.full(shape, b"", dtype)
-        block = np.zeros(size + _ALIGNMENT, np.uint8)
+        return np.full(shape, b"", dtype) if dtype.hasobject else aligned_zeros(shape, dtype)
     except (MemoryError, ValueError) as error:
         raise PreparationError(f"a tensor of shape {list(shape)} cannot be allocated: {error}") from error
-    return np.ndarray(shape, dtype, block, -block.ctypes.data % _ALIGNMENT)

@@ -1,0 +1,72 @@
+"""What GPU kernels share: a function does the work of one work-group, and may use local memory."""
+
+from __future__ import annotations
+
+import abc
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from delegate.compiler.codegen.formulas import Vector
+from delegate.compiler.codegen.source import Index
+from delegate.compiler.codegen.writer import InPlace, Writer
+from delegate.compiler.kernels.kernel import Function, Kernel
+
+ITEM = Index.named("(int)get_local_id(0)")
+GROUP = Index.named("group")
+BARRIER = "barrier(CLK_LOCAL_MEM_FENCE);"
+_LOCAL_ALIGNMENT = 64
+
+
+class Team(NamedTuple):
+    """`size` work-items that share a sum. They lie `stride` apart in a work-group of `group_size`."""
+
+    member: Index
+    size: int
+    stride: int
+    group_size: int
+
+
+class GpuWriter(Writer):
+    local_bytes = 0
+
+    def local_array(self, like: Vector, count: int, hint: str) -> str:
+        """A pointer to local memory for `count` such vectors."""
+        start, size = self.local_bytes, count * like.lanes * max(like.dtype.itemsize, 4)
+        self.local_bytes += -(-size // _LOCAL_ALIGNMENT) * _LOCAL_ALIGNMENT
+        return self.source.variable(f"__local {like.kind} *", f"(__local {like.kind} *)(scratch + {start})", hint)
+
+    def reduce_in_group(self, sums: Sequence[Vector], team: Team, combine: Callable[[Vector, Vector], str]) -> None:
+        """A work-group reduction, which leaves the results with the first member of each team.
+
+        The order is fixed, so results repeat from run to run.
+        """
+        source, shared = self.source, self.local_array(sums[0], len(sums) * team.group_size, "partial")
+
+        def slot(number: int, distance: int = 0) -> str:
+            return f"{shared}[{ITEM + number * team.group_size + distance * team.stride}]"
+
+        for distance in (team.size >> power for power in range(1, team.size.bit_length())):
+            with source.block(f"if ({team.member} >= {distance} && {team.member} < {2 * distance})"):
+                for number, total in enumerate(sums):
+                    source.line(f"{slot(number)} = {total.text};")
+            source.line(BARRIER)
+            with source.block(f"if ({team.member} < {distance})"):
+                for number, total in enumerate(sums):
+                    other = self.formulas.named(slot(number, distance), total.dtype, total.lanes, "other")
+                    source.line(f"{total.text} = {combine(total, other)};")
+
+
+class GpuKernel(Kernel, abc.ABC):
+    group_size: int
+    has_barriers: bool
+
+    def render(self, in_place: InPlace | None) -> Function:
+        writer = GpuWriter(self.step, self.views, self.target, {})
+        if in_place:
+            writer.share_pointer(in_place)
+        self.write_group(writer)
+        return Function(writer.text("int group, __local uchar *scratch"), local_bytes=writer.local_bytes)
+
+    @abc.abstractmethod
+    def write_group(self, writer: GpuWriter) -> None:
+        """The body of the function."""

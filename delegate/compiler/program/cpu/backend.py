@@ -1,0 +1,37 @@
+"""The stages for a CPU."""
+
+from __future__ import annotations
+
+import itertools
+from dataclasses import replace
+
+from delegate.compiler.fusion.merging import fuse
+from delegate.compiler.ir.steps import Computation, Contraction, Step, phases_of
+from delegate.compiler.kernels.cpu.gemm import CpuGemm
+from delegate.compiler.kernels.cpu.kernel import CpuKernel
+from delegate.compiler.kernels.cpu.map_reduce import CpuMapReduce
+from delegate.compiler.kernels.cpu.rows import row_kernel
+from delegate.compiler.kernels.sharing import share_kernels
+from delegate.compiler.program.backend import Backend, Group, Phase
+from delegate.compiler.program.cpu.task_table import TaskTable
+
+
+class CpuBackend(Backend):
+    def fuse(self, lowered: Computation) -> Computation:
+        return replace(lowered, steps=fuse(lowered.steps, lowered.results))
+
+    def group(self, fused: Computation) -> list[Phase]:
+        return [[Group([step]) for step in phase] for phase in phases_of(fused.steps)]
+
+    def schedule(self, phases: list[Phase], fused: Computation) -> TaskTable:
+        jobs = iter(
+            share_kernels(
+                [step for phase in phases for group in phase for step in group.steps], self.target, self.kernel
+            )
+        )
+        return TaskTable([list(itertools.islice(jobs, len(phase))) for phase in phases], fused.external, self.target)
+
+    def kernel(self, step: Step) -> CpuKernel:
+        if isinstance(step.core, Contraction):
+            return CpuGemm(step, self.target)
+        return row_kernel(step, self.target) or CpuMapReduce(step, self.target)

@@ -1,0 +1,77 @@
+"""A delegate's service to one interpreter: claiming the nodes of each subgraph."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+from delegate.delegation.builder import ProgramBuilder
+from delegate.delegation.caching.survey_cache import SurveyCache
+from delegate.delegation.options import Options
+from delegate.delegation.report import Report
+from delegate.delegation.report_builder import PartitionRecord, ReportBuilder, SubgraphRecord
+from delegate.delegation.runner import Runner
+from delegate.delegation.runtime_context import RuntimeContext
+from delegate.delegation.selection.choosing import select
+from delegate.delegation.selection.cost_model import CostModel, Fallback
+from delegate.devices.interface import Device
+from delegate.errors import DeviceLostError, ModelError
+from delegate.graph import Graph, Node, Tensor
+from delegate.partition import Choice, Partition, partition
+
+
+class DelegateSession:
+    def __init__(
+        self, options: Options, device: Device | None, threads: int | None, fallback: Fallback, report: ReportBuilder
+    ) -> None:
+        self.options, self._report = options, report
+        self._fallback: Fallback = fallback
+        self._builder = ProgramBuilder(options, device, threads, report) if device else None
+
+    def claim(
+        self, graph: Graph, subgraph: int, clustering: bool = True, context: RuntimeContext | None = None
+    ) -> Claim:
+        """Pick nodes, and put the choice in the report. It may fold the graph's constants in place."""
+        context = context or RuntimeContext()
+        claim = Claim(graph, subgraph, self._choose(graph, clustering, context), self._builder, self._report, context)
+        claim.record.activate()
+        return claim
+
+    def report(self) -> Report:
+        return self._report.report()
+
+    def _choose(self, graph: Graph, clustering: bool, context: RuntimeContext) -> Choice:
+        try:
+            if (builder := self._builder) is None:
+                return Choice(partition(graph, (), clustering), dict.fromkeys(graph.nodes, "no device works"))
+            builder.leave_lost_device()
+            survey = SurveyCache(graph, builder.device.cache)
+            model = CostModel(builder.device, builder.target(builder.device), self._fallback, builder.threads)
+            choice = select(graph, self.options, model, survey.cost_of, clustering, context)
+        except (ModelError, DeviceLostError) as error:
+            whole = Partition(False, graph.nodes, graph.inputs, graph.outputs)
+            return Choice([whole], dict.fromkeys(graph.nodes, str(error)))
+        survey.save()
+        return choice
+
+
+class Claim:
+    """The nodes of one subgraph that the delegate takes, and the partitions of both kinds in execution order."""
+
+    def __init__(
+        self,
+        graph: Graph,
+        subgraph: int,
+        choice: Choice,
+        builder: ProgramBuilder | None,
+        report: ReportBuilder,
+        context: RuntimeContext,
+    ) -> None:
+        self.nodes = {node for part in choice.delegated for node in part.nodes}
+        self.partitions, self.record = choice.partitions, SubgraphRecord(report, graph, subgraph, choice)
+        self._indices, self._builder, self._context = graph.node_indices(), builder, context
+
+    def runner(self, nodes: Sequence[Node], outputs: Iterable[Tensor]) -> Runner:
+        """For claimed nodes that run in one go, in order, and the results that are wanted of them."""
+        assert self._builder is not None
+        record = PartitionRecord(self.record, tuple(self._indices[node] for node in nodes))
+        return Runner(nodes, outputs, self._builder, record, self._context)

@@ -1,0 +1,1 @@
+"""Running one subgraph: its nodes on NumPy, and its delegated partitions through their runners."""

@@ -1,0 +1,32 @@
+"""What an executor asks of a delegate."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Protocol
+
+from delegate.compiler.plan import KernelTime
+from delegate.graph import Array, Node, Shape, Tensor
+from delegate.partition import Partition
+from delegate.state import State
+
+
+class Executable(Protocol):
+    output_shapes: list[Shape]
+
+    def bind(self, inputs: Sequence[Array | State], outputs: Sequence[Array]) -> Callable[[], None]: ...
+
+    def profile(self, inputs: Sequence[Array | State], outputs: Sequence[Array]) -> list[KernelTime]: ...
+
+
+class Runner(Protocol):
+    inputs: list[Tensor]
+    outputs: list[Tensor]
+
+    def prepare(self, input_shapes: Iterable[Sequence[int]]) -> Executable: ...
+
+
+class Claim(Protocol):
+    partitions: list[Partition]
+
+    def runner(self, nodes: Sequence[Node], outputs: Iterable[Tensor]) -> Runner: ...
