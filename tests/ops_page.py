@@ -6,7 +6,7 @@ from pathlib import Path
 
 from delegate.flatbuffer.operators import BUILTIN_CODES
 from delegate.ops import REGISTRY
-from delegate.ops.weighted import Weighted
+from delegate.ops.core.weighted import Weighted
 from tests.cases import CASES
 
 PATH = Path(__file__).resolve().parents[1] / "docs" / "ops.md"

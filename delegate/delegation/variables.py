@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 from delegate.alignment import aligned_zeros
 from delegate.graph import Graph, Node, Shape, Tensor, TensorType
-from delegate.ops.applying import blaming
-from delegate.ops.base import require
-from delegate.ops.resources import AssignVariable, ReadVariable, held_value
+from delegate.ops.control.resources import AssignVariable, ReadVariable, held_value
+from delegate.ops.core.applying import blaming
+from delegate.ops.core.base import require
 from delegate.passes.inlining import copying
 from delegate.passes.matching import values
 from delegate.state import State

@@ -9,8 +9,8 @@ from delegate.compiler.plan import KernelTime
 from delegate.execution.memory import Memory
 from delegate.execution.partitions import Runner
 from delegate.graph import Array, Node, Shape
-from delegate.ops.applying import NodeEvaluator, blaming, describe
-from delegate.ops.control import CallOnce
+from delegate.ops.control.subgraphs import CallOnce
+from delegate.ops.core.applying import NodeEvaluator, blaming, describe
 
 
 class NodeCall:

@@ -12,10 +12,10 @@ import numpy as np
 from delegate.errors import UnsupportedError
 from delegate.graph import Array, Evaluator, Node, Tensor
 from delegate.ops import Opaque
-from delegate.ops.applying import NodeEvaluator, blaming, describe, output_shapes, require_arity, typed
-from delegate.ops.base import Context, Contextual, DataDependentShape
-from delegate.ops.rearranging import Rearranging
-from delegate.ops.strings import as_strings
+from delegate.ops.core.applying import NodeEvaluator, blaming, describe, output_shapes, require_arity, typed
+from delegate.ops.core.base import Context, Contextual, DataDependentShape
+from delegate.ops.core.strings import as_strings
+from delegate.ops.movement.rearranging import Rearranging
 
 CustomFunction: TypeAlias = Callable[..., Any]
 """Takes an array for each input and the keyword `options`, which is bytes. Returns an array or a sequence of them."""

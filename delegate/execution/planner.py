@@ -9,7 +9,7 @@ from delegate.execution.calls import NodeCall, PartitionCall
 from delegate.execution.memory import OMITTED, Memory
 from delegate.execution.partitions import Claim
 from delegate.graph import Graph, Node, Tensor
-from delegate.ops.applying import NodeEvaluator
+from delegate.ops.core.applying import NodeEvaluator
 from delegate.state import State
 
 Prepare: TypeAlias = Callable[[Node, bool], NodeEvaluator]

@@ -14,7 +14,7 @@ from delegate.flatbuffer.writer import stream_model
 from delegate.graph import Graph, Model, Node
 from delegate.graph.ports import label
 from delegate.ops import Opaque
-from delegate.ops.applying import require_arity
+from delegate.ops.core.applying import require_arity
 from delegate.passes.margins import ExplicitMargins
 
 _OWNER = 0o600

@@ -24,7 +24,7 @@ from delegate.graph import Array, BlockQuantization, Extras, Graph, Model, Node,
 from delegate.graph.ports import label
 from delegate.graph.tensor import PACKED_BITS
 from delegate.ops import Opaque
-from delegate.ops.custom import CustomOp
+from delegate.ops.core.custom_op import CustomOp
 
 _INSIDE_LIMIT = 1 << 30
 """Half of what a flatbuffer can hold."""

@@ -33,8 +33,8 @@ from delegate.host.context import Context
 from delegate.host.params import UNREAD, read_params
 from delegate.host.structs import Allocation, QuantizationType, TfLiteNode, TfLiteRegistration, TfLiteTensor
 from delegate.ops import REGISTRY, Opaque
-from delegate.ops.base import Contextual
-from delegate.ops.custom import CustomOp
+from delegate.ops.core.base import Contextual
+from delegate.ops.core.custom_op import CustomOp
 
 
 @dataclass(frozen=True)

@@ -3,9 +3,9 @@
 import importlib
 import pkgutil
 
-from delegate.ops.base import REGISTRY, Opaque
-from delegate.ops.builder import GraphBuilder
-from delegate.ops.options import Activation, Padding
+from delegate.ops.core.base import REGISTRY, Opaque
+from delegate.ops.core.builder import GraphBuilder
+from delegate.ops.core.options import Activation, Padding
 
 __all__ = ["REGISTRY", "Activation", "GraphBuilder", "Opaque", "Padding"]
 

@@ -8,8 +8,8 @@ import numpy as np
 
 from delegate.graph import Editor, Node, tensor_like
 from delegate.ops import Padding
-from delegate.ops.convolution import Convolution
-from delegate.ops.padding import Pad
+from delegate.ops.movement.padding import Pad
+from delegate.ops.nn.convolution import Convolution
 from delegate.passes.margins import CONVOLUTIONS, ExplicitMargins
 from delegate.passes.matching import integer_constant, is_dynamic_range, keeps_encoding, matches, sole_source, values
 

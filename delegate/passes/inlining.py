@@ -7,11 +7,11 @@ from collections.abc import Hashable, Sequence
 
 from delegate.errors import PreparationError, UnsupportedError
 from delegate.graph import Graph, Node, Tensor, TensorType
-from delegate.ops.applying import blaming, describe, require_arity
-from delegate.ops.base import require
-from delegate.ops.control import Branching, Composite, While
-from delegate.ops.dynamic_slice import DynamicSlice
-from delegate.ops.rearranging import Reshape, Slice
+from delegate.ops.control.subgraphs import Branching, Composite, While
+from delegate.ops.core.applying import blaming, describe, require_arity
+from delegate.ops.core.base import require
+from delegate.ops.movement.dynamic_slice import DynamicSlice
+from delegate.ops.movement.rearranging import Reshape, Slice
 from delegate.passes.matching import encoding, integer_constant, values
 from delegate.passes.propagation import fold_constants, infer_shapes
 

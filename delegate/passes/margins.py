@@ -10,9 +10,9 @@ import numpy as np
 
 from delegate.graph import Editor, Node, Quantization, Shape, Tensor
 from delegate.ops import Activation, Padding
-from delegate.ops.convolution import Conv2D, Convolution, DepthwiseConv2D
-from delegate.ops.pooling import LOWEST_FLOAT, MaxPool2D, Pool
-from delegate.ops.windows import Slide
+from delegate.ops.core.windows import Slide
+from delegate.ops.nn.convolution import Conv2D, Convolution, DepthwiseConv2D
+from delegate.ops.nn.pooling import LOWEST_FLOAT, MaxPool2D, Pool
 from delegate.passes.matching import is_dynamic_range, keeps_encoding, matches, sole_source, values
 
 CONVOLUTIONS = ("CONV_2D", "DEPTHWISE_CONV_2D")

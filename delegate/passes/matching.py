@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from delegate.graph import Array, Editor, Node, Quantization, Tensor, TensorType
 from delegate.graph.liveness import is_movable
-from delegate.ops.base import KnownOp
+from delegate.ops.core.base import KnownOp
 
 PADS = frozenset({"PAD", "PADV2", "MIRROR_PAD"})
 

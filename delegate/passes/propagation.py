@@ -10,10 +10,10 @@ import numpy as np
 from delegate.errors import PreparationError, UnsupportedError
 from delegate.graph import Array, Graph, Node, Shape, Tensor, TensorType
 from delegate.ops import Opaque
-from delegate.ops.applying import blaming, evaluator, output_shapes
-from delegate.ops.base import Contextual, DataDependentShape, SubgraphShapes, placeholder, require
-from delegate.ops.control import While
-from delegate.ops.shapes import ShapeReader
+from delegate.ops.control.subgraphs import While
+from delegate.ops.core.applying import blaming, evaluator, output_shapes
+from delegate.ops.core.base import Contextual, DataDependentShape, SubgraphShapes, placeholder, require
+from delegate.ops.movement.shapes import ShapeReader
 
 _ALWAYS_FOLDED = 2**20
 """A constant of more values than this is folded only if it is not much larger than what it is made from."""

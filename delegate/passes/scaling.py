@@ -12,7 +12,7 @@ import numpy as np
 
 from delegate.graph import Array, Editor, Node, Tensor, TensorType
 from delegate.ops import Activation
-from delegate.ops.weighted import Activated
+from delegate.ops.core.weighted import Activated
 from delegate.passes.matching import is_plain_constant, matches, sole_source, values
 
 _LARGEST_SHIFT = 2.0**102

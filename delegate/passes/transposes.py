@@ -10,9 +10,9 @@ from typing import TypeAlias
 import numpy as np
 
 from delegate.graph import Editor, Node, Quantization, Tensor, tensor_like
-from delegate.ops.elementwise import Elementwise
-from delegate.ops.joining import Concatenation
-from delegate.ops.rearranging import Transpose
+from delegate.ops.core.elementwise import Elementwise
+from delegate.ops.movement.joining import Concatenation
+from delegate.ops.movement.rearranging import Transpose
 from delegate.passes.matching import (
     PADS,
     integer_constant,

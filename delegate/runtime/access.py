@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from delegate.execution.evaluation import read_only
 from delegate.graph import Array, Tensor, TensorType
-from delegate.ops.strings import as_strings, decode_strings
+from delegate.ops.core.strings import as_strings, decode_strings
 from delegate.runtime.session import Session
 
 

@@ -13,10 +13,10 @@ from delegate.execution.evaluation import CustomFunction, node_evaluator
 from delegate.execution.executor import Executor
 from delegate.graph import Evaluator, Graph, Node, Shape, Tensor, TensorType
 from delegate.graph.validation import require_room, require_within_limits
-from delegate.ops.applying import NodeEvaluator
-from delegate.ops.base import require
-from delegate.ops.resources import fold_handles
-from delegate.ops.strings import decode_strings
+from delegate.ops.control.resources import fold_handles
+from delegate.ops.core.applying import NodeEvaluator
+from delegate.ops.core.base import require
+from delegate.ops.core.strings import decode_strings
 from delegate.passes.propagation import fold_constants, guess_shapes, infer_shapes
 
 if TYPE_CHECKING:

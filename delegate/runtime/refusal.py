@@ -10,7 +10,7 @@ from delegate.errors import PreparationError, UnsupportedError
 from delegate.graph import Graph, Op
 from delegate.graph.validation import MAX_NESTING, validate
 from delegate.ops import Opaque
-from delegate.ops.base import Contextual
+from delegate.ops.core.base import Contextual
 
 
 def require_runnable(subgraphs: Sequence[Graph], entry: int, custom_ops: Collection[str]) -> None:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from delegate.graph import Array, Graph, Model, Node
-from delegate.ops.encoding import Quantize
+from delegate.ops.elementwise.encoding import Quantize
 
 _FLOAT32 = 1e-3
 _FLOAT16 = 1e-2

@@ -5,14 +5,14 @@ from __future__ import annotations
 import numpy as np
 
 from delegate.graph import Graph, Tensor
-from delegate.ops.activations import Gelu
-from delegate.ops.arithmetic import Add, Mul, SquaredDifference, Sub
-from delegate.ops.batch_matmul import BatchMatMul
-from delegate.ops.functions import Rsqrt
-from delegate.ops.gathering import Gather
-from delegate.ops.rearranging import Transpose
-from delegate.ops.reduction import Mean
-from delegate.ops.softmax import Softmax
+from delegate.ops.elementwise.activations import Gelu
+from delegate.ops.elementwise.arithmetic import Add, Mul, SquaredDifference, Sub
+from delegate.ops.elementwise.functions import Rsqrt
+from delegate.ops.movement.gathering import Gather
+from delegate.ops.movement.rearranging import Transpose
+from delegate.ops.nn.batch_matmul import BatchMatMul
+from delegate.ops.nn.softmax import Softmax
+from delegate.ops.reduction.reducers import Mean
 from delegate.zoo.network import Network
 
 _LAYERS, _WIDTH, _HEADS, _TOKENS, _VOCABULARY = 6, 384, 12, 128, 30522

@@ -6,8 +6,8 @@ from typing import TypeAlias
 
 from delegate.graph import Graph, Tensor
 from delegate.ops import Padding
-from delegate.ops.joining import Concatenation
-from delegate.ops.pooling import AveragePool2D, MaxPool2D
+from delegate.ops.movement.joining import Concatenation
+from delegate.ops.nn.pooling import AveragePool2D, MaxPool2D
 from delegate.zoo.network import CLASSES, Network
 
 _Layer: TypeAlias = tuple[int, int, int]

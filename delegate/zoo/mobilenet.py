@@ -8,9 +8,9 @@ from typing import Any
 
 from delegate.graph import Graph, Tensor
 from delegate.ops import Activation, Padding
-from delegate.ops.activations import Logistic
-from delegate.ops.arithmetic import Add, Mul
-from delegate.ops.rectifiers import HardSwish
+from delegate.ops.elementwise.activations import Logistic
+from delegate.ops.elementwise.arithmetic import Add, Mul
+from delegate.ops.elementwise.rectifiers import HardSwish
 from delegate.zoo.network import CLASSES, Network
 
 _RESIDUAL_SPREAD = 0.5

@@ -10,12 +10,12 @@ from numpy.typing import ArrayLike
 
 from delegate.graph import Array, Graph, Node, Op, Shape, Tensor, TensorType
 from delegate.ops import Activation, GraphBuilder, Padding
-from delegate.ops.applying import evaluator
-from delegate.ops.convolution import Conv2D, DepthwiseConv2D, FullyConnected
-from delegate.ops.padding import Pad
-from delegate.ops.rearranging import Reshape
-from delegate.ops.reduction import Mean
-from delegate.ops.weighted import Activated
+from delegate.ops.core.applying import evaluator
+from delegate.ops.core.weighted import Activated
+from delegate.ops.movement.padding import Pad
+from delegate.ops.movement.rearranging import Reshape
+from delegate.ops.nn.convolution import Conv2D, DepthwiseConv2D, FullyConnected
+from delegate.ops.reduction.reducers import Mean
 from delegate.zoo.pictures import seeded_picture
 
 CLASSES = 1000

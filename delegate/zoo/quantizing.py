@@ -7,9 +7,9 @@ from collections.abc import Mapping
 import numpy as np
 
 from delegate.graph import Array, Graph, Quantization, Tensor, TensorType
-from delegate.ops.padding import Pad
-from delegate.ops.pooling import MaxPool2D
-from delegate.ops.weighted import Weighted
+from delegate.ops.core.weighted import Weighted
+from delegate.ops.movement.padding import Pad
+from delegate.ops.nn.pooling import MaxPool2D
 from delegate.zoo.network import rounded
 
 _KEEPS_SCALE = (Pad, MaxPool2D)

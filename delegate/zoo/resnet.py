@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from delegate.graph import Graph, Tensor
 from delegate.ops import Activation, Padding
-from delegate.ops.arithmetic import Add
-from delegate.ops.pooling import MaxPool2D
+from delegate.ops.elementwise.arithmetic import Add
+from delegate.ops.nn.pooling import MaxPool2D
 from delegate.zoo.network import CLASSES, Network
 
 _STAGES = [(64, 3, 1), (128, 4, 2), (256, 6, 2), (512, 3, 2)]  # narrow channels, blocks, stride

@@ -1,6 +1,6 @@
 from numpy import float16, int8, int16, uint8
 
-from delegate.ops.activations import Elu, Gelu, Logistic, Tanh
+from delegate.ops.elementwise.activations import Elu, Gelu, Logistic, Tanh
 from tests.support.case import case, fed, result
 from tests.support.operands import DEFAULT_KERNELS, every, extremes
 

@@ -2,7 +2,7 @@ import numpy as np
 from numpy import complex64, float16, int8, int16, int32, int64, uint8, uint32
 
 from delegate.ops import Activation
-from delegate.ops.arithmetic import Add, AddN, Maximum, Minimum, Mul, SquaredDifference, Sub
+from delegate.ops.elementwise.arithmetic import Add, AddN, Maximum, Minimum, Mul, SquaredDifference, Sub
 from tests.support.case import case, fed, result, stored
 from tests.support.operands import SPECIAL, every, extremes, quantized
 

@@ -1,4 +1,4 @@
-from delegate.ops.audio import AudioSpectrogram, Mfcc
+from delegate.ops.custom.audio import AudioSpectrogram, Mfcc
 from tests.support.case import case, fed
 
 CASES = [

@@ -1,6 +1,6 @@
 import numpy as np
 
-from delegate.ops.blocks import BatchToSpaceND, DepthToSpace, SpaceToBatchND, SpaceToDepth
+from delegate.ops.movement.blocks import BatchToSpaceND, DepthToSpace, SpaceToBatchND, SpaceToDepth
 from tests.support.case import case, fed
 
 INT8 = {"dtype": np.int8, "scale": 0.1, "zero_point": -77}

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from delegate.ops.convolution import FullyConnected
-from delegate.ops.embedding import EmbeddingLookup
-from delegate.ops.encoding import Dequantize
+from delegate.ops.elementwise.encoding import Dequantize
+from delegate.ops.nn.convolution import FullyConnected
+from delegate.ops.nn.embedding import EmbeddingLookup
 from tests.support.case import case, fed, result, stored
 from tests.support.weights import tiled
 

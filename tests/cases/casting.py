@@ -1,7 +1,7 @@
 import numpy as np
 from numpy import complex64, complex128, float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32
 
-from delegate.ops.casting import Bitcast, Cast, ComplexAbs, Imag, Real
+from delegate.ops.elementwise.casting import Bitcast, Cast, ComplexAbs, Imag, Real
 from tests.support.case import case, fed, result
 from tests.support.operands import SPECIAL
 

@@ -4,10 +4,10 @@ import numpy as np
 
 from delegate.graph import TensorType
 from delegate.ops import Activation
-from delegate.ops.batch_matmul import BatchMatMul
-from delegate.ops.convolution import Conv2D, DepthwiseConv2D, FullyConnected
-from delegate.ops.encoding import Densify, Dequantize
-from delegate.ops.transposed_convolution import TransposeConv
+from delegate.ops.elementwise.encoding import Densify, Dequantize
+from delegate.ops.nn.batch_matmul import BatchMatMul
+from delegate.ops.nn.convolution import Conv2D, DepthwiseConv2D, FullyConnected
+from delegate.ops.nn.transposed_convolution import TransposeConv
 from tests.support.case import Case, case, fed, stored
 from tests.support.weights import hybrid_case, int8, packed, sparse
 

@@ -2,11 +2,11 @@ import numpy as np
 
 from delegate.graph import Model, TensorType
 from delegate.ops import REGISTRY, GraphBuilder
-from delegate.ops.control import CallOnce, Composite, If, StablehloCase, While
-from delegate.ops.hashtables import Hashtable, HashtableFind, HashtableImport, HashtableLookup, HashtableSize
-from delegate.ops.resources import AssignVariable, ReadVariable, VarHandle
-from delegate.ops.shapes import BroadcastArgs, Rank, ShapeOf
-from delegate.ops.text import SkipGram
+from delegate.ops.control.hashtables import Hashtable, HashtableFind, HashtableImport, HashtableLookup, HashtableSize
+from delegate.ops.control.resources import AssignVariable, ReadVariable, VarHandle
+from delegate.ops.control.subgraphs import CallOnce, Composite, If, StablehloCase, While
+from delegate.ops.movement.shapes import BroadcastArgs, Rank, ShapeOf
+from delegate.ops.nn.text import SkipGram
 from tests.support.case import Case, case, fed
 from tests.support.subgraphs import call, subgraph
 

@@ -1,9 +1,9 @@
 """Float convolutions and products. Their other number formats are in quantized_products.py and hybrid_products.py."""
 
 from delegate.ops import Activation, Padding
-from delegate.ops.batch_matmul import BatchMatMul
-from delegate.ops.convolution import Conv2D, Conv3D, DepthwiseConv2D, FullyConnected
-from delegate.ops.transposed_convolution import Conv3DTranspose, Convolution2DTransposeBias, TransposeConv
+from delegate.ops.nn.batch_matmul import BatchMatMul
+from delegate.ops.nn.convolution import Conv2D, Conv3D, DepthwiseConv2D, FullyConnected
+from delegate.ops.nn.transposed_convolution import Conv3DTranspose, Convolution2DTransposeBias, TransposeConv
 from tests.support.case import case, fed, stored
 from tests.support.operands import extremes
 

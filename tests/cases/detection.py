@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from delegate.ops.detection import DetectionPostProcess
+from delegate.ops.custom.detection import DetectionPostProcess
 from tests.support.case import case, fed, result, stored
 
 BOXES = 150

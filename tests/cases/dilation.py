@@ -1,7 +1,7 @@
 import numpy as np
 
-from delegate.ops.dilation import Dilate
-from delegate.ops.window_reduction import ReduceWindow, WindowFunction
+from delegate.ops.movement.dilation import Dilate
+from delegate.ops.reduction.windowed import ReduceWindow, WindowFunction
 from tests.support.case import case, fed
 
 WINDOW = np.int64([[2, 1, 3], [1, 2, 3], [2, 1, 2]])

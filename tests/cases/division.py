@@ -2,7 +2,7 @@ import numpy as np
 from numpy import int8, int16, int32, int64, uint8
 
 from delegate.ops import Activation
-from delegate.ops.division import Div, FloorDiv, FloorMod, Pow
+from delegate.ops.elementwise.division import Div, FloorDiv, FloorMod, Pow
 from tests.support.case import case, fed, result, stored
 from tests.support.operands import extremes, quantized
 

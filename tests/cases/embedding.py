@@ -1,7 +1,7 @@
 import numpy as np
 
 from delegate.graph import BlockQuantization, Quantization, Tensor, TensorType
-from delegate.ops.embedding import Combiner, EmbeddingLookup, EmbeddingLookupSparse
+from delegate.ops.nn.embedding import Combiner, EmbeddingLookup, EmbeddingLookupSparse
 from tests.support.case import Case, case, fed, result, stored
 
 ROWS = 11

@@ -1,7 +1,7 @@
 import numpy as np
 
 from delegate.graph import TensorType
-from delegate.ops.encoding import Densify, Dequantize, FakeQuant, Quantize
+from delegate.ops.elementwise.encoding import Densify, Dequantize, FakeQuant, Quantize
 from tests.support.case import case, fed, result
 from tests.support.weights import packed, sparse
 

@@ -1,6 +1,6 @@
 import numpy as np
 
-from delegate.ops.fourier import Rfft2D
+from delegate.ops.nn.fourier import Rfft2D
 from tests.support.case import case, fed, result
 
 CASES = [

@@ -1,7 +1,22 @@
 import numpy as np
 from numpy import float16, float64, int8, int16, int32, int64
 
-from delegate.ops.functions import Abs, Atan2, Ceil, Cos, Exp, Floor, Log, Neg, Round, Rsqrt, Sign, Sin, Sqrt, Square
+from delegate.ops.elementwise.functions import (
+    Abs,
+    Atan2,
+    Ceil,
+    Cos,
+    Exp,
+    Floor,
+    Log,
+    Neg,
+    Round,
+    Rsqrt,
+    Sign,
+    Sin,
+    Sqrt,
+    Square,
+)
 from tests.support.case import case, fed, result
 from tests.support.operands import DEFAULT_KERNELS, every, extremes
 

@@ -1,6 +1,6 @@
 import numpy as np
 
-from delegate.ops.gathering import Gather, GatherND, ReverseSequence
+from delegate.ops.movement.gathering import Gather, GatherND, ReverseSequence
 from tests.support.case import case, fed, stored
 
 

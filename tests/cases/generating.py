@@ -1,6 +1,6 @@
 import numpy as np
 
-from delegate.ops.generating import BroadcastTo, Fill, OneHot, Range, Tile, ZerosLike
+from delegate.ops.movement.generating import BroadcastTo, Fill, OneHot, Range, Tile, ZerosLike
 from tests.support.case import case, fed, result
 
 

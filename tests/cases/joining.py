@@ -1,6 +1,6 @@
 import numpy as np
 
-from delegate.ops.joining import Concatenation, Pack
+from delegate.ops.movement.joining import Concatenation, Pack
 from tests.support.case import case, fed, result, stored
 
 CASES = [

@@ -1,6 +1,6 @@
 from numpy import float16, int8, int16, int32, int64, uint8, uint16, uint32
 
-from delegate.ops import logic as ops
+from delegate.ops.elementwise import logic as ops
 from tests.support.case import case, fed, result, stored
 from tests.support.operands import every, extremes, quantized
 

@@ -1,6 +1,6 @@
 from numpy import int8, uint8
 
-from delegate.ops.normalization import L2Normalization, LocalResponseNormalization
+from delegate.ops.nn.normalization import L2Normalization, LocalResponseNormalization
 from tests.support.case import case, fed, result
 from tests.support.operands import DEFAULT_KERNELS, quantized
 

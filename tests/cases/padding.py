@@ -1,6 +1,6 @@
 import numpy as np
 
-from delegate.ops.padding import MirrorMode, MirrorPad, Pad, PadV2
+from delegate.ops.movement.padding import MirrorMode, MirrorPad, Pad, PadV2
 from tests.support.case import case, fed, stored
 
 INT8 = {"dtype": np.int8, "scale": 0.1, "zero_point": -77}

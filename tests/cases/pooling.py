@@ -1,7 +1,7 @@
 import numpy as np
 
 from delegate.ops import Activation, Padding
-from delegate.ops.pooling import AveragePool2D, L2Pool2D, MaxPool2D
+from delegate.ops.nn.pooling import AveragePool2D, L2Pool2D, MaxPool2D
 from tests.support.case import case, fed
 from tests.support.operands import extremes
 

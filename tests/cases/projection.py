@@ -1,6 +1,6 @@
 import numpy as np
 
-from delegate.ops.projection import HadamardRotation, LshProjection, ProjectionType
+from delegate.ops.nn.projection import HadamardRotation, LshProjection, ProjectionType
 from tests.support.case import case, fed, result, stored
 
 DENSE, SPARSE = LshProjection(ProjectionType.DENSE), LshProjection(ProjectionType.SPARSE)

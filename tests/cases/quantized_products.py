@@ -2,9 +2,9 @@ import numpy as np
 
 from delegate.graph import TensorType
 from delegate.ops import Activation, Padding
-from delegate.ops.batch_matmul import BatchMatMul
-from delegate.ops.convolution import Conv2D, DepthwiseConv2D, FullyConnected
-from delegate.ops.transposed_convolution import TransposeConv
+from delegate.ops.nn.batch_matmul import BatchMatMul
+from delegate.ops.nn.convolution import Conv2D, DepthwiseConv2D, FullyConnected
+from delegate.ops.nn.transposed_convolution import TransposeConv
 from tests.support.case import case, fed, result, stored
 from tests.support.weights import int8, integer_case, packed, sparse
 

@@ -1,7 +1,7 @@
 import numpy as np
 
-from delegate.ops import rearranging as ops
-from delegate.ops.rearranging import StridedSlice
+from delegate.ops.movement import rearranging as ops
+from delegate.ops.movement.rearranging import StridedSlice
 from tests.support.case import case, fed, result
 
 NO_AXES = np.zeros(0, np.int32)

@@ -1,6 +1,6 @@
 from numpy import int8, int16, uint8
 
-from delegate.ops.rectifiers import HardSwish, LeakyRelu, Prelu, Relu, Relu0To1, Relu6, ReluN1To1
+from delegate.ops.elementwise.rectifiers import HardSwish, LeakyRelu, Prelu, Relu, Relu0To1, Relu6, ReluN1To1
 from tests.support.case import case, fed, result, stored
 from tests.support.operands import SPECIAL, every, extremes
 

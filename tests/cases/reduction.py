@@ -1,7 +1,7 @@
 import numpy as np
 from numpy import int8, int16, int32, int64, uint8
 
-from delegate.ops.reduction import Mean, ReduceAll, ReduceAny, ReduceMax, ReduceMin, ReduceProd, Sum
+from delegate.ops.reduction.reducers import Mean, ReduceAll, ReduceAny, ReduceMax, ReduceMin, ReduceProd, Sum
 from tests.support.case import case, fed, result
 from tests.support.operands import quantized
 

@@ -1,6 +1,6 @@
 import numpy as np
 
-from delegate.ops.resampling import ResizeBilinear, ResizeNearestNeighbor
+from delegate.ops.nn.resampling import ResizeBilinear, ResizeNearestNeighbor
 from tests.support.case import case, fed
 
 UINT8 = {"dtype": np.uint8, "scale": 0.1, "zero_point": 100}

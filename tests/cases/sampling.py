@@ -1,6 +1,6 @@
 import numpy as np
 
-from delegate.ops.sampling import Multinomial, RandomStandardNormal, RandomUniform
+from delegate.ops.nn.sampling import Multinomial, RandomStandardNormal, RandomUniform
 from tests.support.case import case, fed, result
 
 MASKED = fed(1, 5, values=[1, -np.inf, 0, np.nan, 2])

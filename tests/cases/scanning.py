@@ -2,7 +2,7 @@ import numpy as np
 from numpy import int8, int32, int64, uint8
 
 from delegate.graph import TensorType
-from delegate.ops.scanning import ArgMax, ArgMin, Cumsum
+from delegate.ops.reduction.scanning import ArgMax, ArgMin, Cumsum
 from tests.support.case import case, fed, result
 from tests.support.operands import quantized
 

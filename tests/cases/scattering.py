@@ -1,6 +1,6 @@
 import numpy as np
 
-from delegate.ops import scattering as ops
+from delegate.ops.movement import scattering as ops
 from tests.support.case import case, fed, result
 
 

@@ -1,7 +1,7 @@
 import numpy as np
 from numpy import int8, int16, uint8
 
-from delegate.ops.softmax import LogSoftmax, Softmax
+from delegate.ops.nn.softmax import LogSoftmax, Softmax
 from tests.support.case import case, fed, result
 from tests.support.operands import quantized
 

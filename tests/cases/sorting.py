@@ -1,6 +1,6 @@
 import numpy as np
 
-from delegate.ops.sorting import Bucketize, TopKV2, Unique, Where
+from delegate.ops.reduction.sorting import Bucketize, TopKV2, Unique, Where
 from tests.support.case import case, fed, result
 
 ODD = [1, np.nan, -np.inf, 0.0, np.inf, 1, np.nan, -0.0]

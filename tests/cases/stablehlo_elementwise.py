@@ -1,6 +1,6 @@
 from numpy import int8, int16, int32, int64
 
-from delegate.ops import stablehlo_elementwise as ops
+from delegate.ops.stablehlo import elementwise as ops
 from tests.support.case import case, fed
 from tests.support.operands import DEFAULT_KERNELS, SPECIAL, extremes
 

@@ -2,9 +2,9 @@ import numpy as np
 
 from delegate.graph import Model
 from delegate.ops import GraphBuilder
-from delegate.ops.stablehlo_elementwise import StablehloAdd, StablehloMaximum
-from delegate.ops.stablehlo_indexing import StablehloGather, StablehloScatter
-from delegate.ops.stablehlo_windows import StablehloPad, StablehloReduceWindow
+from delegate.ops.stablehlo.elementwise import StablehloAdd, StablehloMaximum
+from delegate.ops.stablehlo.indexing import StablehloGather, StablehloScatter
+from delegate.ops.stablehlo.windows import StablehloPad, StablehloReduceWindow
 from tests.support.case import Case, case, fed
 
 

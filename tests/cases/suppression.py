@@ -1,6 +1,6 @@
 import numpy as np
 
-from delegate.ops.suppression import NonMaxSuppressionV4, NonMaxSuppressionV5
+from delegate.ops.nn.suppression import NonMaxSuppressionV4, NonMaxSuppressionV5
 from tests.support.case import case, fed, result
 
 BOXES, SCORES = fed(80, 4, low=0, high=1), fed(80, low=0, high=1)

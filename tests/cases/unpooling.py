@@ -1,7 +1,7 @@
 import numpy as np
 
 from delegate.ops import Padding
-from delegate.ops.unpooling import MaxPoolingWithArgmax2D, MaxUnpooling2D
+from delegate.ops.custom.unpooling import MaxPoolingWithArgmax2D, MaxUnpooling2D
 from tests.support.case import Case, fed
 
 

@@ -1,6 +1,6 @@
 import numpy as np
 
-from delegate.ops.updating import DynamicUpdateSlice, MatrixDiag, MatrixSetDiag
+from delegate.ops.movement.updating import DynamicUpdateSlice, MatrixDiag, MatrixSetDiag
 from tests.support.case import case, fed
 
 

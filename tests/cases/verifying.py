@@ -1,6 +1,6 @@
 import numpy as np
 
-from delegate.ops.verifying import NumericVerify
+from delegate.ops.elementwise.verifying import NumericVerify
 from tests.support.case import case, fed, result
 
 OPERANDS = fed(3, 7, dtype=np.int8, scale=0.05, zero_point=4), fed(3, 7)

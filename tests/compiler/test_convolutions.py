@@ -8,7 +8,7 @@ import pytest
 from delegate.compiler.instructions import DOT_BYTES, DOT_SHORTS
 from delegate.compiler.lowering import pixel_packing, winograd
 from delegate.ops import Activation, Padding
-from delegate.ops.convolution import Conv2D, DepthwiseConv2D, FullyConnected
+from delegate.ops.nn.convolution import Conv2D, DepthwiseConv2D, FullyConnected
 from tests.compiler.compiling import CPU, checked, compiled, device_target, execute
 from tests.compiler.gpu.targets import PORTABLE_DOT
 from tests.compiler.networks import Layers

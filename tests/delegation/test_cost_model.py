@@ -11,7 +11,7 @@ from delegate.delegation.selection import calibration, cost_model
 from delegate.devices.discovery import find_device
 from delegate.devices.interface import Calibration
 from delegate.graph import Node, Tensor, TensorType
-from delegate.ops.convolution import FullyConnected
+from delegate.ops.nn.convolution import FullyConnected
 
 CPU = Calibration(5, 0.1, 1e-5, 1e-5, 0, 0.8, 1e-5, 1e-5)
 GPU = Calibration(30, 5, 1e-7, 1e-5, 1e-4, 0.8, 1e-5, 1e-5)

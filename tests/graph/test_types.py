@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from delegate.graph import Graph, Tensor, TensorType
-from delegate.ops.storage import plain_values
+from delegate.ops.core.storage import plain_values
 from tests.support.engines import to_bytes
 
 AFTER_ML_DTYPES = """

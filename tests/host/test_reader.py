@@ -12,8 +12,8 @@ from delegate.graph import BlockQuantization, Graph, Node, Tensor, TensorType
 from delegate.host.params import ROWS, UNREAD
 from delegate.host.reader import read_graph
 from delegate.ops import REGISTRY, Opaque
-from delegate.ops.base import Contextual
-from delegate.ops.custom import CustomOp
+from delegate.ops.core.base import Contextual
+from delegate.ops.core.custom_op import CustomOp
 from tests.cases import CASES
 from tests.host.probe import look
 from tests.support.engines import oracle, to_bytes

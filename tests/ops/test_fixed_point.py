@@ -8,9 +8,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from delegate.ops import fixed_point_functions as functions
-from delegate.ops.fixed_point import Multiplier, Rescaler, leading_zeros, quantize_multiplier, round_half_away
-from delegate.ops.rounded_product import long_form, rounded_product, short_form
+from delegate.ops.quantized import fixed_point_functions as functions
+from delegate.ops.quantized.fixed_point import Multiplier, Rescaler, leading_zeros, quantize_multiplier, round_half_away
+from delegate.ops.quantized.rounded_product import long_form, rounded_product, short_form
 
 HALF = Fraction(1, 2)
 SUMS = st.integers(-(2**30), 2**30 - 1) | st.integers(-300, 300)

@@ -7,15 +7,15 @@ from hypothesis import strategies as st
 
 from delegate.graph import TensorType
 from delegate.ops import GraphBuilder, Padding
-from delegate.ops.blocks import BatchToSpaceND, SpaceToBatchND
-from delegate.ops.gathering import Gather
-from delegate.ops.generating import Tile
-from delegate.ops.padding import MirrorMode, MirrorPad
-from delegate.ops.rearranging import StridedSlice
-from delegate.ops.resampling import ResizeBilinear, ResizeNearestNeighbor
-from delegate.ops.sampling import RandomUniform
-from delegate.ops.unpooling import MaxPoolingWithArgmax2D
-from delegate.ops.updating import DynamicUpdateSlice
+from delegate.ops.custom.unpooling import MaxPoolingWithArgmax2D
+from delegate.ops.movement.blocks import BatchToSpaceND, SpaceToBatchND
+from delegate.ops.movement.gathering import Gather
+from delegate.ops.movement.generating import Tile
+from delegate.ops.movement.padding import MirrorMode, MirrorPad
+from delegate.ops.movement.rearranging import StridedSlice
+from delegate.ops.movement.updating import DynamicUpdateSlice
+from delegate.ops.nn.resampling import ResizeBilinear, ResizeNearestNeighbor
+from delegate.ops.nn.sampling import RandomUniform
 from tests.cases.unpooling import there_and_back
 from tests.support.case import case, fed
 from tests.support.comparing import compare

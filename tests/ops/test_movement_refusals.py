@@ -6,14 +6,15 @@ import numpy as np
 import pytest
 
 from delegate.graph import Graph, Node, Tensor, TensorType
-from delegate.ops import blocks, dilation, gathering, generating, padding, rearranging, resampling, scattering
-from delegate.ops.audio import Mfcc
-from delegate.ops.embedding import EmbeddingLookup
-from delegate.ops.joining import Concatenation
-from delegate.ops.sorting import TopKV2
-from delegate.ops.stablehlo_indexing import StablehloGather
-from delegate.ops.updating import DynamicUpdateSlice, MatrixSetDiag
-from delegate.ops.verifying import NumericVerify
+from delegate.ops.custom.audio import Mfcc
+from delegate.ops.elementwise.verifying import NumericVerify
+from delegate.ops.movement import blocks, dilation, gathering, generating, padding, rearranging, scattering
+from delegate.ops.movement.joining import Concatenation
+from delegate.ops.movement.updating import DynamicUpdateSlice, MatrixSetDiag
+from delegate.ops.nn import resampling
+from delegate.ops.nn.embedding import EmbeddingLookup
+from delegate.ops.reduction.sorting import TopKV2
+from delegate.ops.stablehlo.indexing import StablehloGather
 from tests.cases.detection import FAST
 from tests.support.case import case, fed, result, stored
 from tests.support.engines import PATHS, assert_fully_delegated, assert_same, engine, oracle, run, to_bytes

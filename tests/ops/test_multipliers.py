@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from delegate.ops.batch_matmul import BatchMatMul
-from delegate.ops.convolution import Conv2D, DepthwiseConv2D, FullyConnected
-from delegate.ops.transposed_convolution import TransposeConv
+from delegate.ops.nn.batch_matmul import BatchMatMul
+from delegate.ops.nn.convolution import Conv2D, DepthwiseConv2D, FullyConnected
+from delegate.ops.nn.transposed_convolution import TransposeConv
 from tests.support.case import stored
 from tests.support.comparing import compare
 from tests.support.weights import int8, integer_case, sparse

@@ -7,12 +7,12 @@ import pytest
 
 from delegate.graph import Node, SparseDimension, Tensor, TensorType
 from delegate.ops import GraphBuilder, Padding
-from delegate.ops.batch_matmul import BatchMatMul
-from delegate.ops.convolution import Conv2D, Conv3D, DepthwiseConv2D, FullyConnected
-from delegate.ops.encoding import Dequantize, FakeQuant, Quantize
-from delegate.ops.pooling import L2Pool2D, MaxPool2D
-from delegate.ops.storage import plain_values
-from delegate.ops.transposed_convolution import Conv3DTranspose, Convolution2DTransposeBias, TransposeConv
+from delegate.ops.core.storage import plain_values
+from delegate.ops.elementwise.encoding import Dequantize, FakeQuant, Quantize
+from delegate.ops.nn.batch_matmul import BatchMatMul
+from delegate.ops.nn.convolution import Conv2D, Conv3D, DepthwiseConv2D, FullyConnected
+from delegate.ops.nn.pooling import L2Pool2D, MaxPool2D
+from delegate.ops.nn.transposed_convolution import Conv3DTranspose, Convolution2DTransposeBias, TransposeConv
 from tests.support.case import Operand, fed, result, stored
 from tests.support.engines import engine, to_bytes
 from tests.support.weights import int8, packed, sparse

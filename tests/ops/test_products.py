@@ -6,11 +6,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from delegate.ops import Activation, Padding
-from delegate.ops.batch_matmul import BatchMatMul
-from delegate.ops.convolution import Conv2D, DepthwiseConv2D, FullyConnected
-from delegate.ops.pooling import AveragePool2D, MaxPool2D
-from delegate.ops.transposed_convolution import Conv3DTranspose, ShapedByInput, TransposeConv
-from delegate.ops.windows import Slide
+from delegate.ops.core.windows import Slide
+from delegate.ops.nn.batch_matmul import BatchMatMul
+from delegate.ops.nn.convolution import Conv2D, DepthwiseConv2D, FullyConnected
+from delegate.ops.nn.pooling import AveragePool2D, MaxPool2D
+from delegate.ops.nn.transposed_convolution import Conv3DTranspose, ShapedByInput, TransposeConv
 from tests.support.case import case, fed, stored
 from tests.support.engines import assert_fully_delegated, assert_same, engine, oracle, run, to_bytes
 from tests.support.weights import int8, integer_case

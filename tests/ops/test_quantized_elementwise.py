@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from numpy import int8, int16, uint8
 
 from delegate.ops import REGISTRY, Activation
-from delegate.ops.quantized_sums import fitted_plane
+from delegate.ops.quantized.sums import fitted_plane
 from tests.support.case import case, result
 from tests.support.engines import assert_same, engine, oracle, run, to_bytes
 from tests.support.operands import every, quantized

@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 
 from delegate.ops import Activation
-from delegate.ops.batch_matmul import BatchMatMul
-from delegate.ops.convolution import Conv2D, DepthwiseConv2D, FullyConnected
+from delegate.ops.nn.batch_matmul import BatchMatMul
+from delegate.ops.nn.convolution import Conv2D, DepthwiseConv2D, FullyConnected
+from delegate.ops.nn.transposed_convolution import TransposeConv
 from delegate.ops.recurrent.lstm import Lstm, UnidirectionalSequenceLstm
 from delegate.ops.recurrent.rnn import Rnn, UnidirectionalSequenceRnn
 from delegate.ops.recurrent.svdf import Svdf
-from delegate.ops.transposed_convolution import TransposeConv
 from tests.cases.compressed_products import ASYMMETRIC, WITHOUT_XNNPACK
 from tests.cases.recurrent import hybrid, lstm, real, rnn, state
 from tests.support.case import case, fed, stored

@@ -4,7 +4,7 @@ import pytest
 from delegate.errors import PreparationError
 from delegate.graph import TensorType
 from delegate.ops import REGISTRY, GraphBuilder
-from delegate.ops.control import Composite, While
+from delegate.ops.control.subgraphs import Composite, While
 from delegate.passes.propagation import fold_constants, guess_shapes, infer_shapes
 from tests.support.subgraphs import call, subgraph
 

@@ -5,7 +5,7 @@ import pytest
 
 from delegate.graph import Model, TensorType
 from delegate.ops import REGISTRY, GraphBuilder
-from delegate.ops.control import Composite, If, StablehloCase, While
+from delegate.ops.control.subgraphs import Composite, If, StablehloCase, While
 from tests.support.engines import PATHS, assert_same, engine, oracle, run, to_bytes
 from tests.support.subgraphs import call, subgraph
 

@@ -7,9 +7,9 @@ from tflite import BuiltinOperator
 from delegate.graph import Graph, Model, Node, Tensor, TensorType
 from delegate.graph.validation import MAX_NESTING, MAX_RANK
 from delegate.ops import REGISTRY, GraphBuilder, Opaque
-from delegate.ops.control import Composite, If, While
-from delegate.ops.hashtables import Hashtable, HashtableFind
-from delegate.ops.resources import ReadVariable, VarHandle
+from delegate.ops.control.hashtables import Hashtable, HashtableFind
+from delegate.ops.control.resources import ReadVariable, VarHandle
+from delegate.ops.control.subgraphs import Composite, If, While
 from tests.support.engines import assert_same, engine, run, to_bytes
 from tests.support.subgraphs import call, subgraph
 

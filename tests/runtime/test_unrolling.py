@@ -7,7 +7,7 @@ import delegate
 from delegate.compiler.target import Target
 from delegate.graph import Model, Quantization, TensorType
 from delegate.ops import REGISTRY, GraphBuilder
-from delegate.ops.control import Composite, If, While
+from delegate.ops.control.subgraphs import Composite, If, While
 from delegate.passes import optimize
 from delegate.passes.inlining import MOST_NODES, flattened
 from tests.compiler.compiling import compiled

@@ -5,8 +5,8 @@ import pytest
 
 from delegate.graph import Model, Signature, TensorType
 from delegate.ops import REGISTRY, GraphBuilder
-from delegate.ops.control import CallOnce
-from delegate.ops.resources import AssignVariable, ReadVariable, VarHandle
+from delegate.ops.control.resources import AssignVariable, ReadVariable, VarHandle
+from delegate.ops.control.subgraphs import CallOnce
 from tests.support.engines import assert_same, engine, oracle, run, to_bytes
 from tests.support.subgraphs import call
 

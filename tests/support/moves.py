@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from delegate.graph import TensorType
 from delegate.ops import Activation, Padding
-from delegate.ops.padding import MirrorMode
+from delegate.ops.movement.padding import MirrorMode
 from tests.support.case import fed
 
 FLOAT32, INT8, INT32 = TensorType.FLOAT32, TensorType.INT8, TensorType.INT32

@@ -4,7 +4,7 @@ import numpy as np
 
 from delegate.graph import TensorType
 from delegate.ops import REGISTRY, GraphBuilder
-from delegate.ops.applying import evaluator
+from delegate.ops.core.applying import evaluator
 from delegate.passes import PASSES, infer_shapes, optimize
 from tests.support.case import fed, stored
 from tests.support.engines import assert_same, oracle, run, to_bytes

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from delegate.graph import BlockQuantization, SparseDimension, Sparsity, TensorType
-from delegate.ops.batch_matmul import BatchMatMul
-from delegate.ops.transposed_convolution import ShapedByInput
+from delegate.ops.nn.batch_matmul import BatchMatMul
+from delegate.ops.nn.transposed_convolution import ShapedByInput
 from tests.support.case import Operand, case, fed, result, stored
 
 

@@ -14,9 +14,9 @@ import numpy as np
 from delegate.compiler.ir.views import View
 from delegate.compiler.lowering.tracing import Trace, Value, handles, memory_order
 from delegate.graph import Array, Node, Shape
-from delegate.ops.base import normalize_axis, placeholder
-from delegate.ops.moving import along, with_axis
-from delegate.ops.storage import as_type
+from delegate.ops.core.base import normalize_axis, placeholder
+from delegate.ops.core.moving import along, with_axis
+from delegate.ops.core.storage import as_type
 
 
 class Concatenated(Value):

@@ -11,10 +11,10 @@ from delegate.compiler.ir.expressions import Load
 from delegate.compiler.ir.views import Axes
 from delegate.compiler.lowering.tracing import Trace, Value, handles, memory_order, refuse
 from delegate.graph import Shape
-from delegate.ops import primitives
-from delegate.ops.base import normalize_axis, placeholder
-from delegate.ops.moving import with_axis
-from delegate.ops.primitives import Margins
+from delegate.ops.core import primitives
+from delegate.ops.core.base import normalize_axis, placeholder
+from delegate.ops.core.moving import with_axis
+from delegate.ops.core.primitives import Margins
 
 
 def _reshapes_like(function: Any) -> None:

@@ -13,7 +13,7 @@ from delegate.compiler.codegen.nest import widest
 from delegate.compiler.lowering.tracing import Value
 from delegate.compiler.target import Target
 from delegate.graph import Array, Shape
-from delegate.ops.windows import Slide
+from delegate.ops.core.windows import Slide
 
 LEAST_WORK = 2**21
 """Multiply-adds from which the time saved is worth the larger kernel."""

@@ -19,8 +19,8 @@ from delegate.compiler.lowering.movement import padded
 from delegate.compiler.lowering.pixel_packing import is_narrow, packed_pixels, pixels_to_pack
 from delegate.compiler.lowering.reductions import reduction
 from delegate.compiler.lowering.tracing import Trace, Value, handles
-from delegate.ops import primitives
-from delegate.ops.windows import Slide, output_shape
+from delegate.ops.core import primitives
+from delegate.ops.core.windows import Slide, output_shape
 
 _MOST_WIDENED = 32 * 1024
 """Weights that are worth holding at four times their size, to save an instruction for each."""

@@ -13,8 +13,8 @@ from delegate.compiler.ir.transforms import split_sums
 from delegate.compiler.ir.views import View
 from delegate.compiler.lowering.tracing import Trace, Value, device_type, handles, memory_order, refuse
 from delegate.graph import Shape
-from delegate.ops import primitives
-from delegate.ops.base import normalize_axis
+from delegate.ops.core import primitives
+from delegate.ops.core.base import normalize_axis
 
 _FORMULAS = {"logical_and": "bitwise_and", "logical_or": "bitwise_or"}
 _FORMULAS |= {name: name for name in ("add", "multiply", "maximum", "minimum", "fmax", "fmin")}

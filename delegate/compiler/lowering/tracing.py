@@ -16,8 +16,8 @@ from delegate.compiler.ir.views import Axes, Buffer, View
 from delegate.compiler.target import Target
 from delegate.errors import UnsupportedError
 from delegate.graph import Array, Node, Shape, Tensor
-from delegate.ops.base import placeholder
-from delegate.ops.primitives import Symbolic
+from delegate.ops.core.base import placeholder
+from delegate.ops.core.primitives import Symbolic
 
 MOST_ELEMENTS = 2**31 - 1
 MOST_STEPS = 32_000

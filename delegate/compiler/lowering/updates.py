@@ -12,8 +12,8 @@ from delegate.compiler.ir.expressions import SCATTER, Call
 from delegate.compiler.ir.views import View
 from delegate.compiler.lowering.concatenation import Concatenated
 from delegate.compiler.lowering.tracing import Trace, Value, handles
-from delegate.ops import primitives
-from delegate.ops.moving import along
+from delegate.ops.core import primitives
+from delegate.ops.core.moving import along
 
 
 @handles(primitives.update_slice)

@@ -24,7 +24,7 @@ from delegate.compiler.lowering.reductions import reduction
 from delegate.compiler.lowering.tracing import Trace, Value
 from delegate.compiler.target import Target
 from delegate.graph import Array, Shape
-from delegate.ops.windows import Slide
+from delegate.ops.core.windows import Slide
 
 _FLOAT = np.dtype(np.float32)
 _OUTPUTS, _POINTS = 2, 4

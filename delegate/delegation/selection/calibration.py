@@ -14,8 +14,8 @@ from delegate.compiler.target import Target
 from delegate.devices.interface import Calibration, Device
 from delegate.graph import Graph
 from delegate.ops import GraphBuilder
-from delegate.ops.convolution import FullyConnected
-from delegate.ops.functions import Neg
+from delegate.ops.elementwise.functions import Neg
+from delegate.ops.nn.convolution import FullyConnected
 from delegate.version import VERSION
 
 _KERNELS = 32

@@ -13,8 +13,8 @@ from delegate.delegation.selection.costs import CostOf, expansion_costs, node_co
 from delegate.errors import UnsupportedError
 from delegate.graph import Graph, Node, Tensor
 from delegate.ops import Opaque
-from delegate.ops.shapes import ShapeReader
-from delegate.ops.unpooling import split_from_their_pools
+from delegate.ops.custom.unpooling import split_from_their_pools
+from delegate.ops.movement.shapes import ShapeReader
 from delegate.partition import Choice, Partition, Refusals, Rule, at_least, at_most, choose, judging
 from delegate.passes.inlining import expansion, has_expansion
 from delegate.passes.propagation import fold_constants, infer_shapes

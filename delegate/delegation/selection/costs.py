@@ -10,9 +10,9 @@ from delegate.compiler.plan import Cost
 from delegate.delegation.variables import accessed
 from delegate.errors import UnsupportedError
 from delegate.graph import Graph, Node, Tensor
-from delegate.ops.control import CallOnce
-from delegate.ops.joining import Concatenation
-from delegate.ops.rearranging import Rearranging
+from delegate.ops.control.subgraphs import CallOnce
+from delegate.ops.movement.joining import Concatenation
+from delegate.ops.movement.rearranging import Rearranging
 from delegate.passes.inlining import copying
 
 CostOf: TypeAlias = Callable[[Node], Cost]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from delegate.graph import Tensor
-from delegate.ops.base import require, require_rank
+from delegate.ops.core.base import require, require_rank
 from delegate.ops.recurrent.weights import Operands, present, require_shape
 
 INPUT, FORGET, CELL, OUTPUT = range(4)

@@ -9,15 +9,21 @@ import numpy as np
 
 from delegate.errors import UnsupportedError
 from delegate.graph import Node, Tensor, TensorType
-from delegate.ops.base import require
-from delegate.ops.fixed_point import quantize_multiplier, rescale, rounding_shift_right, saturate, scale_and_zero_point
-from delegate.ops.primitives import matmul
+from delegate.ops.core.base import require
+from delegate.ops.core.primitives import matmul
+from delegate.ops.core.storage import plain_values
+from delegate.ops.quantized.fixed_point import (
+    quantize_multiplier,
+    rescale,
+    rounding_shift_right,
+    saturate,
+    scale_and_zero_point,
+)
 from delegate.ops.recurrent.gates import CELL, FORGET, INPUT, LstmWeights
 from delegate.ops.recurrent.integer_gates import SUM_SCALE, integer_bits, logistic, normalizer, saturating_add, tanh
 from delegate.ops.recurrent.lstm_cell import Clipping, LstmCell, clipped
 from delegate.ops.recurrent.sequences import Direction
 from delegate.ops.recurrent.weights import Function, require_type, stacked
-from delegate.ops.storage import plain_values
 
 _HIDDEN = 4
 """The node's intermediates hold the quantization of the four gates' sums, and then of what is to be projected."""

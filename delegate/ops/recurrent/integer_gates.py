@@ -10,9 +10,11 @@ from typing import Any
 import numpy as np
 
 from delegate.graph import Array, Tensor
-from delegate.ops import fixed_point_functions
-from delegate.ops.base import require
-from delegate.ops.fixed_point import (
+from delegate.ops.core.base import require
+from delegate.ops.core.primitives import take
+from delegate.ops.core.storage import plain_values
+from delegate.ops.quantized import fixed_point_functions
+from delegate.ops.quantized.fixed_point import (
     doubling_high_multiply,
     quantize_multiplier,
     rescale,
@@ -20,9 +22,7 @@ from delegate.ops.fixed_point import (
     saturate,
     scale_and_zero_point,
 )
-from delegate.ops.primitives import take
 from delegate.ops.recurrent.weights import Function
-from delegate.ops.storage import plain_values
 
 SUM_BITS = 3
 SUM_SCALE = np.float32(2.0 ** (SUM_BITS - 15))

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from delegate.graph import Evaluator, Node, Shape, Tensor, TensorType
-from delegate.ops.base import require
+from delegate.ops.core.base import require
 from delegate.ops.recurrent.basic_lstm import basic_evaluation, basic_shapes
 from delegate.ops.recurrent.gates import LstmWeights
 from delegate.ops.recurrent.integer_cell import IntegerCell

@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from delegate.graph import Node, Tensor
-from delegate.ops.base import FLOAT
+from delegate.ops.core.base import FLOAT
+from delegate.ops.core.storage import plain_values
 from delegate.ops.recurrent.gates import CELL, FORGET, INPUT, OUTPUT, Gate, LstmWeights
 from delegate.ops.recurrent.sequences import Direction, Recurrent
 from delegate.ops.recurrent.weights import (
@@ -23,7 +24,6 @@ from delegate.ops.recurrent.weights import (
     require_type,
     stacked,
 )
-from delegate.ops.storage import plain_values
 
 
 @dataclass(frozen=True)

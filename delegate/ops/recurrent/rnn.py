@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
 from delegate.graph import Node, Shape, Tensor
-from delegate.ops.base import FLOAT, require, require_rank
+from delegate.ops.core.base import FLOAT, require, require_rank
+from delegate.ops.core.storage import plain_values
 from delegate.ops.recurrent.sequences import Bidirectional, Cell, Direction, OverSequence, Recurrent, both_ways
 from delegate.ops.recurrent.weights import (
     Operands,
@@ -18,7 +19,6 @@ from delegate.ops.recurrent.weights import (
     require_shape,
     require_type,
 )
-from delegate.ops.storage import plain_values
 
 
 class _Weights(NamedTuple):

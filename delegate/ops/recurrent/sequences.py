@@ -11,8 +11,8 @@ from typing import Any, ClassVar, NamedTuple, Protocol
 import numpy as np
 
 from delegate.graph import Evaluator, Node, Shape, Tensor
-from delegate.ops.base import KnownOp, require, require_rank
-from delegate.ops.options import Activation
+from delegate.ops.core.base import KnownOp, require, require_rank
+from delegate.ops.core.options import Activation
 from delegate.ops.recurrent.weights import Operands, from_weights, present
 
 

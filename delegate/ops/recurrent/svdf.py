@@ -10,10 +10,11 @@ import numpy as np
 
 from delegate.errors import UnsupportedError
 from delegate.graph import Evaluator, Node, Shape, Tensor, TensorType
-from delegate.ops.base import FLOAT, KnownOp, require, require_rank
-from delegate.ops.fixed_point import quantize_multiplier, rescale, saturate, scale_and_zero_point
-from delegate.ops.options import Activation
-from delegate.ops.primitives import matmul
+from delegate.ops.core.base import FLOAT, KnownOp, require, require_rank
+from delegate.ops.core.options import Activation
+from delegate.ops.core.primitives import matmul
+from delegate.ops.core.storage import as_type, plain_values
+from delegate.ops.quantized.fixed_point import quantize_multiplier, rescale, saturate, scale_and_zero_point
 from delegate.ops.recurrent.weights import (
     Function,
     Operands,
@@ -26,7 +27,6 @@ from delegate.ops.recurrent.weights import (
     require_shape,
     require_type,
 )
-from delegate.ops.storage import as_type, plain_values
 
 
 class _Filters(NamedTuple):

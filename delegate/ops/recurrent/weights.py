@@ -10,12 +10,12 @@ import numpy as np
 
 from delegate.errors import UnsupportedError
 from delegate.graph import Shape, Tensor, TensorType
-from delegate.ops.base import FLOAT, require
-from delegate.ops.hybrid import HybridWeights, signed
-from delegate.ops.options import Activation
-from delegate.ops.primitives import matmul
-from delegate.ops.row_quantization import quantize_rows
-from delegate.ops.storage import channel_scales, plain_values
+from delegate.ops.core.base import FLOAT, require
+from delegate.ops.core.options import Activation
+from delegate.ops.core.primitives import matmul
+from delegate.ops.core.storage import channel_scales, plain_values
+from delegate.ops.quantized.hybrid import HybridWeights, signed
+from delegate.ops.quantized.row_quantization import quantize_rows
 
 Function: TypeAlias = Callable[[Any], Any]
 Operands: TypeAlias = Sequence[Tensor | None]

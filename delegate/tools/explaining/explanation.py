@@ -16,7 +16,7 @@ from delegate.delegation.runtime_context import RuntimeContext
 from delegate.delegation.session import Claim
 from delegate.errors import PreparationError
 from delegate.graph import Graph, Tensor
-from delegate.ops.resources import fold_handles
+from delegate.ops.control.resources import fold_handles
 from delegate.passes import fold_constants, infer_shapes
 from delegate.tools.benchmarking.measurement import profile_kernels
 from delegate.tools.engines import Engine

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from delegate.graph import Array, Quantization, Shape, Tensor, TensorType
-from delegate.ops.fixed_point import round_half_away, saturate, scale_and_zero_point
+from delegate.ops.quantized.fixed_point import round_half_away, saturate, scale_and_zero_point
 
 
 def is_quantized(tensor: Tensor) -> bool:

@@ -1,0 +1,1 @@
+"""Ops that call subgraphs or use resources."""

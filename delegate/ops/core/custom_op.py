@@ -1,0 +1,58 @@
+"""The base of the ops that are not TFLite builtins, whose options a file stores as plain bytes."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import struct
+from typing import Self
+
+from flatbuffers import flexbuffers
+
+from delegate.ops.core.base import KnownOp
+
+
+class CustomOp(KnownOp):
+    """Its options are a flexbuffer map of its fields, unless it overrides both methods. Each field has a default."""
+
+    @classmethod
+    def from_custom_options(cls, data: bytes) -> Self:
+        """Keys that are not fields are ignored, as in LiteRT. Raises ValueError if `data` is not such a map."""
+        try:
+            # Only our own keys are decoded: a few bytes of nested vectors can unfold into any number of values.
+            stored, options = flexbuffers.GetRoot(bytes(data)).AsMap if len(data) else {}, {}
+            for field in dataclasses.fields(cls):
+                kind: type = type(field.default)
+                with contextlib.suppress(KeyError):
+                    options[field.name] = kind(stored[field.name].AsFloat)
+            return cls(**options)
+        except (ArithmeticError, LookupError, RecursionError, TypeError, ValueError, struct.error) as error:
+            raise ValueError(f"the options of {cls.name} are not a flexbuffer map of numbers") from error
+
+    def to_custom_options(self) -> bytes:
+        return bytes(flexbuffers.Dumps(dataclasses.asdict(self)))
+
+    def updated_custom_options(self, stored: bytes) -> bytes:
+        """The op's options, together with whatever else the `stored` ones hold."""
+        if type(self).to_custom_options is not CustomOp.to_custom_options:
+            # Its options are the first members of a C struct.
+            own = self.to_custom_options()
+            return own + stored[len(own) :]
+        options, others, builder = dataclasses.asdict(self), flexbuffers.GetRoot(stored).AsMap, flexbuffers.Builder()
+        with builder.Map():
+            for key, value in zip((key.AsKey for key in others.Keys), others.Values, strict=True):
+                if key not in options:
+                    builder.Key(key)
+                    _copy(builder, value)
+            for key, value in options.items():
+                builder.Key(key)
+                builder.Add(value)
+        return bytes(builder.Finish())
+
+
+def _copy(builder: flexbuffers.Builder, value: flexbuffers.Ref) -> None:
+    """A kernel that asks for a typed vector finds nothing in a plain one, which is what `Add` makes of a list."""
+    if value.IsTypedVector:
+        builder.TypedVectorFromElements(value.Value, value.AsTypedVector.ElementType)
+    else:
+        builder.Add(value.Value)

@@ -1,0 +1,137 @@
+"""The heavy steps of ops. Each computes on NumPy arrays, and hands over to the device when it meets a symbolic one.
+
+An op's evaluation is also its lowering, as long as it keeps to these functions and to the part of NumPy that
+docs/architecture.md lists.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias, TypeVar, cast
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from delegate.graph import Array, Shape
+from delegate.ops.core import sliding
+from delegate.ops.core.integer_blas import Carrier
+from delegate.ops.core.windows import Slide
+
+Margins: TypeAlias = Sequence[tuple[int, int]]
+"""How many values come before and after the input along each axis."""
+
+_BLOCK_VALUES = 2**15
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+class Symbolic:
+    """An array whose values exist only on a device. It takes over NumPy's functions and ours by NumPy's protocol."""
+
+    def __array_function__(self, function: Any, types: Any, arguments: Any, keywords: Any) -> Any:
+        raise NotImplementedError
+
+
+def primitive(function: _Function) -> _Function:
+    @functools.wraps(function)
+    def dispatch(*arguments: Any, **keywords: Any) -> Any:
+        for argument in arguments:
+            if isinstance(argument, Symbolic):
+                return argument.__array_function__(dispatch, (), arguments, keywords)
+        return function(*arguments, **keywords)
+
+    return cast(_Function, dispatch)
+
+
+def in_blocks(function: Callable[[Any], Any], x: Any) -> Any:
+    """`function(x)` for an elementwise function, whose constants may vary along the last axis.
+
+    NumPy makes a pass over memory for each step of a formula, so it is given blocks that stay in cache.
+    """
+    if isinstance(x, Symbolic) or x.size <= 2 * _BLOCK_VALUES:
+        return function(x)
+    rows, count = x.reshape(-1, x.shape[-1]), max(_BLOCK_VALUES // x.shape[-1], 1)
+    first = function(rows[:count])
+    results = np.empty(rows.shape, first.dtype)
+    results[:count] = first
+    for start in range(count, len(rows), count):
+        results[start : start + count] = function(rows[start : start + count])
+    return results.reshape(x.shape)
+
+
+def padded_shape(shape: Shape, margins: Margins) -> Shape:
+    return tuple(before + size + after for size, (before, after) in zip(shape, margins, strict=True))
+
+
+def interior(shape: Shape, margins: Margins) -> tuple[slice, ...]:
+    """Where an array of `shape` stands once it is padded."""
+    return tuple(slice(before, before + size) for size, (before, _) in zip(shape, margins, strict=True))
+
+
+@primitive
+def pad(x: Array, margins: Margins, fill: Any) -> Array:
+    """Like `np.pad`, whose own overhead exceeds the work on most layers. `fill` is a number or a scalar array."""
+    padded = np.full(padded_shape(x.shape, margins), fill, x.dtype)
+    padded[interior(x.shape, margins)] = x
+    return padded
+
+
+@primitive
+def checked(indices: Array, limit: int) -> Array:
+    """Indices that came from the model's data, once they are known to lie in range(limit)."""
+    if indices.size and not 0 <= indices.min() <= indices.max() < limit:
+        raise IndexError(f"an index is out of range for an axis of {limit}")
+    return indices
+
+
+@primitive
+def take(x: Array, indices: Array, axis: int = 0) -> Array:
+    """`np.take`, which does not hand over when only the indices are symbolic."""
+    return np.asarray(x.take(indices, axis))
+
+
+@primitive
+def update_slice(x: Array, update: Array, starts: Array) -> Array:
+    """`x` with `update` in place of the block that begins at `starts`, which must lie within it."""
+    result = x.copy()
+    result[tuple(map(slice, starts, starts + update.shape))] = update
+    return result
+
+
+@primitive
+def matmul(x: Array, weights: Array, zero_point: int = 0, dtype: DTypeLike = np.float32) -> Array:
+    """`(x - zero_point) @ weights`, summed in `dtype`. Both have rank 2 or more, and leading axes broadcast."""
+    carrier = Carrier.of(x, zero_point, weights, x.shape[-1], dtype)
+    if weights.ndim == 2:  # One large product is faster than a stack of small ones.
+        batch, x = x.shape[:-1], x.reshape(math.prod(x.shape[:-1]), x.shape[-1])
+        sums = np.empty((len(x), weights.shape[1]), dtype)
+    else:
+        batch = (*np.broadcast_shapes(x.shape[:-2], weights.shape[:-2]), x.shape[-2])
+        sums = np.empty((*batch, weights.shape[-1]), dtype)
+    return carrier.multiply(carrier.load(x, zero_point), carrier.load(weights), sums).reshape(*batch, sums.shape[-1])
+
+
+@primitive
+def convolve(
+    image: Array, weights: Array, slides: Sequence[Slide], zero_point: int = 0, dtype: DTypeLike = np.float32
+) -> Array:
+    """The sums of `(image - zero_point) * weights` over the taps that lie inside a channels-last image.
+
+    Weights are (output channels, *taps, input channels of one group).
+    """
+    return sliding.convolve(image, weights, slides, zero_point, dtype)
+
+
+@primitive
+def convolve_channels(
+    image: Array, weights: Array, slides: Sequence[Slide], zero_point: int = 0, dtype: DTypeLike = np.float32
+) -> Array:
+    """Like `convolve`, for each channel alone. Weights are (height, width, channels)."""
+    return sliding.convolve_channels(image, weights, slides, zero_point, dtype)
+
+
+@primitive
+def pool(image: Array, slides: Sequence[Slide], combine: np.ufunc, initial: float, dtype: DTypeLike) -> Array:
+    """Combine, in `dtype`, the taps of each window. Those outside the image count as `initial`."""
+    return sliding.pool(image, slides, combine, initial, dtype)

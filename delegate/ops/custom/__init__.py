@@ -1,0 +1,1 @@
+"""Custom ops from TensorFlow and MediaPipe."""

@@ -1,0 +1,1 @@
+"""Ops that compute each value from the values at its own position."""

@@ -1,0 +1,1 @@
+"""Ops that move values about and never compute with them."""
