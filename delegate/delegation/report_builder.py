@@ -9,7 +9,7 @@ from typing import NamedTuple
 from delegate.delegation.report import PartitionReport, Refusal, Report
 from delegate.errors import DeviceError, PreparationError, UnsupportedError
 from delegate.graph import Graph
-from delegate.partition import Choice
+from delegate.partition import Partitioning
 
 _logger = logging.getLogger(__name__)
 
@@ -33,16 +33,16 @@ class Outcome:
 
 
 class SubgraphRecord:
-    """The choice for one subgraph and what came of it, in indices alone, so that it keeps no graph alive."""
+    """The partitioning for one subgraph and what came of it, in indices alone, so that it keeps no graph alive."""
 
-    def __init__(self, report: ReportBuilder, graph: Graph, subgraph: int, choice: Choice) -> None:
+    def __init__(self, report: ReportBuilder, graph: Graph, subgraph: int, partitioning: Partitioning) -> None:
         self.report = report
         nodes, tensors = graph.node_indices(), graph.tensor_indices()
         self.ops = [node.op.name for node in graph.nodes]
         self.outcomes: dict[tuple[int, ...], Outcome] = {}
         """The latest of each runner, by its nodes."""
         self._subgraph = subgraph
-        self._reasons = {nodes[node]: reason for node, reason in choice.refusals.items()}
+        self._reasons = {nodes[node]: reason for node, reason in partitioning.refusals.items()}
         self._partitions = [
             PartitionReport(
                 subgraph,
@@ -51,7 +51,7 @@ class SubgraphRecord:
                 [tensors[tensor] for tensor in part.inputs],
                 [tensors[tensor] for tensor in part.outputs],
             )
-            for part in choice.partitions
+            for part in partitioning.partitions
         ]
 
     def activate(self) -> None:

@@ -16,7 +16,7 @@ from delegate.delegation.selection.cost_model import CostModel, Fallback
 from delegate.devices.interface import Device
 from delegate.errors import DeviceLostError, ModelError
 from delegate.graph import Graph, Node, Tensor
-from delegate.partition import Choice, Partition, partition
+from delegate.partition import Partition, Partitioning, partition
 
 
 class DelegateSession:
@@ -39,19 +39,19 @@ class DelegateSession:
     def report(self) -> Report:
         return self._report.report()
 
-    def _choose(self, graph: Graph, clustering: bool, context: RuntimeContext) -> Choice:
+    def _choose(self, graph: Graph, clustering: bool, context: RuntimeContext) -> Partitioning:
         try:
             if (builder := self._builder) is None:
-                return Choice(partition(graph, (), clustering), dict.fromkeys(graph.nodes, "no device works"))
+                return Partitioning(partition(graph, (), clustering), dict.fromkeys(graph.nodes, "no device works"))
             builder.leave_lost_device()
             survey = SurveyCache(graph, builder.device.cache)
             model = CostModel(builder.device, builder.target(builder.device), self._fallback, builder.threads)
-            choice = select(graph, self.options, model, survey.cost_of, clustering, context)
+            partitioning = select(graph, self.options, model, survey.cost_of, clustering, context)
         except (ModelError, DeviceLostError) as error:
             whole = Partition(False, graph.nodes, graph.inputs, graph.outputs)
-            return Choice([whole], dict.fromkeys(graph.nodes, str(error)))
+            return Partitioning([whole], dict.fromkeys(graph.nodes, str(error)))
         survey.save()
-        return choice
+        return partitioning
 
 
 class Claim:
@@ -61,13 +61,13 @@ class Claim:
         self,
         graph: Graph,
         subgraph: int,
-        choice: Choice,
+        partitioning: Partitioning,
         builder: ProgramBuilder | None,
         report: ReportBuilder,
         context: RuntimeContext,
     ) -> None:
-        self.nodes = {node for part in choice.delegated for node in part.nodes}
-        self.partitions, self.record = choice.partitions, SubgraphRecord(report, graph, subgraph, choice)
+        self.nodes = {node for part in partitioning.delegated for node in part.nodes}
+        self.partitions, self.record = partitioning.partitions, SubgraphRecord(report, graph, subgraph, partitioning)
         self._indices, self._builder, self._context = graph.node_indices(), builder, context
 
     def runner(self, nodes: Sequence[Node], outputs: Iterable[Tensor]) -> Runner:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from delegate.alignment import aligned_zeros
 from delegate.graph import Graph, Node, Shape, Tensor, TensorType
 from delegate.ops.control.resources import AssignVariable, ReadVariable, held_value
-from delegate.ops.core.applying import blaming
+from delegate.ops.core.applying import errors_attributed_to
 from delegate.ops.core.base import require
 from delegate.passes.inlining import copying
 from delegate.passes.matching import values
@@ -63,7 +63,7 @@ class ResourceVariables:
         for key, state in self._read.items():
             if self._resources.get(key) is not state:
                 array = state.on_host()
-                with blaming(self._reads[key]):
+                with errors_attributed_to(self._reads[key]):
                     value = held_value(self._resources, key, array.dtype, array.shape)
                 array[...] = value.reshape(array.shape)
                 if value.shape == array.shape:
@@ -100,7 +100,7 @@ class ResourceVariables:
                 assigned[key] = value
             elif key in assigned or key in self._reads:
                 present = assigned.get(key) or self._reads[key].outputs[0]
-                with blaming(node):
+                with errors_attributed_to(node):
                     fits = (present.type, present.size) == (value.type, value.size)
                     require(fits, f"{key} holds {_form(present)}, not {_form(value)}")
                 nodes.append(copying(present, value))

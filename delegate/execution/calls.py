@@ -6,22 +6,22 @@ import time
 from collections.abc import Callable
 
 from delegate.compiler.plan import KernelTime
-from delegate.execution.memory import Memory
 from delegate.execution.partitions import Runner
+from delegate.execution.tensor_store import TensorStore
 from delegate.graph import Array, Node, Shape
 from delegate.ops.control.subgraphs import CallOnce
-from delegate.ops.core.applying import NodeEvaluator, blaming, describe
+from delegate.ops.core.applying import NodeEvaluator, describe, errors_attributed_to
 
 
 class NodeCall:
-    def __init__(self, node: Node, evaluate: NodeEvaluator, memory: Memory, inputs: list[int], outputs: list[int]):
+    def __init__(self, node: Node, evaluate: NodeEvaluator, store: TensorStore, inputs: list[int], outputs: list[int]):
         self.inputs, self.outputs = inputs, outputs
         self.dead: list[int] = []
         """The slots that no later call reads."""
-        self._node, self._evaluate, self._values = node, evaluate, memory.values
+        self._node, self._evaluate, self._values = node, evaluate, store.values
         self.runs_once = isinstance(node.op, CallOnce)
 
-    def shortest_call(self) -> Callable[[], None]:
+    def fast_path(self) -> Callable[[], None]:
         return self.run
 
     def run(self) -> None:
@@ -29,7 +29,7 @@ class NodeCall:
         try:
             results = self._evaluate(*[values[slot] for slot in self.inputs])
         except Exception:
-            with blaming(self._node):  # Entered only here, since it costs as much as a small op.
+            with errors_attributed_to(self._node):  # Entered only here, since it costs as much as a small op.
                 raise
         for slot, result in zip(self.outputs, results, strict=True):
             values[slot] = result
@@ -43,14 +43,14 @@ class NodeCall:
 
 
 class PartitionCall:
-    """Bound to the homes of its tensors, and bound anew when one of them moves."""
+    """Bound to the buffers of its tensors, and bound anew when one of them moves."""
 
     runs_once = False
 
-    def __init__(self, runner: Runner, memory: Memory, inputs: list[int], outputs: list[int]):
+    def __init__(self, runner: Runner, store: TensorStore, inputs: list[int], outputs: list[int]):
         self.inputs, self.outputs = inputs, outputs
         self._runner: Runner | None = runner
-        self._memory = memory
+        self._store = store
         self._bound: dict[int, Array] = {}
         self._watched = inputs
         self._is_bound = False
@@ -60,20 +60,20 @@ class PartitionCall:
         assert self._runner is not None
         self._is_bound = False
         self._executable = self._runner.prepare(tuple(shapes))
-        reserve = self._memory.reserve
+        reserve = self._store.reserve
         inputs = [reserve(slot, shape) for slot, shape in zip(self.inputs, shapes, strict=True)]
         outputs = [reserve(*pair) for pair in zip(self.outputs, self._executable.output_shapes, strict=True)]
         self._bound = dict(zip(self.inputs, inputs, strict=True))
-        self._arrays = [self._memory.states.get(slot, home) for slot, home in self._bound.items()], outputs
+        self._arrays = [self._store.states.get(slot, buffer) for slot, buffer in self._bound.items()], outputs
         self._call = self._executable.bind(*self._arrays)
         self._is_bound = True
 
-    def fix(self, resident: set[int]) -> None:
-        """Promise that the shapes never change, and that the `resident` slots are written only in their homes."""
-        self._watched = [slot for slot in self.inputs if slot not in resident]
+    def freeze_shapes(self, pinned: set[int]) -> None:
+        """Promise that the shapes never change, and that the `pinned` slots are written only in their buffers."""
+        self._watched = [slot for slot in self.inputs if slot not in pinned]
         self._runner = None
 
-    def shortest_call(self) -> Callable[[], None]:
+    def fast_path(self) -> Callable[[], None]:
         """`run`, without its checks if they can never find anything."""
         return self._call if self._runner is None and not self._watched else self.run
 
@@ -89,7 +89,7 @@ class PartitionCall:
         return times
 
     def _gather(self) -> None:
-        settle = self._memory.settle
-        moved = [slot for slot in self._watched if settle(slot) is not self._bound.get(slot)]
+        move_to_buffer = self._store.move_to_buffer
+        moved = [slot for slot in self._watched if move_to_buffer(slot) is not self._bound.get(slot)]
         if moved or not self._is_bound:
-            self.bind([self._memory.homes[slot].shape for slot in self.inputs])
+            self.bind([self._store.buffers[slot].shape for slot in self.inputs])

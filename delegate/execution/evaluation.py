@@ -12,7 +12,14 @@ import numpy as np
 from delegate.errors import UnsupportedError
 from delegate.graph import Array, Evaluator, Node, Tensor
 from delegate.ops import Opaque
-from delegate.ops.core.applying import NodeEvaluator, blaming, describe, output_shapes, require_arity, typed
+from delegate.ops.core.applying import (
+    NodeEvaluator,
+    describe,
+    errors_attributed_to,
+    output_shapes,
+    require_arity,
+    typed,
+)
 from delegate.ops.core.base import Context, Contextual, DataDependentShape
 from delegate.ops.core.strings import as_strings
 from delegate.ops.movement.rearranging import Rearranging
@@ -28,7 +35,7 @@ def node_evaluator(
     if isinstance(node.op, Opaque) and custom:
         return typed(_guarded(custom[node.op.name], node.op.custom_options), node)
     try:
-        with blaming(node):
+        with errors_attributed_to(node):
             require_arity(node.op, node.inputs)
             prepared = (
                 node.op.prepare_in(node, context)

@@ -1,4 +1,4 @@
-"""One subgraph as a list of calls over a memory."""
+"""One subgraph as a list of calls over a tensor store."""
 
 from __future__ import annotations
 
@@ -6,24 +6,24 @@ import functools
 from collections.abc import Callable
 
 from delegate.compiler.plan import KernelTime
+from delegate.execution.call_builder import CallBuilder, Prepare, mark_dead
 from delegate.execution.calls import NodeCall, PartitionCall
-from delegate.execution.memory import Memory
 from delegate.execution.partitions import Claim
-from delegate.execution.planner import Planner, Prepare, mark_dead
+from delegate.execution.tensor_store import TensorStore
 from delegate.graph import Array, Graph, Quantization, Tensor, TensorType
 
 
 class Executor:
     """Runs a graph on which shapes were inferred, all but the `unknown` ones.
 
-    The shapes of an `entry` subgraph are final, and its inputs and outputs have homes for the user to reach. Those of
+    The shapes of an `entry` subgraph are final, and its inputs and outputs have buffers for the user to reach. Those of
     a subgraph that nodes call are only a forecast. The graph is not kept, so constants that no call reads are freed.
     """
 
     def __init__(
         self, graph: Graph, unknown: set[Tensor], claim: Claim | None, prepare: Prepare, *, entry: bool, preserve: bool
     ) -> None:
-        self.memory = Memory([tensor.type for tensor in graph.tensors])
+        self.store = TensorStore([tensor.type for tensor in graph.tensors])
         slots = graph.tensor_indices()
         self.shapes = {slot: tensor.shape for tensor, slot in slots.items() if tensor not in unknown}
         self._inputs = [slots[tensor] for tensor in graph.inputs]
@@ -35,17 +35,17 @@ class Executor:
 
         computed = [tensor for node in graph.nodes for tensor in node.outputs]
         kept = dict.fromkeys((*graph.outputs, *(computed if preserve else ())))
-        planner = Planner(self.memory, slots, unknown, prepare, entry)
-        planner.add_sources(graph)
-        self._calls = list(planner.calls(graph, claim, kept))
-        planner.make_readable(kept)
+        builder = CallBuilder(self.store, slots, unknown, prepare, entry)
+        builder.add_sources(graph)
+        self._calls = list(builder.calls(graph, claim, kept))
+        builder.make_readable(kept)
         mark_dead(self._calls, {slots[tensor] for tensor in kept})
 
         shown = [tensor for tensor in kept if entry and not tensor.is_constant]
-        self._unsettled = [slots[tensor] for tensor in shown if slots[tensor] not in planner.resident]
+        self._copied_out = [slots[tensor] for tensor in shown if slots[tensor] not in builder.pinned]
         for tensor in shown:
             if tensor not in unknown:
-                self.memory.reserve(slots[tensor], tensor.shape)
+                self.store.reserve(slots[tensor], tensor.shape)
         self._use(self._calls)
         self.reset_variables()
 
@@ -58,8 +58,8 @@ class Executor:
 
     def profile(self) -> list[KernelTime]:
         times = [time for call in self._calls for time in call.profile()]
-        for slot in self._unsettled:
-            self.memory.settle(slot)
+        for slot in self._copied_out:
+            self.store.move_to_buffer(slot)
         return times
 
     def call(self, *inputs: Array) -> list[Array]:
@@ -69,7 +69,7 @@ class Executor:
         return self.results(*inputs)
 
     def feed(self, *inputs: Array) -> None:
-        values = self.memory.values
+        values = self.store.values
         for slot, value in zip(self._inputs, inputs, strict=True):
             values[slot] = value
 
@@ -79,18 +79,18 @@ class Executor:
 
     def reset_variables(self) -> None:
         for slot, value in self._variables.items():
-            self.memory.states[slot].on_host()[...] = value
+            self.store.states[slot].on_host()[...] = value
 
     def _use(self, calls: list[NodeCall | PartitionCall]) -> None:
         self._calls, self._has_initializers = calls, any(call.runs_once for call in calls)
         self.uses_numpy = any(isinstance(call, NodeCall) for call in calls)
-        self._runs: list[Callable[[], object]] = [call.shortest_call() for call in calls]
-        self._runs += [functools.partial(self.memory.settle, slot) for slot in self._unsettled]
+        self._runs: list[Callable[[], object]] = [call.fast_path() for call in calls]
+        self._runs += [functools.partial(self.store.move_to_buffer, slot) for slot in self._copied_out]
 
     def _result(self, slot: int) -> Array:
-        value = self.memory.values[slot]
+        value = self.store.values[slot]
         assert value is not None
-        return value.copy() if self.memory.homes else value
+        return value.copy() if self.store.buffers else value
 
 
 def _initial_value(variable: Tensor) -> int:

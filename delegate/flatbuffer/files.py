@@ -15,7 +15,7 @@ from delegate.graph import Graph, Model, Node
 from delegate.graph.ports import label
 from delegate.ops import Opaque
 from delegate.ops.core.applying import require_arity
-from delegate.passes.margins import ExplicitMargins
+from delegate.passes.fold_padding import ExplicitPadding
 
 _OWNER = 0o600
 
@@ -48,8 +48,10 @@ def save(model: Model | Graph, path: str | os.PathLike[str]) -> None:
 
 
 def _require_writable(node: Node) -> None:
-    if isinstance(node.op, ExplicitMargins):
-        raise ModelError(f"{label(node)} has margins that no file can hold: leave fold_padding out of the passes")
+    if isinstance(node.op, ExplicitPadding):
+        raise ModelError(
+            f"{label(node)} has explicit padding that no file can hold: leave fold_padding out of the passes"
+        )
     try:
         if not isinstance(node.op, Opaque):
             require_arity(node.op, node.inputs)

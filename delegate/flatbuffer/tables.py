@@ -12,8 +12,8 @@ import flatbuffers
 import numpy as np
 
 from delegate.errors import ModelError
-from delegate.flatbuffer.impostors import recognize
 from delegate.flatbuffer.layout import Field, layout
+from delegate.flatbuffer.other_formats import identify_format
 from delegate.graph import Array
 
 _Item = TypeVar("_Item")
@@ -47,7 +47,9 @@ class Appended(NamedTuple):
 def reading(content: memoryview, root: str, identifier: bytes, what: str) -> Iterator[Table]:
     """The root table. Within the block, a read outside `content` raises a ModelError about `what`."""
     if content[4:8] != identifier:
-        raise ModelError(f"not a {what}: {recognize(content) or f'the identifier {identifier.decode()} is missing'}")
+        raise ModelError(
+            f"not a {what}: {identify_format(content) or f'the identifier {identifier.decode()} is missing'}"
+        )
     try:
         yield Table(_Source(content), _UNSIGNED(content)[0], root)
     except struct.error as error:

@@ -10,7 +10,7 @@ from delegate.graph import Editor, Node, tensor_like
 from delegate.ops import Padding
 from delegate.ops.movement.padding import Pad
 from delegate.ops.nn.convolution import Convolution
-from delegate.passes.margins import CONVOLUTIONS, ExplicitMargins
+from delegate.passes.fold_padding import CONVOLUTIONS, ExplicitPadding
 from delegate.passes.matching import integer_constant, is_dynamic_range, keeps_encoding, matches, sole_source, values
 
 
@@ -24,11 +24,11 @@ def recover_dilation(editor: Editor) -> None:
         (image, block, paddings), (_, other_block, crops) = first.operands, last.operands
         if block.size != 2 or not np.array_equal(values(block), values(other_block)):
             continue
-        margins = np.pad(values(paddings) - values(crops), [(1, 1), (0, 0)])
-        if (margins < 0).any():
+        pad_widths = np.pad(values(paddings) - values(crops), [(1, 1), (0, 0)])
+        if (pad_widths < 0).any():
             continue
-        padded = tensor_like(first.outputs[0], shape=tuple((margins.sum(axis=1) + image.shape).tolist()))
-        editor.add(Pad(), [image, integer_constant(margins)], [padded])
+        padded = tensor_like(first.outputs[0], shape=tuple((pad_widths.sum(axis=1) + image.shape).tolist()))
+        editor.add(Pad(), [image, integer_constant(pad_widths)], [padded])
         dilations = dict(zip(("dilation_h_factor", "dilation_w_factor"), values(block).tolist(), strict=True))
         editor.replace(last, dataclasses.replace(middle.op, **dilations), [padded, *middle.inputs[1:]])
         editor.remove(middle, heir=last)
@@ -39,4 +39,4 @@ def _is_plain(node: Node) -> bool:
     op = node.op
     assert isinstance(op, Convolution)
     is_dense = op.padding is Padding.VALID and op.strides == op.dilations == (1, 1)
-    return is_dense and not isinstance(op, ExplicitMargins) and not is_dynamic_range(node)
+    return is_dense and not isinstance(op, ExplicitPadding) and not is_dynamic_range(node)

@@ -8,12 +8,13 @@ from collections.abc import Hashable, Sequence
 from delegate.errors import PreparationError, UnsupportedError
 from delegate.graph import Graph, Node, Tensor, TensorType
 from delegate.ops.control.subgraphs import Branching, Composite, While
-from delegate.ops.core.applying import blaming, describe, require_arity
+from delegate.ops.core.applying import describe, errors_attributed_to, require_arity
 from delegate.ops.core.base import require
 from delegate.ops.movement.dynamic_slice import DynamicSlice
 from delegate.ops.movement.rearranging import Reshape, Slice
+from delegate.passes.constant_folding import fold_constants
 from delegate.passes.matching import encoding, integer_constant, values
-from delegate.passes.propagation import fold_constants, infer_shapes
+from delegate.passes.shape_inference import infer_shapes
 
 MOST_NODES = 4096
 """That the turns of one loop may come to, with those of the loops within it. It bounds the time to compile."""
@@ -72,7 +73,7 @@ class _Inliner:
         elif isinstance(node.op, Slice):
             self._add_plain(Node(DynamicSlice(), node.inputs, node.outputs))
         else:
-            with blaming(node):
+            with errors_attributed_to(node):
                 require_arity(node.op, node.inputs)
                 results = self._control(node)
                 require(_types(results) == _types(node.outputs), "its subgraph gives other types than its outputs have")

@@ -9,7 +9,7 @@ from typing import TypeAlias
 
 from delegate.graph import Editor, Graph, Node
 from delegate.passes.dilation import recover_dilation
-from delegate.passes.margins import fold_padding
+from delegate.passes.fold_padding import fold_padding
 from delegate.passes.redundancy import drop_identities, merge_common_subexpressions, propagate_constants, trim
 from delegate.passes.scaling import fold_scale_and_shift
 from delegate.passes.transposes import merge_transposes, sink_transposes

@@ -9,7 +9,7 @@ import numpy as np
 from delegate.graph import Editor, Node, Tensor, TensorType
 from delegate.ops import Activation
 from delegate.passes.matching import PADS, encoding, is_plain_constant, matches, values
-from delegate.passes.propagation import infer_shapes
+from delegate.passes.shape_inference import infer_shapes
 
 _IDLE_AT_SAME_SHAPE = frozenset(
     {"BROADCAST_TO", "CAST", "CONCATENATION", "RESHAPE", "SLICE", "SPLIT", "SPLIT_V", "SQUEEZE", "TILE"} | PADS

@@ -14,18 +14,18 @@ from delegate.runtime.session import Session
 
 
 def write(session: Session, subgraph: int, index: int, value: ArrayLike) -> None:
-    array, home = np.asarray(value), session.home(subgraph, index)
-    if home is None or array.dtype != home.dtype or array.shape != home.shape or home.dtype.hasobject:
+    array, buffer = np.asarray(value), session.buffer(subgraph, index)
+    if buffer is None or array.dtype != buffer.dtype or array.shape != buffer.shape or buffer.dtype.hasobject:
         array = _accepted(session, subgraph, index, array)
-        if home is None:
+        if buffer is None:
             raise ValueError(f"Cannot set tensor {index}: {_why_absent(session, subgraph, index)}")
-    home[...] = array
+    buffer[...] = array
 
 
 def view(session: Session, subgraph: int, index: int) -> Array:
     """The tensor's present value, not copied. Only an array that the interpreter will read from can be written."""
-    if (home := session.home(subgraph, index)) is not None:
-        return home
+    if (buffer := session.buffer(subgraph, index)) is not None:
+        return buffer
     tensor = session.stored(subgraph, index)
     value = session.value(subgraph, index)
     if value is None and tensor.data is not None:
@@ -37,7 +37,7 @@ def view(session: Session, subgraph: int, index: int) -> Array:
 
 def read(session: Session, subgraph: int, index: int) -> Any:
     """A copy of the tensor. As in LiteRT, a number of rank 0 comes as a NumPy scalar."""
-    if (value := session.home(subgraph, index)) is None:
+    if (value := session.buffer(subgraph, index)) is None:
         value = view(session, subgraph, index)
     return value.copy() if value.ndim or value.dtype.hasobject else value[()]
 

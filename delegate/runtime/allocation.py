@@ -17,7 +17,8 @@ from delegate.ops.control.resources import fold_handles
 from delegate.ops.core.applying import NodeEvaluator
 from delegate.ops.core.base import require
 from delegate.ops.core.strings import decode_strings
-from delegate.passes.propagation import fold_constants, guess_shapes, infer_shapes
+from delegate.passes.constant_folding import fold_constants
+from delegate.passes.shape_inference import guess_shapes, infer_shapes
 
 if TYPE_CHECKING:
     from delegate.delegation.report_builder import SubgraphRecord
@@ -57,7 +58,7 @@ class Allocation:
         if index not in self.executors:
             slots = stored.tensor_indices()
             shapes = {slots[own]: given.shape for own, given in zip(stored.inputs, operands, strict=True)}
-            graph, unknown = _forecast(self._setup.subgraphs, index, shapes)
+            graph, unknown = _with_expected_shapes(self._setup.subgraphs, index, shapes)
             try:
                 require_room(graph, unknown)
             except PreparationError as error:
@@ -114,7 +115,7 @@ def _load(tensor: Tensor) -> None:
         raise PreparationError(f"tensor {tensor.name!r}: {error}") from error
 
 
-def _forecast(subgraphs: list[Graph], index: int, shapes: Mapping[int, Shape]) -> tuple[Graph, set[Tensor]]:
+def _with_expected_shapes(subgraphs: list[Graph], index: int, shapes: Mapping[int, Shape]) -> tuple[Graph, set[Tensor]]:
     """A subgraph that is good for any shapes, labelled with those that follow from `shapes`, and those that do not."""
     graph = _working_copy(subgraphs[index], {})
     for node in graph.nodes:
@@ -128,9 +129,9 @@ def _forecast(subgraphs: list[Graph], index: int, shapes: Mapping[int, Shape]) -
     with contextlib.suppress(PreparationError):
         unknown = infer_shapes(trial, subgraphs)
         guess_shapes(trial, unknown)
-        for tensor, twin in zip(graph.tensors, trial.tensors, strict=True):
-            tensor.shape = twin.shape
-        return graph, {tensor for tensor, twin in zip(graph.tensors, trial.tensors, strict=True) if twin in unknown}
+        for tensor, copied in zip(graph.tensors, trial.tensors, strict=True):
+            tensor.shape = copied.shape
+        return graph, {tensor for tensor, copied in zip(graph.tensors, trial.tensors, strict=True) if copied in unknown}
     return graph, set(graph.tensors)
 
 

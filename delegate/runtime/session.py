@@ -69,22 +69,22 @@ class Session:
             return self._resized[subgraph][index]
         if executor is None or tensor.is_constant:
             return tensor.shape
-        value = executor.memory.values[index]
+        value = executor.store.values[index]
         return executor.shapes.get(index, tensor.shape) if value is None or not tensor.type.is_native else value.shape
 
-    def home(self, subgraph: int, index: int) -> Array | None:
+    def buffer(self, subgraph: int, index: int) -> Array | None:
         """The array that the subgraph reads the tensor from, if it has one at present."""
         if (executor := self._ready.get(subgraph)) is None:
             return None
-        memory = executor.memory
-        return memory.states[index].expose() if index in memory.states else memory.homes.get(index)
+        store = executor.store
+        return store.states[index].expose() if index in store.states else store.buffers.get(index)
 
     def value(self, subgraph: int, index: int) -> Array | None:
         """What a tensor that is not constant in the file holds at present, if that is kept."""
         if (executor := self._executor(subgraph)) is None:
             return None
-        memory = executor.memory
-        return memory.states[index].expose() if index in memory.states else memory.values[index]
+        store = executor.store
+        return store.states[index].expose() if index in store.states else store.values[index]
 
     def resize(self, subgraph: int, index: int, shape: Shape) -> None:
         if shape != self.shape(subgraph, index):

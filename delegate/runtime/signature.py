@@ -35,7 +35,7 @@ class SignatureRunner:
         arrays = {self._inputs[name]: np.asarray(value) for name, value in inputs.items()}
         with session.lock:
             for index, array in arrays.items():
-                if (home := session.home(subgraph, index)) is None or home.shape != array.shape:
+                if (buffer := session.buffer(subgraph, index)) is None or buffer.shape != array.shape:
                     session.resize(subgraph, index, array.shape)
             session.allocate(subgraph)
             for index, array in arrays.items():

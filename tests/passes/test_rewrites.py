@@ -4,7 +4,7 @@ import pytest
 from delegate.graph import TensorType
 from delegate.ops import Activation, Padding
 from delegate.passes import optimize
-from delegate.passes.margins import ExplicitMargins
+from delegate.passes.fold_padding import ExplicitPadding
 from tests.support.comparing import compare
 from tests.support.engines import PATHS, assert_fully_delegated, engine, oracle, run, to_bytes
 from tests.support.rewriting import Sketch, evaluate, rewritten, seeded_feed
@@ -29,7 +29,7 @@ def test_padding_moves_into_a_convolution(dtype, name, shape, rows, stride, padd
     padded = add("PAD", add.input(2, 8, 6, 3), margins(rows, rows))
     graph = add.finish(add.layer(name, padded, *shape, padding=Padding[padding], stride_h=stride, stride_w=stride))
     assert rewritten(graph) == [name]
-    assert isinstance(graph.nodes[0].op, ExplicitMargins) == explicit
+    assert isinstance(graph.nodes[0].op, ExplicitPadding) == explicit
 
 
 @pytest.mark.parametrize("obstacle", ["channels", "fill", "output", "dynamic range"])

@@ -14,7 +14,7 @@ from delegate.graph import Shape
 from delegate.ops.core import primitives
 from delegate.ops.core.base import normalize_axis, placeholder
 from delegate.ops.core.moving import with_axis
-from delegate.ops.core.primitives import Margins
+from delegate.ops.core.primitives import PadWidths
 
 
 def _reshapes_like(function: Any) -> None:
@@ -93,12 +93,12 @@ def _tile(trace: Trace, x: Value, reps: Any) -> Value:
 
 
 @handles(primitives.pad)
-def _pad(trace: Trace, x: Any, margins: Margins, fill: Any) -> Value:
+def _pad(trace: Trace, x: Any, margins: PadWidths, fill: Any) -> Value:
     keeps_axes = all(size > 1 or not any(margin) for size, margin in zip(x.shape, margins, strict=True))
     return padded(trace, x, margins, fill, memory_order(x.shape, [x]) if keeps_axes else None)
 
 
-def padded(trace: Trace, x: Any, margins: Margins, fill: Any, order: Axes | None = None) -> Value:
+def padded(trace: Trace, x: Any, margins: PadWidths, fill: Any, order: Axes | None = None) -> Value:
     """The copy into the interior fuses into the producer of `x`, so that only the margins cost anything."""
     whole = remaining = trace.allocate(x.dtype, primitives.padded_shape(x.shape, margins), order)
     for axis in whole.order:

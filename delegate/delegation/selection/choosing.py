@@ -15,21 +15,22 @@ from delegate.graph import Graph, Node, Tensor
 from delegate.ops import Opaque
 from delegate.ops.custom.unpooling import split_from_their_pools
 from delegate.ops.movement.shapes import ShapeReader
-from delegate.partition import Choice, Partition, Refusals, Rule, at_least, at_most, choose, judging
+from delegate.partition import Partition, Partitioning, Refusals, Rule, at_least, at_most, choose, refusing
+from delegate.passes.constant_folding import fold_constants
 from delegate.passes.inlining import expansion, has_expansion
-from delegate.passes.propagation import fold_constants, infer_shapes
+from delegate.passes.shape_inference import infer_shapes
 
 
 def select(
     graph: Graph, options: Options, model: CostModel, cost_of: CostOf, clustering: bool, context: RuntimeContext
-) -> Choice:
+) -> Partitioning:
     """Fold the graph's constants in place, and choose. Raises ModelError if the graph has a cycle."""
     survey = _Survey(graph, options, cost_of, context)
     rules: list[Rule] = [survey.cut_off_from_shapes, at_least(options.min_nodes_per_partition)]
     if model.fallback == "host":
         rules.append(lambda parts: split_from_their_pools(graph, {node for part in parts for node in part.nodes}))
     if options.selection == "auto":
-        rules.append(judging(lambda part: survey.objection(part, model)))
+        rules.append(refusing(lambda part: survey.objection(part, model)))
     if options.max_delegated_partitions is not None:
         rules.append(at_most(options.max_delegated_partitions))
     return choose(graph, survey.refusals, rules, clustering)

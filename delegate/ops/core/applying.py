@@ -13,7 +13,7 @@ import numpy as np
 from delegate.errors import PreparationError
 from delegate.graph import Array, Evaluator, Node, Op, Shape, Tensor
 from delegate.graph.validation import require_within_limits
-from delegate.ops.core.base import require
+from delegate.ops.core.base import Contextual, DataDependentShape, Opaque, SubgraphShapes, require
 from delegate.ops.movement.rearranging import Rearranging
 
 NodeEvaluator: TypeAlias = Callable[..., list[Array]]
@@ -24,7 +24,7 @@ def describe(node: Node) -> str:
 
 
 @contextlib.contextmanager
-def blaming(node: Node) -> Iterator[None]:
+def errors_attributed_to(node: Node) -> Iterator[None]:
     """Turn the complaints of an op, or of NumPy on its behalf, into an error that names the node."""
     try:
         yield
@@ -47,12 +47,30 @@ def output_shapes(op: Op, inputs: Sequence[Tensor | None]) -> list[Shape]:
     return shapes
 
 
+def infer_outputs(node: Node, through: SubgraphShapes) -> bool:
+    """Give the outputs their shapes, if the op can tell them. `through` gives those of the subgraphs it calls."""
+    if isinstance(node.op, Opaque):
+        return False
+    with errors_attributed_to(node):
+        shapes: list[Shape] | None
+        try:
+            shapes = output_shapes(node.op, node.inputs)
+        except DataDependentShape:
+            shapes = node.op.shapes_in(node, through) if isinstance(node.op, Contextual) else None
+        if shapes is None:
+            return False
+        require(len(shapes) == len(node.outputs), f"it has {len(node.outputs)} outputs, not {len(shapes)}")
+    for tensor, shape in zip(node.outputs, shapes, strict=True):
+        tensor.shape = shape
+    return True
+
+
 def evaluator(node: Node) -> NodeEvaluator:
     """The node's evaluation, returning a list of arrays of the declared types.
 
     Call it under `np.errstate(all="ignore")`: overflow and NaN are ordinary results in a model.
     """
-    with blaming(node):
+    with errors_attributed_to(node):
         require_arity(node.op, node.inputs)
         return typed(node.op.prepare(node), node)
 

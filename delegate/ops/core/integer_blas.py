@@ -13,7 +13,7 @@ _SHORTEST_RUN = 128
 """Adding up shorter runs in integers costs more than float64 does."""
 
 
-class Carrier(NamedTuple):
+class FloatAccumulator(NamedTuple):
     """A float type to compute in, and how many products it can sum before the sum has to move to integers."""
 
     dtype: np.dtype[Any]
@@ -22,7 +22,7 @@ class Carrier(NamedTuple):
     @classmethod
     def of(
         cls, x: Array, zero_point: int, weights: Array, depth: int, dtype: DTypeLike, divisible: bool = True
-    ) -> Carrier:
+    ) -> FloatAccumulator:
         """For sums in `dtype` of `depth` products. They are `divisible` into runs if `multiply` will compute them."""
         if np.dtype(dtype).kind == "f":
             return cls(np.dtype(dtype), depth)

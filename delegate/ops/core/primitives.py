@@ -16,10 +16,10 @@ from numpy.typing import DTypeLike
 
 from delegate.graph import Array, Shape
 from delegate.ops.core import sliding
-from delegate.ops.core.integer_blas import Carrier
+from delegate.ops.core.integer_blas import FloatAccumulator
 from delegate.ops.core.windows import Slide
 
-Margins: TypeAlias = Sequence[tuple[int, int]]
+PadWidths: TypeAlias = Sequence[tuple[int, int]]
 """How many values come before and after the input along each axis."""
 
 _BLOCK_VALUES = 2**15
@@ -60,20 +60,20 @@ def in_blocks(function: Callable[[Any], Any], x: Any) -> Any:
     return results.reshape(x.shape)
 
 
-def padded_shape(shape: Shape, margins: Margins) -> Shape:
-    return tuple(before + size + after for size, (before, after) in zip(shape, margins, strict=True))
+def padded_shape(shape: Shape, pad_widths: PadWidths) -> Shape:
+    return tuple(before + size + after for size, (before, after) in zip(shape, pad_widths, strict=True))
 
 
-def interior(shape: Shape, margins: Margins) -> tuple[slice, ...]:
+def interior(shape: Shape, pad_widths: PadWidths) -> tuple[slice, ...]:
     """Where an array of `shape` stands once it is padded."""
-    return tuple(slice(before, before + size) for size, (before, _) in zip(shape, margins, strict=True))
+    return tuple(slice(before, before + size) for size, (before, _) in zip(shape, pad_widths, strict=True))
 
 
 @primitive
-def pad(x: Array, margins: Margins, fill: Any) -> Array:
+def pad(x: Array, pad_widths: PadWidths, fill: Any) -> Array:
     """Like `np.pad`, whose own overhead exceeds the work on most layers. `fill` is a number or a scalar array."""
-    padded = np.full(padded_shape(x.shape, margins), fill, x.dtype)
-    padded[interior(x.shape, margins)] = x
+    padded = np.full(padded_shape(x.shape, pad_widths), fill, x.dtype)
+    padded[interior(x.shape, pad_widths)] = x
     return padded
 
 
@@ -102,14 +102,16 @@ def update_slice(x: Array, update: Array, starts: Array) -> Array:
 @primitive
 def matmul(x: Array, weights: Array, zero_point: int = 0, dtype: DTypeLike = np.float32) -> Array:
     """`(x - zero_point) @ weights`, summed in `dtype`. Both have rank 2 or more, and leading axes broadcast."""
-    carrier = Carrier.of(x, zero_point, weights, x.shape[-1], dtype)
+    accumulator = FloatAccumulator.of(x, zero_point, weights, x.shape[-1], dtype)
     if weights.ndim == 2:  # One large product is faster than a stack of small ones.
         batch, x = x.shape[:-1], x.reshape(math.prod(x.shape[:-1]), x.shape[-1])
         sums = np.empty((len(x), weights.shape[1]), dtype)
     else:
         batch = (*np.broadcast_shapes(x.shape[:-2], weights.shape[:-2]), x.shape[-2])
         sums = np.empty((*batch, weights.shape[-1]), dtype)
-    return carrier.multiply(carrier.load(x, zero_point), carrier.load(weights), sums).reshape(*batch, sums.shape[-1])
+    return accumulator.multiply(accumulator.load(x, zero_point), accumulator.load(weights), sums).reshape(
+        *batch, sums.shape[-1]
+    )
 
 
 @primitive

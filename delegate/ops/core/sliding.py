@@ -12,7 +12,7 @@ from numpy.lib.stride_tricks import as_strided
 from numpy.typing import DTypeLike
 
 from delegate.graph import Array
-from delegate.ops.core.integer_blas import Carrier
+from delegate.ops.core.integer_blas import FloatAccumulator
 from delegate.ops.core.windows import Slide, output_shape
 
 _BAND_VALUES = 2**17
@@ -23,21 +23,21 @@ _BAND_PIXELS = 512
 
 def convolve(image: Array, weights: Array, slides: Sequence[Slide], zero_point: int, dtype: DTypeLike) -> Array:
     depth, groups = math.prod(weights.shape[1:]), image.shape[-1] // weights.shape[-1]
-    carrier = Carrier.of(image, zero_point, weights, depth, dtype)
-    patches = windows(image, slides, 0, zero_point, carrier.dtype)
-    filters = carrier.load(weights).reshape(groups, len(weights) // groups, depth).swapaxes(1, 2)
+    accumulator = FloatAccumulator.of(image, zero_point, weights, depth, dtype)
+    patches = windows(image, slides, 0, zero_point, accumulator.dtype)
+    filters = accumulator.load(weights).reshape(groups, len(weights) // groups, depth).swapaxes(1, 2)
     sums = np.empty(output_shape(len(image), slides, len(weights)), dtype)
     for band in _bands(sums, max(_BAND_VALUES // (groups * depth), _BAND_PIXELS)):
         rows = _by_group(patches[band], groups).reshape(groups, -1, depth)
-        carrier.multiply(rows, filters, sums[band].reshape(rows.shape[1], groups, -1).swapaxes(0, 1))
+        accumulator.multiply(rows, filters, sums[band].reshape(rows.shape[1], groups, -1).swapaxes(0, 1))
     return sums
 
 
 def convolve_channels(
     image: Array, weights: Array, slides: Sequence[Slide], zero_point: int, dtype: DTypeLike
 ) -> Array:
-    carrier = Carrier.of(image, zero_point, weights, math.prod(weights.shape[:2]), dtype, divisible=False)
-    patches, filters = windows(image, slides, 0, zero_point, carrier.dtype), carrier.load(weights)
+    accumulator = FloatAccumulator.of(image, zero_point, weights, math.prod(weights.shape[:2]), dtype, divisible=False)
+    patches, filters = windows(image, slides, 0, zero_point, accumulator.dtype), accumulator.load(weights)
     if slides[1].stride > 1:
         return np.asarray(np.einsum("nyxijc,ijc->nyxc", patches, filters), dtype)
     # Neighbouring outputs read neighbouring pixels, so a whole row is one run.

@@ -101,12 +101,12 @@ class Weighted(KnownOp):
     def _integer_product(self, layer: Layer) -> Evaluator:
         zero_point, weights_zero_point, stored = layer.input_zero_point, layer.weights_zero_point, layer.weights
         read = reader(stored, lambda weights: self.arrange(centred(weights, weights_zero_point)))
-        dtype = carrier = self.sum_type(layer).dtype
+        dtype = accumulator = self.sum_type(layer).dtype
         # Devices multiply in 32 bits several times faster than in 64.
         if stored.is_constant and layer.sums_fit_32_bits(stored.size // max(stored.shape[self.channel_axis], 1)):
-            carrier = np.dtype(np.int32)
+            accumulator = np.dtype(np.int32)
         return lambda x, weights, **context: as_type(
-            self.contract(x, read(weights), zero_point, carrier, **context), dtype
+            self.contract(x, read(weights), zero_point, accumulator, **context), dtype
         )
 
     def _requantizer(self, layer: Layer, bias: Array) -> Formula:

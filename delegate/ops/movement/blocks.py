@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from delegate.graph import Array, Evaluator, Node, Shape, Tensor
 from delegate.ops.core.base import NATIVE, require
 from delegate.ops.core.moving import Moving, read_shape, stored_zero
-from delegate.ops.core.primitives import Margins, pad, padded_shape
-from delegate.ops.movement.padding import read_margins
+from delegate.ops.core.primitives import PadWidths, pad, padded_shape
+from delegate.ops.movement.padding import read_pad_widths
 from delegate.ops.movement.rearranging import Rearranging
 
 
@@ -51,8 +51,8 @@ class SpaceToBatchND(Moving):
     static_inputs = (1, 2)
 
     def shape(self, x: Tensor, block_shape: Array, paddings: Array) -> Shape:
-        block, margins = _read_blocks(x.rank, block_shape, paddings)
-        batch, *space, channels = padded_shape(x.shape, margins)
+        block, pad_widths = _read_blocks(x.rank, block_shape, paddings)
+        batch, *space, channels = padded_shape(x.shape, pad_widths)
         return (batch * math.prod(block), *_count_blocks(tuple(space), block), channels)
 
     def prepare(self, node: Node) -> Evaluator:
@@ -60,8 +60,8 @@ class SpaceToBatchND(Moving):
         zero = stored_zero(node.outputs[0])
 
         def evaluate(x: Array, block_shape: Array, paddings: Array) -> Array:
-            block, margins = _read_blocks(x.ndim, block_shape, paddings)
-            x = pad(x, margins, zero) if paddings.any() else x
+            block, pad_widths = _read_blocks(x.ndim, block_shape, paddings)
+            x = pad(x, pad_widths, zero) if paddings.any() else x
             counts, channels = _count_blocks(x.shape[1:-1], block), x.shape[-1]
             split = x.reshape((len(x), *itertools.chain(*zip(counts, block, strict=True)), channels))
             return split.transpose(_block_axes_first(block)).reshape((len(x) * math.prod(block), *counts, channels))
@@ -74,22 +74,22 @@ class BatchToSpaceND(Rearranging):
     static_inputs = (1, 2)
 
     def evaluate(self, x: Array, block_shape: Array, crops: Array) -> Array:
-        block, margins = _read_blocks(x.ndim, block_shape, crops)
+        block, pad_widths = _read_blocks(x.ndim, block_shape, crops)
         batch, rest = divmod(len(x), math.prod(block))
         require(rest == 0, f"a batch of {len(x)} does not make whole blocks of {list(block)}")
         order = _block_axes_first(block)
         split = x.reshape((*block, batch, *x.shape[1:])).transpose([order.index(axis) for axis in sorted(order)])
         shape = (batch, *(count * size for count, size in zip(x.shape[1:-1], block, strict=True)), x.shape[-1])
-        kept = [slice(before, size - after) for size, (before, after) in zip(shape, margins, strict=True)]
+        kept = [slice(before, size - after) for size, (before, after) in zip(shape, pad_widths, strict=True)]
         require(all(part.start <= part.stop for part in kept), f"the crops are larger than the image {list(shape)}")
         return split.reshape(shape)[tuple(kept)]
 
 
-def _read_blocks(rank: int, block_shape: Array, paddings: Array) -> tuple[Shape, Margins]:
-    """The size of a block along each spatial axis, and the margins of every axis."""
+def _read_blocks(rank: int, block_shape: Array, paddings: Array) -> tuple[Shape, PadWidths]:
+    """The size of a block along each spatial axis, and the pad widths of every axis."""
     block = read_shape(block_shape)
     require(len(block) == rank - 2 and all(block), f"{list(block)} is not a block for an input of rank {rank}")
-    return block, [(0, 0), *read_margins(paddings, len(block)), (0, 0)]
+    return block, [(0, 0), *read_pad_widths(paddings, len(block)), (0, 0)]
 
 
 def _count_blocks(space: Shape, block: Shape) -> Shape:

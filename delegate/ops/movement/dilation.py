@@ -20,8 +20,8 @@ def dilated(x: Array, factors: Sequence[int], fill: Array) -> Array:
     """Each value gets an axis of its own, which is padded and merged back."""
     for axis, factor in enumerate(factors):
         if factor > 1 and (size := x.shape[axis]) > 1:
-            margins = [(0, factor - 1 if other == axis + 1 else 0) for other in range(x.ndim + 1)]
-            spread = pad(np.expand_dims(x, axis + 1), margins, fill).reshape(with_axis(x.shape, axis, size * factor))
+            pad_widths = [(0, factor - 1 if other == axis + 1 else 0) for other in range(x.ndim + 1)]
+            spread = pad(np.expand_dims(x, axis + 1), pad_widths, fill).reshape(with_axis(x.shape, axis, size * factor))
             x = along(spread, axis, slice(dilated_size(size, factor)))
     return x
 

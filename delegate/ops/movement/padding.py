@@ -10,14 +10,14 @@ import numpy as np
 from delegate.graph import Array, Evaluator, Node, Shape, Tensor
 from delegate.ops.core.base import NATIVE, require
 from delegate.ops.core.moving import Moving, along, require_scalar, stored_zero
-from delegate.ops.core.primitives import Margins, pad, padded_shape
+from delegate.ops.core.primitives import PadWidths, pad, padded_shape
 
 
-def read_margins(paddings: Array, rank: int) -> Margins:
+def read_pad_widths(paddings: Array, rank: int) -> PadWidths:
     require(paddings.shape == (rank, 2), f"the paddings must have shape {[rank, 2]}, not {list(paddings.shape)}")
-    margins = [(before, after) for before, after in paddings.tolist()]
-    require(all(min(margin) >= 0 for margin in margins), "the paddings must not be negative")
-    return margins
+    pad_widths = [(before, after) for before, after in paddings.tolist()]
+    require(all(min(widths) >= 0 for widths in pad_widths), "the paddings must not be negative")
+    return pad_widths
 
 
 class Pad(Moving):
@@ -28,14 +28,14 @@ class Pad(Moving):
     def shape(self, x: Tensor, paddings: Array, fill: Tensor | None = None) -> Shape:
         if fill is not None:
             require_scalar(fill, "padding value")
-        return padded_shape(x.shape, read_margins(paddings, x.rank))
+        return padded_shape(x.shape, read_pad_widths(paddings, x.rank))
 
     def prepare(self, node: Node) -> Evaluator:
         self.require_operands(node, node.outputs)
         zero = stored_zero(node.outputs[0])
 
         def evaluate(x: Array, paddings: Array, fill: Array | None = None) -> Array:
-            return pad(x, read_margins(paddings, x.ndim), zero if fill is None else fill.reshape(()))
+            return pad(x, read_pad_widths(paddings, x.ndim), zero if fill is None else fill.reshape(()))
 
         return evaluate
 
@@ -62,13 +62,13 @@ class MirrorPad(Moving):
         return int(self.mode is MirrorMode.REFLECT)
 
     def shape(self, x: Tensor, paddings: Array) -> Shape:
-        margins = read_margins(paddings, x.rank)
-        for size, widest in zip(x.shape, map(max, margins), strict=True):
+        pad_widths = read_pad_widths(paddings, x.rank)
+        for size, widest in zip(x.shape, map(max, pad_widths), strict=True):
             require(widest <= max(size - self._edge, 0), f"an axis of {size} is too short to mirror {widest} values")
-        return padded_shape(x.shape, margins)
+        return padded_shape(x.shape, pad_widths)
 
     def evaluate(self, x: Array, paddings: Array) -> Array:
-        for axis, (before, after) in reversed(list(enumerate(read_margins(paddings, x.ndim)))):
+        for axis, (before, after) in reversed(list(enumerate(read_pad_widths(paddings, x.ndim)))):
             if before or after:
                 end = x.shape[axis] - self._edge
                 head = along(x, axis, slice(self._edge, self._edge + before))

@@ -9,12 +9,12 @@ from typing import Any, ClassVar
 
 from delegate.graph import Evaluator, Node, Shape, Tensor, TensorType
 from delegate.ops.core.base import require
-from delegate.ops.recurrent.basic_lstm import basic_evaluation, basic_shapes
-from delegate.ops.recurrent.gates import LstmWeights
-from delegate.ops.recurrent.integer_cell import IntegerCell
-from delegate.ops.recurrent.lstm_cell import Clipping, FloatCell
-from delegate.ops.recurrent.sequences import Bidirectional, Cell, Direction, OverSequence, both_ways
-from delegate.ops.recurrent.weights import Operands
+from delegate.ops.core.recurrent.basic_lstm import basic_evaluation, basic_shapes
+from delegate.ops.core.recurrent.gates import LstmWeights
+from delegate.ops.core.recurrent.integer_cell import IntegerCell
+from delegate.ops.core.recurrent.lstm_cell import Clipping, FloatCell
+from delegate.ops.core.recurrent.sequences import Bidirectional, Cell, Direction, OverSequence, both_ways
+from delegate.ops.core.recurrent.weights import Operands
 
 _OMITTED = [None] * 4
 

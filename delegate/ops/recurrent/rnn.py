@@ -8,9 +8,8 @@ from typing import Any, ClassVar, NamedTuple
 
 from delegate.graph import Node, Shape, Tensor
 from delegate.ops.core.base import FLOAT, require, require_rank
-from delegate.ops.core.storage import plain_values
-from delegate.ops.recurrent.sequences import Bidirectional, Cell, Direction, OverSequence, Recurrent, both_ways
-from delegate.ops.recurrent.weights import (
+from delegate.ops.core.recurrent.sequences import Bidirectional, Cell, Direction, OverSequence, Recurrent, both_ways
+from delegate.ops.core.recurrent.weights import (
     Operands,
     activate,
     present,
@@ -19,6 +18,7 @@ from delegate.ops.recurrent.weights import (
     require_shape,
     require_type,
 )
+from delegate.ops.core.storage import plain_values
 
 
 class _Weights(NamedTuple):

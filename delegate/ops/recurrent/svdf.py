@@ -13,9 +13,7 @@ from delegate.graph import Evaluator, Node, Shape, Tensor, TensorType
 from delegate.ops.core.base import FLOAT, KnownOp, require, require_rank
 from delegate.ops.core.options import Activation
 from delegate.ops.core.primitives import matmul
-from delegate.ops.core.storage import as_type, plain_values
-from delegate.ops.quantized.fixed_point import quantize_multiplier, rescale, saturate, scale_and_zero_point
-from delegate.ops.recurrent.weights import (
+from delegate.ops.core.recurrent.weights import (
     Function,
     Operands,
     activate,
@@ -27,6 +25,8 @@ from delegate.ops.recurrent.weights import (
     require_shape,
     require_type,
 )
+from delegate.ops.core.storage import as_type, plain_values
+from delegate.ops.quantized.fixed_point import quantize_multiplier, rescale, saturate, scale_and_zero_point
 
 
 class _Filters(NamedTuple):

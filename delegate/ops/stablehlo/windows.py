@@ -30,14 +30,14 @@ class Combining(Contextual, Moving):
 
 @dataclass(frozen=True)
 class Spacing:
-    """For each axis, the distance between values and the margins, which cut values off where they are negative."""
+    """For each axis, the distance between values and the pad widths, which cut values off where they are negative."""
 
     factors: Sequence[int]
     before: Sequence[int]
     after: Sequence[int]
 
     def sizes(self, shape: Shape) -> Shape:
-        """They are negative where the margins cut off more than there is."""
+        """They are negative where the padding cuts off more than there is."""
         require_positive(self.factors, len(shape), "distances between values")
         require(len(self.before) == len(self.after) == len(shape), f"the paddings do not fit rank {len(shape)}")
         return tuple(map(sum, zip(self.before, map(dilated_size, shape, self.factors), self.after, strict=True)))
@@ -48,10 +48,10 @@ class Spacing:
         return sizes
 
     def apply(self, x: Array, fill: Array) -> Array:
-        margins = [(max(before, 0), max(after, 0)) for before, after in zip(self.before, self.after, strict=True)]
+        pad_widths = [(max(before, 0), max(after, 0)) for before, after in zip(self.before, self.after, strict=True)]
         starts = [max(-before, 0) for before in self.before]
         kept: list[Any] = [slice(start, start + size) for start, size in zip(starts, self.shape(x.shape), strict=True)]
-        return pad(dilated(x, self.factors, fill), margins, fill)[(*kept, ...)]
+        return pad(dilated(x, self.factors, fill), pad_widths, fill)[(*kept, ...)]
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ Rule: TypeAlias = Callable[[list[Partition]], Refusals]
 
 
 @dataclass(frozen=True)
-class Choice:
+class Partitioning:
     partitions: list[Partition]
     """Exactly what TFLite makes of the nodes that are not refused."""
     refusals: Refusals
@@ -27,20 +27,20 @@ class Choice:
         return [part for part in self.partitions if part.delegated]
 
 
-def choose(graph: Graph, refusals: Refusals, rules: Sequence[Rule], clustering: bool = True) -> Choice:
+def choose(graph: Graph, refusals: Refusals, rules: Sequence[Rule], clustering: bool = True) -> Partitioning:
     """Delegate all that `refusals` and `rules` allow. A rule is asked only when those before it are content.
 
     Folded nodes follow their consumers, and the rules neither count nor refuse them.
     """
     while True:
-        choice = _arrange(graph, refusals, clustering)
-        objections = (rule(choice.delegated) for rule in (_idle, *rules))
+        partitioning = _arrange(graph, refusals, clustering)
+        objections = (rule(partitioning.delegated) for rule in (_idle, *rules))
         if not (found := next(filter(None, objections), None)):
-            return choice
+            return partitioning
         refusals = refusals | found
 
 
-def judging(objection: Callable[[Partition], str | None]) -> Rule:
+def refusing(objection: Callable[[Partition], str | None]) -> Rule:
     """The rule that refuses each partition for which `objection` gives a reason."""
     return lambda parts: {node: reason for part in parts if (reason := objection(part)) for node in part.working_nodes}
 
@@ -48,13 +48,13 @@ def judging(objection: Callable[[Partition], str | None]) -> Rule:
 def at_least(nodes: int) -> Rule:
     """TFLite's `min_nodes_per_partition`."""
     reason = f"its partition is smaller than min_nodes_per_partition ({nodes})"
-    return judging(lambda part: reason if len(part.working_nodes) < nodes else None)
+    return refusing(lambda part: reason if len(part.working_nodes) < nodes else None)
 
 
 def at_most(partitions: int) -> Rule:
     """TFLite's `max_delegated_partitions`: the largest stay, and of equal ones the earliest."""
     reason = f"its partition is not among the largest, and max_delegated_partitions is {partitions}"
-    refuse = judging(lambda part: reason)
+    refuse = refusing(lambda part: reason)
     return lambda parts: refuse(sorted(parts, key=lambda part: -len(part.working_nodes))[partitions:])
 
 
@@ -63,18 +63,18 @@ def _idle(parts: list[Partition]) -> Refusals:
     return {node: reason for part in parts if not part.working_nodes for node in part.nodes}
 
 
-def _arrange(graph: Graph, refusals: Refusals, clustering: bool) -> Choice:
-    def without(refused: Refusals) -> Choice:
-        return Choice(partition(graph, set(graph.nodes).difference(refused), clustering), refused)
+def _arrange(graph: Graph, refusals: Refusals, clustering: bool) -> Partitioning:
+    def without(refused: Refusals) -> Partitioning:
+        return Partitioning(partition(graph, set(graph.nodes).difference(refused), clustering), refused)
 
-    choice = without(_exported_constants(graph, refusals) | refusals)
+    partitioning = without(_exported_constants(graph, refusals) | refusals)
     # The first node sets the kind of the first epoch. A folded one has no work that should earn it that say.
-    if len(choice.delegated) > 1 and (first := graph.nodes[0]).is_folded and first not in choice.refusals:
+    if len(partitioning.delegated) > 1 and (first := graph.nodes[0]).is_folded and first not in partitioning.refusals:
         reason = "its result is a constant, and leaving it out saves a partition"
-        other = without(choice.refusals | {first: reason})
-        if len(other.delegated) < len(choice.delegated):
+        other = without(partitioning.refusals | {first: reason})
+        if len(other.delegated) < len(partitioning.delegated):
             return other
-    return choice
+    return partitioning
 
 
 def _exported_constants(graph: Graph, refusals: Refusals) -> Refusals:

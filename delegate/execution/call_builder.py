@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import TypeAlias
 
 from delegate.execution.calls import NodeCall, PartitionCall
-from delegate.execution.memory import OMITTED, Memory
 from delegate.execution.partitions import Claim
+from delegate.execution.tensor_store import OMITTED, TensorStore
 from delegate.graph import Graph, Node, Tensor
 from delegate.ops.core.applying import NodeEvaluator
 from delegate.state import State
@@ -16,33 +16,35 @@ Prepare: TypeAlias = Callable[[Node, bool], NodeEvaluator]
 """From a node, and whether its operands' shapes have been checked already, to its evaluation."""
 
 
-class Planner:
-    """Makes the calls, and gives the memory what they need from the start."""
+class CallBuilder:
+    """Makes the calls, and gives the store what they need from the start."""
 
-    def __init__(self, memory: Memory, slots: dict[Tensor, int], unknown: set[Tensor], prepare: Prepare, entry: bool):
-        self._memory, self._slots, self._unknown, self._prepare, self._entry = memory, slots, unknown, prepare, entry
-        self.resident: set[int] = set()
-        """The slots whose homes never move and are the only place where their values are written."""
+    def __init__(
+        self, store: TensorStore, slots: dict[Tensor, int], unknown: set[Tensor], prepare: Prepare, entry: bool
+    ):
+        self._store, self._slots, self._unknown, self._prepare, self._entry = store, slots, unknown, prepare, entry
+        self.pinned: set[int] = set()
+        """The slots whose buffers never move and are the only place where their values are written."""
 
     def add_sources(self, graph: Graph) -> None:
-        """Give homes to the tensors that are neither constant nor computed."""
+        """Give buffers to the tensors that are neither constant nor computed."""
         supplied = {*graph.inputs, *graph.producers()}
         read = (*graph.outputs, *(tensor for node in graph.nodes for tensor in node.operands))
         empty = [x for x in read if x not in supplied and not x.is_constant and not x.is_variable]
         variables = [tensor for tensor in graph.tensors if tensor.is_variable]
         for tensor in (*(graph.inputs if self._entry else ()), *variables, *empty):
-            self._memory.reserve(self._slots[tensor], tensor.shape)
-            self.resident.add(self._slots[tensor])
+            self._store.reserve(self._slots[tensor], tensor.shape)
+            self.pinned.add(self._slots[tensor])
         for slot in (self._slots[tensor] for tensor in variables):
-            self._memory.states[slot] = State(self._memory.homes[slot])
+            self._store.states[slot] = State(self._store.buffers[slot])
 
     def make_readable(self, tensors: Iterable[Tensor]) -> None:
         """For tensors that NumPy or the user will read: a constant gets its value, and a variable stays on the host."""
         for tensor in tensors:
             if tensor.is_constant:
-                self._memory.values[self._slots[tensor]] = tensor.data
+                self._store.values[self._slots[tensor]] = tensor.data
             elif tensor.is_variable:
-                self._memory.states[self._slots[tensor]].expose()
+                self._store.states[self._slots[tensor]].expose()
 
     def calls(self, graph: Graph, claim: Claim | None, kept: dict[Tensor, None]) -> Iterator[NodeCall | PartitionCall]:
         if claim is None:
@@ -61,18 +63,18 @@ class Planner:
                 self.make_readable(node.operands)
                 checked = self._entry and self._unknown.isdisjoint((*node.operands, *node.outputs))
                 evaluate = self._prepare(node, checked)
-                yield NodeCall(node, evaluate, self._memory, self._slots_of(node.inputs), self._slots_of(node.outputs))
+                yield NodeCall(node, evaluate, self._store, self._slots_of(node.inputs), self._slots_of(node.outputs))
 
     def _partition_calls(self, claim: Claim, nodes: list[Node], outputs: list[Tensor]) -> Iterator[PartitionCall]:
         if all(node.is_folded for node in nodes):
             return
         runner = claim.runner(nodes, [tensor for tensor in dict.fromkeys(outputs) if not tensor.is_constant])
-        call = PartitionCall(runner, self._memory, self._slots_of(runner.inputs), self._slots_of(runner.outputs))
+        call = PartitionCall(runner, self._store, self._slots_of(runner.inputs), self._slots_of(runner.outputs))
         if self._unknown.isdisjoint(runner.inputs):
             call.bind([tensor.shape for tensor in runner.inputs])
             if self._entry:
-                call.fix(self.resident)
-                self.resident.update(call.outputs)
+                call.freeze_shapes(self.pinned)
+                self.pinned.update(call.outputs)
         yield call
 
     def _slots_of(self, tensors: Iterable[Tensor | None]) -> list[int]:

@@ -13,7 +13,7 @@ import numpy as np
 from delegate.graph import Evaluator, Node, Shape, Tensor
 from delegate.ops.core.base import KnownOp, require, require_rank
 from delegate.ops.core.options import Activation
-from delegate.ops.recurrent.weights import Operands, from_weights, present
+from delegate.ops.core.recurrent.weights import Operands, from_weights, present
 
 
 class Cell(Protocol):

@@ -10,7 +10,7 @@ import pytest
 from delegate.devices.interface import Program
 from delegate.devices.native import program as native_program
 from delegate.recent import SHAPES_KEPT
-from tests.load.models import PATHS, check, check_on_device, start
+from tests.delegation.stress.models import PATHS, check, check_on_device, start
 
 IS_FULL = bool(os.environ.get("FULL_LOAD"))
 STATUS = Path("/proc/self/statm")

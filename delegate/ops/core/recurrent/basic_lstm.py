@@ -14,6 +14,8 @@ from delegate.errors import UnsupportedError
 from delegate.graph import Evaluator, Node, Shape, Tensor, TensorType
 from delegate.ops.core.base import FLOAT, require, require_rank
 from delegate.ops.core.primitives import matmul
+from delegate.ops.core.recurrent import integer_gates
+from delegate.ops.core.recurrent.weights import Operands, logistic, require_shape, require_type
 from delegate.ops.core.storage import centred, reader
 from delegate.ops.quantized.fixed_point import doubling_high_multiply as multiply
 from delegate.ops.quantized.fixed_point import (
@@ -24,8 +26,6 @@ from delegate.ops.quantized.fixed_point import (
     saturating_shift_left,
     scale_and_zero_point,
 )
-from delegate.ops.recurrent import integer_gates
-from delegate.ops.recurrent.weights import Operands, logistic, require_shape, require_type
 
 _CELL_BITS = 4
 _MIDDLE = 128

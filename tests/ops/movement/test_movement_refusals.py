@@ -15,7 +15,7 @@ from delegate.ops.nn import resampling
 from delegate.ops.nn.embedding import EmbeddingLookup
 from delegate.ops.reduction.sorting import TopKV2
 from delegate.ops.stablehlo.indexing import StablehloGather
-from tests.cases.detection import FAST
+from tests.cases.custom.detection import FAST
 from tests.support.case import case, fed, result, stored
 from tests.support.engines import PATHS, assert_fully_delegated, assert_same, engine, oracle, run, to_bytes
 

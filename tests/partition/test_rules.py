@@ -7,8 +7,8 @@ from tests.support.dags import chain, dag, dags
 
 
 def kept(graph, refused, *rules):
-    choice = choose(graph, {graph.nodes[index]: "refused" for index in refused}, rules)
-    return [[graph.nodes.index(node) for node in part.nodes] for part in choice.delegated]
+    partitioning = choose(graph, {graph.nodes[index]: "refused" for index in refused}, rules)
+    return [[graph.nodes.index(node) for node in part.nodes] for part in partitioning.delegated]
 
 
 def fold(graph, *indices):
@@ -46,8 +46,8 @@ def test_a_constant_that_only_the_delegate_reads_is_claimed_but_not_counted():
 @given(dags(), st.data(), st.integers(0, 3), st.integers(0, 3), st.booleans())
 def test_limits_hold_for_the_partitions_that_tflite_will_make(graph, data, least, most, clustering):
     refusals = {node: "refused" for node in graph.nodes if data.draw(st.booleans())}
-    choice = choose(graph, refusals, [at_least(least), at_most(most)], clustering)
-    assert choice.refusals.items() >= refusals.items()
-    assert choice.partitions == partition(graph, set(graph.nodes) - set(choice.refusals), clustering)
-    assert len(choice.delegated) <= most
-    assert all(len(part.nodes) >= least for part in choice.delegated)
+    partitioning = choose(graph, refusals, [at_least(least), at_most(most)], clustering)
+    assert partitioning.refusals.items() >= refusals.items()
+    assert partitioning.partitions == partition(graph, set(graph.nodes) - set(partitioning.refusals), clustering)
+    assert len(partitioning.delegated) <= most
+    assert all(len(part.nodes) >= least for part in partitioning.delegated)

@@ -12,6 +12,7 @@ import numpy as np
 from delegate.graph import Array, Tensor
 from delegate.ops.core.base import require
 from delegate.ops.core.primitives import take
+from delegate.ops.core.recurrent.weights import Function
 from delegate.ops.core.storage import plain_values
 from delegate.ops.quantized import fixed_point_functions
 from delegate.ops.quantized.fixed_point import (
@@ -22,7 +23,6 @@ from delegate.ops.quantized.fixed_point import (
     saturate,
     scale_and_zero_point,
 )
-from delegate.ops.recurrent.weights import Function
 
 SUM_BITS = 3
 SUM_SCALE = np.float32(2.0 ** (SUM_BITS - 15))

@@ -11,10 +11,9 @@ import numpy as np
 
 from delegate.graph import Node, Tensor
 from delegate.ops.core.base import FLOAT
-from delegate.ops.core.storage import plain_values
-from delegate.ops.recurrent.gates import CELL, FORGET, INPUT, OUTPUT, Gate, LstmWeights
-from delegate.ops.recurrent.sequences import Direction, Recurrent
-from delegate.ops.recurrent.weights import (
+from delegate.ops.core.recurrent.gates import CELL, FORGET, INPUT, OUTPUT, Gate, LstmWeights
+from delegate.ops.core.recurrent.sequences import Direction, Recurrent
+from delegate.ops.core.recurrent.weights import (
     Function,
     activate,
     logistic,
@@ -24,6 +23,7 @@ from delegate.ops.recurrent.weights import (
     require_type,
     stacked,
 )
+from delegate.ops.core.storage import plain_values
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,18 @@ from delegate.errors import UnsupportedError
 from delegate.graph import Node, Tensor, TensorType
 from delegate.ops.core.base import require
 from delegate.ops.core.primitives import matmul
+from delegate.ops.core.recurrent.gates import CELL, FORGET, INPUT, LstmWeights
+from delegate.ops.core.recurrent.integer_gates import (
+    SUM_SCALE,
+    integer_bits,
+    logistic,
+    normalizer,
+    saturating_add,
+    tanh,
+)
+from delegate.ops.core.recurrent.lstm_cell import Clipping, LstmCell, clipped
+from delegate.ops.core.recurrent.sequences import Direction
+from delegate.ops.core.recurrent.weights import Function, require_type, stacked
 from delegate.ops.core.storage import plain_values
 from delegate.ops.quantized.fixed_point import (
     quantize_multiplier,
@@ -19,11 +31,6 @@ from delegate.ops.quantized.fixed_point import (
     saturate,
     scale_and_zero_point,
 )
-from delegate.ops.recurrent.gates import CELL, FORGET, INPUT, LstmWeights
-from delegate.ops.recurrent.integer_gates import SUM_SCALE, integer_bits, logistic, normalizer, saturating_add, tanh
-from delegate.ops.recurrent.lstm_cell import Clipping, LstmCell, clipped
-from delegate.ops.recurrent.sequences import Direction
-from delegate.ops.recurrent.weights import Function, require_type, stacked
 
 _HIDDEN = 4
 """The node's intermediates hold the quantization of the four gates' sums, and then of what is to be projected."""

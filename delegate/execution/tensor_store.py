@@ -13,36 +13,36 @@ OMITTED = -1
 """The slot of an omitted operand, which always holds None."""
 
 
-class Memory:
+class TensorStore:
     """A slot for each tensor, by its index.
 
     Most values are whatever arrays NumPy returned, and are dropped when dead. Those that the user or a device reads
-    also have a home: an aligned array that stays in place for as long as the shape does.
+    also have a buffer: an aligned array that stays in place for as long as the shape does.
     """
 
     def __init__(self, types: list[TensorType]) -> None:
         self.values: list[Array | None] = [None] * (len(types) + 1)
-        self.homes: dict[int, Array] = {}
+        self.buffers: dict[int, Array] = {}
         self.states: dict[int, State] = {}
-        """Those of the variable tensors. Their homes are out of date while a device holds them."""
+        """Those of the variable tensors. Their buffers are out of date while a device holds them."""
         self._types = types
 
     def reserve(self, slot: int, shape: Shape) -> Array:
-        """Make the slot's value its home, which is new and zeroed if the shape has changed."""
-        home = self.homes.get(slot)
-        if home is None or home.shape != shape:
-            home = self.homes[slot] = _zeros(shape, self._types[slot])
-        self.values[slot] = home
-        return home
+        """Make the slot's value its buffer, which is new and zeroed if the shape has changed."""
+        buffer = self.buffers.get(slot)
+        if buffer is None or buffer.shape != shape:
+            buffer = self.buffers[slot] = _zeros(shape, self._types[slot])
+        self.values[slot] = buffer
+        return buffer
 
-    def settle(self, slot: int) -> Array:
-        """Move the slot's value into its home, unless it is there already."""
+    def move_to_buffer(self, slot: int) -> Array:
+        """Move the slot's value into its buffer, unless it is there already."""
         value = self.values[slot]
         assert value is not None
-        home = self.reserve(slot, value.shape)
-        if home is not value:
-            home[...] = value
-        return home
+        buffer = self.reserve(slot, value.shape)
+        if buffer is not value:
+            buffer[...] = value
+        return buffer
 
 
 def _zeros(shape: Shape, type: TensorType) -> Array:

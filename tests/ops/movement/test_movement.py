@@ -16,7 +16,7 @@ from delegate.ops.movement.rearranging import StridedSlice
 from delegate.ops.movement.updating import DynamicUpdateSlice
 from delegate.ops.nn.resampling import ResizeBilinear, ResizeNearestNeighbor
 from delegate.ops.nn.sampling import RandomUniform
-from tests.cases.unpooling import there_and_back
+from tests.cases.custom.unpooling import there_and_back
 from tests.support.case import case, fed
 from tests.support.comparing import compare
 from tests.support.engines import PATHS, assert_same, engine, oracle, run, to_bytes

@@ -10,7 +10,7 @@ from delegate.ops.nn.transposed_convolution import TransposeConv
 from delegate.ops.recurrent.lstm import Lstm, UnidirectionalSequenceLstm
 from delegate.ops.recurrent.rnn import Rnn, UnidirectionalSequenceRnn
 from delegate.ops.recurrent.svdf import Svdf
-from tests.cases.compressed_products import ASYMMETRIC, WITHOUT_XNNPACK
+from tests.cases.quantized.compressed_products import ASYMMETRIC, WITHOUT_XNNPACK
 from tests.cases.recurrent import hybrid, lstm, real, rnn, state
 from tests.support.case import case, fed, stored
 from tests.support.engines import PATHS, assert_fully_delegated, assert_same, engine, oracle, run, to_bytes

@@ -20,34 +20,38 @@ _Window: TypeAlias = Convolution | Pool
 
 
 @dataclass(frozen=True)
-class ExplicitMargins:
-    """A window op that pads by `margins` before its own padding. Both engines run it, but no file can hold it."""
+class ExplicitPadding:
+    """A window op that pads by `pad_widths` before its own padding. Both engines run it, but no file can hold it."""
 
-    margins: tuple[tuple[int, int], ...] = ()
+    pad_widths: tuple[tuple[int, int], ...] = ()
     """Before and after the rows, and before and after the columns."""
 
     def slides(self, image: Shape, *weights: Shape) -> list[Slide]:
         sizes = image[1:-1]
-        padded = (image[0], *(size + sum(margin) for size, margin in zip(sizes, self.margins, strict=True)), image[-1])
-        slides = zip(super().slides(padded, *weights), sizes, self.margins, strict=True)  # type: ignore[misc]
+        padded = (
+            image[0],
+            *(size + sum(widths) for size, widths in zip(sizes, self.pad_widths, strict=True)),
+            image[-1],
+        )
+        slides = zip(super().slides(padded, *weights), sizes, self.pad_widths, strict=True)  # type: ignore[misc]
         return [
             dataclasses.replace(slide, size=size, before=slide.before + before) for slide, size, (before, _) in slides
         ]
 
 
 @dataclass(frozen=True)
-class PaddedConv2D(ExplicitMargins, Conv2D): ...
+class PaddedConv2D(ExplicitPadding, Conv2D): ...
 
 
 @dataclass(frozen=True)
-class PaddedDepthwiseConv2D(ExplicitMargins, DepthwiseConv2D): ...
+class PaddedDepthwiseConv2D(ExplicitPadding, DepthwiseConv2D): ...
 
 
 @dataclass(frozen=True)
-class PaddedMaxPool2D(ExplicitMargins, MaxPool2D): ...  # type: ignore[misc]
+class PaddedMaxPool2D(ExplicitPadding, MaxPool2D): ...  # type: ignore[misc]
 
 
-_WITH_MARGINS: dict[type, type] = {
+_PADDED: dict[type, type] = {
     Conv2D: PaddedConv2D,
     DepthwiseConv2D: PaddedDepthwiseConv2D,
     MaxPool2D: PaddedMaxPool2D,
@@ -55,15 +59,15 @@ _WITH_MARGINS: dict[type, type] = {
 
 
 def fold_padding(editor: Editor) -> None:
-    """Let a convolution or a maximum pool do the PAD before it: as SAME padding if it is that, and else by margins."""
+    """Fold a PAD into the convolution or maximum pool after it: as SAME padding if it is that, or else as explicit."""
     for node in matches(editor, *CONVOLUTIONS, "MAX_POOL_2D"):
         pad = sole_source(editor, node.operands[0], "PAD", "PADV2")
-        if pad is None or type(node.op) not in _WITH_MARGINS or not keeps_encoding(pad):
+        if pad is None or type(node.op) not in _PADDED or not keeps_encoding(pad):
             continue
         batch, rows, columns, channels = map(tuple, values(pad.operands[1]).tolist())
         if any(batch + channels):
             continue
-        image, op = pad.operands[0], _WITH_MARGINS[type(node.op)](**vars(node.op), margins=(rows, columns))
+        image, op = pad.operands[0], _PADDED[type(node.op)](**vars(node.op), pad_widths=(rows, columns))
         slides = _slides(op, image, node)
         if _pool_ignores(editor, pad, slides) if isinstance(op, Pool) else _is_zero(pad) and not is_dynamic_range(node):
             same = type(node.op)(**vars(node.op) | {"padding": Padding.SAME})

@@ -9,13 +9,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.load.models import PATHS, WIDTH, check_on_device, start
+from tests.delegation.stress.models import PATHS, WIDTH, check_on_device, start
 
 pytestmark = pytest.mark.parametrize("path", PATHS)
 
 FORKING = """
 import os, signal, sys, threading
-from tests.load.models import check_on_device, start
+from tests.delegation.stress.models import check_on_device, start
 
 path = sys.argv[1]
 inherited, busy, done = start(path), start(path), threading.Event()
@@ -79,7 +79,7 @@ def test_a_pool_of_spawned_processes(path):
 
 def test_a_forked_child_runs_inherited_and_new_interpreters_on_the_cpu(path):
     command = [sys.executable, "-c", FORKING, path]
-    done = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True, timeout=200)
+    done = subprocess.run(command, cwd=Path(__file__).parents[3], capture_output=True, text=True, timeout=200)
     assert done.returncode == 0, done.stderr
     assert done.stdout.count("native CPU") == 3
     assert done.stderr.count("drivers do not survive") == (path == "gpu-schedules")

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from delegate.graph import Tensor
 from delegate.ops.core.base import require, require_rank
-from delegate.ops.recurrent.weights import Operands, present, require_shape
+from delegate.ops.core.recurrent.weights import Operands, present, require_shape
 
 INPUT, FORGET, CELL, OUTPUT = range(4)
 _NAMES = ["input", "forget", "cell", "output"]

@@ -30,7 +30,7 @@ _KINDS = [
 ]
 
 
-def recognize(content: memoryview) -> str | None:
+def identify_format(content: memoryview) -> str | None:
     """What a file that lacks our identifier is instead, if we can tell."""
     start = bytes(content[:_START])
     return next((advice for pattern, advice in _KINDS if re.match(pattern, start)), None)

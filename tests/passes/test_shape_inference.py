@@ -5,7 +5,8 @@ from delegate.errors import PreparationError
 from delegate.graph import TensorType
 from delegate.ops import REGISTRY, GraphBuilder
 from delegate.ops.control.subgraphs import Composite, While
-from delegate.passes.propagation import fold_constants, guess_shapes, infer_shapes
+from delegate.passes.constant_folding import fold_constants
+from delegate.passes.shape_inference import guess_shapes, infer_shapes
 from tests.support.subgraphs import call, subgraph
 
 ADD, NEG, RESHAPE, SHAPE, JOIN = (REGISTRY[name]() for name in ("ADD", "NEG", "RESHAPE", "SHAPE", "CONCATENATION"))

@@ -1,0 +1,1 @@
+"""The cells, gates and weights that the recurrent ops are built from."""

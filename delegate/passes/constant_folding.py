@@ -1,0 +1,43 @@
+"""Constant folding. A folded node stays in the graph, so that indices keep their meaning; its outputs get `data`."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Sequence
+
+import numpy as np
+
+from delegate.errors import UnsupportedError
+from delegate.graph import Array, Graph, Node, TensorType
+from delegate.ops.core.applying import errors_attributed_to, evaluator, infer_outputs
+
+_ALWAYS_FOLDED = 2**20
+"""A constant of more values than this is folded only if it is not much larger than what it is made from."""
+
+
+def fold_constants(graph: Graph) -> None:
+    """Give `data` to the tensors that depend on constants alone, such as widened float16 weights.
+
+    The result holds for any input shapes.
+    """
+    for node in graph.nodes:
+        if not node.is_folded and reads_only_constants(node) and infer_outputs(node, lambda index, shapes: None):
+            fold_if_small(node)
+
+
+def reads_only_constants(node: Node) -> bool:
+    # Stored strings are still in the file's encoding, which ops do not read.
+    return node.op.is_pure and all(x.is_constant and x.type is not TensorType.STRING for x in node.operands)
+
+
+def fold_if_small(node: Node) -> None:
+    made, read = (sum(tensor.size for tensor in set(side)) for side in (node.outputs, node.operands))
+    if made <= max(_ALWAYS_FOLDED, 2 * read):
+        fold_node(node, [None if tensor is None else tensor.data for tensor in node.inputs])
+
+
+def fold_node(node: Node, inputs: Sequence[Array | None]) -> None:
+    # A node that we cannot evaluate is no error here: a host interpreter may run it.
+    with contextlib.suppress(UnsupportedError), errors_attributed_to(node), np.errstate(all="ignore"):
+        for tensor, value in zip(node.outputs, evaluator(node)(*inputs), strict=True):
+            tensor.data = value
