@@ -11,9 +11,9 @@
 enum { IDLE, TAKEN, OFFERED, RUNNING, AWAITED, DONE };
 
 typedef struct {
-  void (*function)(void *argument, int index);
+  int (*function)(void *argument, int index);
   void *argument;
-  int count, next;
+  int count, next, has_stalled;
 } Job;
 
 typedef struct __attribute__((aligned(128))) {
@@ -32,7 +32,7 @@ typedef struct Pool {
 
 static void drain(Job *job) {
   for (int index; (index = __atomic_fetch_add(&job->next, 1, __ATOMIC_SEQ_CST)) < job->count;)
-    job->function(job->argument, index);
+    if (job->function(job->argument, index)) store(&job->has_stalled, 1);
 }
 
 static void wait_for_offer(Worker *self) {
@@ -56,30 +56,34 @@ EXPORTED void serve(Worker *self) {
   }
 }
 
-static void take_back(Worker *worker) {
+static void take_back(Worker *worker, Job *job) {
   if (change(&worker->state, OFFERED, IDLE)) return;
   for (int spins = 0; spins < JOINING_SPINS && load(&worker->state) == RUNNING; spins++) PAUSE();
   // It has probably lost its core, and may have ours while we sleep.
-  if (change(&worker->state, RUNNING, AWAITED)) worker->pool->acquire(worker->done, 1);
+  if (change(&worker->state, RUNNING, AWAITED)) {
+    store(&job->has_stalled, 1);
+    worker->pool->acquire(worker->done, 1);
+  }
   store(&worker->state, IDLE);
 }
 
-// Returns how many more workers it could have used.
-EXPORTED int run(Pool *pool, void (*function)(void *, int), void *argument, int count) {
-  Job job = {function, argument, count, 1};
+// The function says whether it had to wait for a thread that was not running. If any did, this returns -1, and else
+// how many of the `wanted` workers were not to be had.
+EXPORTED int run(Pool *pool, int (*function)(void *, int), void *argument, int count, int wanted) {
+  Job job = {function, argument, count, 1, 0};
   Worker *helpers[MOST_WORKERS];
   int found = 0;
-  for (Worker *worker = pool->workers; worker < pool->workers + load(&pool->size) && found < count - 1; worker++) {
+  for (Worker *worker = pool->workers; worker < pool->workers + load(&pool->size) && found < wanted; worker++) {
     if (!change(&worker->state, IDLE, TAKEN)) continue;
     helpers[found++] = worker;
     worker->job = &job;
     store(&worker->state, OFFERED);
     if (exchange(&worker->is_asleep, 0)) pool->release(worker->wake);
   }
-  function(argument, 0);
+  if (function(argument, 0)) store(&job.has_stalled, 1);
   drain(&job);
-  for (int number = 0; number < found; number++) take_back(helpers[number]);
-  return count - 1 - found;
+  for (int number = 0; number < found; number++) take_back(helpers[number], &job);
+  return job.has_stalled ? -1 : wanted - found;
 }
 
 EXPORTED int pool_bytes(void) { return sizeof(Pool); }

@@ -13,6 +13,7 @@ from typing import Any
 
 from delegate.alignment import aligned_zeros
 from delegate.compiler.codegen.prelude import resource
+from delegate.devices.native.backoff import Backoff
 from delegate.devices.native.cores import usable_cores
 from delegate.devices.native.libraries import Unit
 
@@ -27,7 +28,7 @@ PAUSE = """
 """Some 30 to 140 cycles in which the core's other thread may run. Arm's own hint, `yield`, takes no time at all."""
 _IDLE_SPINS = 4096
 """Before a worker sleeps: about 0.1 ms, which spans the Python between two invokes."""
-_JOINING_SPINS = 256
+_JOINING_SPINS = 1024
 SOURCE = "pool"
 
 
@@ -41,16 +42,17 @@ class Pool:
     """It is never freed, since its threads never end. A forked child has none of them, and starts its own."""
 
     _instance: Pool | None = None
-    size: int
+    _size: int
+    _backoff: Backoff
     _limit: int
     _lock: threading.Lock
 
     def __init__(self, library: ctypes.CDLL) -> None:
         self._library = library
-        library.run.argtypes = [c_void_p, c_void_p, c_void_p, c_int]
+        library.run.argtypes = [c_void_p, c_void_p, c_void_p, c_int, c_int]
         library.add_worker.restype, library.add_worker.argtypes = c_void_p, [c_void_p] * 3
         self._memory = aligned_zeros((library.pool_bytes(),))
-        self.run, self.address = library.run, c_void_p(self._memory.ctypes.data)
+        self._address = c_void_p(self._memory.ctypes.data)
         self._reset()
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(self))
         if hasattr(os, "register_at_fork"):
@@ -62,22 +64,34 @@ class Pool:
             cls._instance = cls(library)
         return cls._instance
 
-    def grow(self, count: int) -> None:
+    def run(self, function: c_void_p, argument: c_void_p, count: int) -> None:
+        """Call `function(argument, index)` for each index below `count`, on as many threads as pay at present."""
+        wanted = self._backoff.allowed(count - 1)
+        if self._size < wanted:
+            self._grow(wanted - self._size)
+        lacking = self._library.run(self._address, function, argument, count, wanted)
+        if wanted:
+            self._backoff.note(wanted, has_stalled=lacking < 0)
+        if lacking > 0:
+            self._grow(lacking)
+
+    def _grow(self, count: int) -> None:
         """Start up to `count` more workers. With the callers, more threads than cores would only take turns."""
-        if self.size >= self._limit:
+        if self._size >= self._limit:
             return
         with self._lock, _signals_blocked():
             self._limit = min(usable_cores() - 1, MOST_WORKERS)
-            for _ in range(min(count, self._limit - self.size)):
-                worker = self._library.add_worker(self.address, _held_lock(), _held_lock())
+            for _ in range(min(count, self._limit - self._size)):
+                worker = self._library.add_worker(self._address, _held_lock(), _held_lock())
                 _python("PyThread_start_new_thread", c_ulong, c_void_p, c_void_p)(self._library.serve, worker)
-                self.size += 1
+                self._size += 1
 
     def _reset(self) -> None:
         self._memory[:] = 0
-        self.size, self._limit, self._lock = 0, MOST_WORKERS, threading.Lock()
+        self._backoff = Backoff()
+        self._size, self._limit, self._lock = 0, MOST_WORKERS, threading.Lock()
         locking = ctypes.pythonapi.PyThread_acquire_lock, ctypes.pythonapi.PyThread_release_lock
-        self._library.prepare(self.address, *locking)
+        self._library.prepare(self._address, *locking)
 
 
 def _python(name: str, result: type | None, *parameters: type) -> Any:

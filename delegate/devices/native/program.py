@@ -23,12 +23,12 @@ _FOR_SCHEDULER = """
 #define mem_fence __atomic_thread_fence
 #define atomic_inc(counter) __sync_fetch_and_add(counter, 1)
 #define atomic_cmpxchg __sync_val_compare_and_swap
-#define POLL() ({ PAUSE(); 12; })
+#define POLL() ({ PAUSE(); 60; })
 """
 _ENTRY = """
-EXPORTED void entry(__global const long *arguments, int worker) {
+EXPORTED int entry(__global const long *arguments, int worker) {
   __global uchar *arena = (__global uchar *)arguments[0], *constants = (__global uchar *)arguments[1];
-  work(arena, constants, arguments[3], arguments[4], worker, arguments[2]);
+  return work(arena, constants, arguments[3], arguments[4], worker, arguments[2]);
 }
 """
 
@@ -82,9 +82,6 @@ class NativeProgram(Program):
 
         def run_on_pool(kept: object = (keeping_alive, words)) -> None:
             arena_start[:] = header
-            if pool.size < workers - 1:
-                pool.grow(workers - 1 - pool.size)
-            if lacking := pool.run(pool.address, function, arguments, workers):
-                pool.grow(lacking)
+            pool.run(function, arguments, workers)
 
         return run_on_pool

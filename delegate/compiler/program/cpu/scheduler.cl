@@ -2,11 +2,11 @@
 // a given number of tasks have finished. A worker with nothing to do takes from the others, so it never waits for one
 // that has not started.
 #define LINE (LINE_BYTES / 4)  // Each counter has a cache line to itself.
-#define PATIENCE 256  // Polls before a worker steals a task from its owner, whose cache holds the task's inputs.
+#define PATIENCE 1200  // Cycles before a worker steals a task from its owner, whose cache holds the task's inputs.
 
-// Waits a moment, and gives the number of polls that this counts for. A device that has a pause instruction defines it.
+// Waits a moment, and gives the cycles that a poll then takes. A device that has a pause instruction defines it.
 #ifndef POLL
-#define POLL() 1
+#define POLL() 5
 #endif
 
 static inline void fence(void) {
@@ -38,30 +38,31 @@ static void run_task(__global const QueueEntry *task, __global const long *words
   }
 }
 
-// Each of the workers must call this once, at any time. It returns when `limit` tasks have finished, or sooner.
-static void work(__global uchar *arena, __global uchar *constants, int table_line, int limit, int self, int workers) {
+// Each of the workers must call this once, at any time. It returns when `limit` tasks have finished, or sooner
+// if another worker has stalled, and says whether that was so.
+static int work(__global uchar *arena, __global uchar *constants, int table_line, int limit, int self, int workers) {
   __global const long *words = (__global const long *)(constants + (long)table_line * LINE_BYTES);
   __global const TableHead *table = (__global const TableHead *)words;
   __global const long *queues = (__global const long *)(table + 1);
   volatile __global int *finished = (volatile __global int *)arena, *departed = finished + LINE;
   volatile __global int *cursors = departed + LINE;
   int owner = self, seen = 0;
-  long polls = 0;
-  for (int done = *finished; done < limit && polls < table->most_polls; seen = done, done = *finished) {
+  long waited = 0;
+  for (int done = *finished; done < limit && waited < table->longest_wait; seen = done, done = *finished) {
     int cursor = cursors[owner * LINE];
     __global const QueueEntry *task = (__global const QueueEntry *)(words + queues[owner]) + cursor;
-    if (done != seen && polls > PATIENCE) {
+    if (done != seen && waited > PATIENCE) {
       // Its own next task may be ready now, and the others' owners have not had their turn at theirs.
       owner = self;
-      polls = 0;
+      waited = 0;
     } else if (task->needs <= done && atomic_cmpxchg(cursors + owner * LINE, cursor, cursor + 1) == cursor) {
       fence();
       run_task(task, words, arena, constants, self);
       fence();
       atomic_inc(finished);
       owner = self;
-      polls = 0;
-    } else if ((polls += POLL()) > PATIENCE) {
+      waited = 0;
+    } else if ((waited += POLL()) > PATIENCE) {
       owner = owner + 1 == workers ? 0 : owner + 1;
     }
   }
@@ -72,4 +73,5 @@ static void work(__global uchar *arena, __global uchar *constants, int table_lin
       for (int worker = 0; worker < workers; worker++) cursors[worker * LINE] = 0;
     }
   }
+  return waited >= table->longest_wait;
 }

@@ -24,7 +24,9 @@ from delegate.compiler.target import Target
 
 _WAKING = 60_000
 """Cycles that a program must take for a second thread to be worth waking."""
-_LEAST_POLLS = 300_000
+_LEAST_WAIT = 500_000
+_TASKS_WAITED = 2
+"""A worker waits that many cycles and this many of the longest task. A time slice of the system is longer."""
 _SHARED_COUNTERS = 2
 """The tasks finished and the workers departed. Each worker's cursor follows."""
 _LINKAGE = "#ifndef LINKAGE\n#define LINKAGE static\n#endif\n"
@@ -37,8 +39,8 @@ class TableHead(NamedTuple):
 
     address_table: int
     tasks: int
-    most_polls: int
-    """A worker that waits longer leaves: the one that it waits for probably needs its core."""
+    longest_wait: int
+    """In cycles. A worker that waits longer leaves: the one that it waits for probably needs its core."""
 
 
 class QueueEntry(NamedTuple):
@@ -103,7 +105,7 @@ class TaskTable(ScheduledProgram):
                 queues[owner] += QueueEntry(limits[-1], start, len(table))
                 longest = max(longest, sum(call.cycles for call in calls))
             limits.append(limits[-1] + len(wave.tasks))
-        table[:head] = TableHead(memory.address_table or 0, limits[-1], _LEAST_POLLS + int(longest))
+        table[:head] = TableHead(memory.address_table or 0, limits[-1], _LEAST_WAIT + int(_TASKS_WAITED * longest))
         for worker, queue in enumerate(queues):
             table[head + worker] = len(table)
             table += [*queue, *QueueEntry(FAR, 0, 0)]
