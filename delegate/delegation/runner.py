@@ -10,7 +10,7 @@ from delegate.delegation.executable import Executable
 from delegate.delegation.report_builder import PartitionRecord
 from delegate.delegation.runtime_context import RuntimeContext
 from delegate.graph import Graph, Node, Shape, Tensor
-from delegate.passes.inlining import flattened
+from delegate.passes.inlining import inline_control_flow
 from delegate.recent import Recent
 
 
@@ -46,4 +46,4 @@ class Runner:
         graph = self._graph.copy()
         for tensor, shape in zip(graph.inputs, shapes, strict=True):
             tensor.shape = shape
-        return Executable(flattened(graph, self._subgraphs), self._builder, self._record, self._resources)
+        return Executable(inline_control_flow(graph, self._subgraphs), self._builder, self._record, self._resources)

@@ -11,7 +11,7 @@ from delegate.graph import Graph, Node, Shape, Tensor, TensorType
 from delegate.ops.control.resources import AssignVariable, ReadVariable, held_value
 from delegate.ops.core.applying import errors_attributed_to
 from delegate.ops.core.base import require
-from delegate.passes.inlining import copying
+from delegate.passes.inlining import copy_node
 from delegate.passes.matching import values
 from delegate.state import State
 
@@ -103,7 +103,7 @@ class ResourceVariables:
                 with errors_attributed_to(node):
                     fits = (present.type, present.size) == (value.type, value.size)
                     require(fits, f"{key} holds {_form(present)}, not {_form(value)}")
-                nodes.append(copying(present, value))
+                nodes.append(copy_node(present, value))
             else:
                 self._reads[key] = node
         graph.nodes = nodes

@@ -1,4 +1,4 @@
-"""From a subgraph, and the delegate's claim on it, to the calls that an executor runs."""
+"""From a subgraph, and the partitions that the delegate has claimed in it, to the calls that an executor runs."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ Prepare: TypeAlias = Callable[[Node, bool], NodeEvaluator]
 
 
 class CallBuilder:
-    """Makes the calls, and gives the store what they need from the start."""
+    """Makes the calls, and puts into the store the constants and buffers that they need before the first run."""
 
     def __init__(
         self, store: TensorStore, slots: dict[Tensor, int], unknown: set[Tensor], prepare: Prepare, entry: bool

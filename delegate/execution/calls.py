@@ -43,7 +43,7 @@ class NodeCall:
 
 
 class PartitionCall:
-    """Bound to the buffers of its tensors, and bound anew when one of them moves."""
+    """Runs a delegated partition on the buffers of its tensors. It is bound again when one of them is reallocated."""
 
     runs_once = False
 
@@ -52,7 +52,7 @@ class PartitionCall:
         self._runner: Runner | None = runner
         self._store = store
         self._bound: dict[int, Array] = {}
-        self._watched = inputs
+        self._unpinned = inputs
         self._is_bound = False
 
     def bind(self, shapes: list[Shape]) -> None:
@@ -70,26 +70,26 @@ class PartitionCall:
 
     def freeze_shapes(self, pinned: set[int]) -> None:
         """Promise that the shapes never change, and that the `pinned` slots are written only in their buffers."""
-        self._watched = [slot for slot in self.inputs if slot not in pinned]
+        self._unpinned = [slot for slot in self.inputs if slot not in pinned]
         self._runner = None
 
     def fast_path(self) -> Callable[[], None]:
         """`run`, without its checks if they can never find anything."""
-        return self._call if self._runner is None and not self._watched else self.run
+        return self._call if self._runner is None and not self._unpinned else self.run
 
     def run(self) -> None:
-        if self._watched or not self._is_bound:
-            self._gather()
+        if self._unpinned or not self._is_bound:
+            self._refresh_inputs()
         self._call()
 
     def profile(self) -> list[KernelTime]:
-        self._gather()
+        self._refresh_inputs()
         times = self._executable.profile(*self._arrays)
         self._call()  # Profiling leaves variable tensors as they were.
         return times
 
-    def _gather(self) -> None:
+    def _refresh_inputs(self) -> None:
         move_to_buffer = self._store.move_to_buffer
-        moved = [slot for slot in self._watched if move_to_buffer(slot) is not self._bound.get(slot)]
+        moved = [slot for slot in self._unpinned if move_to_buffer(slot) is not self._bound.get(slot)]
         if moved or not self._is_bound:
             self.bind([self._store.buffers[slot].shape for slot in self.inputs])

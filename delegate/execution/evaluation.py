@@ -33,7 +33,7 @@ def node_evaluator(
 ) -> NodeEvaluator:
     """`checked` says that the shape rule has accepted the shapes that the node will get."""
     if isinstance(node.op, Opaque) and custom:
-        return typed(_guarded(custom[node.op.name], node.op.custom_options), node)
+        return typed(_isolated(custom[node.op.name], node.op.custom_options), node)
     try:
         with errors_attributed_to(node):
             require_arity(node.op, node.inputs)
@@ -46,17 +46,17 @@ def node_evaluator(
         raise UnsupportedError(f"{describe(node)}: {error}") from error
     evaluate = typed(prepared, node)
     if any(tensor.is_variable for tensor in node.operands):
-        evaluate = _copying(evaluate)
+        evaluate = _copying_results(evaluate)
     # A rearranging op's evaluation is its shape rule.
-    return evaluate if checked or isinstance(node.op, Rearranging) else _checking(evaluate, node)
+    return evaluate if checked or isinstance(node.op, Rearranging) else _checking_shapes(evaluate, node)
 
 
-def _copying(evaluate: NodeEvaluator) -> NodeEvaluator:
+def _copying_results(evaluate: NodeEvaluator) -> NodeEvaluator:
     """A result may be a view of a variable, which later nodes overwrite."""
     return lambda *inputs: [result.copy() for result in evaluate(*inputs)]
 
 
-def _checking(evaluate: NodeEvaluator, node: Node) -> NodeEvaluator:
+def _checking_shapes(evaluate: NodeEvaluator, node: Node) -> NodeEvaluator:
     """Apply the shape rule to whatever is new in the operands, or NumPy would broadcast some mistakes away."""
     varying = [position for position, x in enumerate(node.inputs) if x is not None and not x.is_constant]
     static = [position for position in varying if position in node.op.static_inputs]
@@ -81,7 +81,7 @@ def _as_given(tensor: Tensor | None, value: Array) -> Tensor | None:
     return dataclasses.replace(tensor, shape=value.shape, data=value)
 
 
-def _guarded(function: CustomFunction, options: bytes) -> Evaluator:
+def _isolated(function: CustomFunction, options: bytes) -> Evaluator:
     """The user's function can neither change our arrays nor keep a hold on its results."""
 
     def run(*inputs: Array | None) -> list[Array]:

@@ -16,8 +16,8 @@ from delegate.graph import Array, Graph, Quantization, Tensor, TensorType
 class Executor:
     """Runs a graph on which shapes were inferred, all but the `unknown` ones.
 
-    The shapes of an `entry` subgraph are final, and its inputs and outputs have buffers for the user to reach. Those of
-    a subgraph that nodes call are only a forecast. The graph is not kept, so constants that no call reads are freed.
+    The shapes of an `entry` subgraph are final, and its inputs and outputs have buffers for the user to reach. Those
+    of a subgraph that nodes call may change. The graph is not kept, so constants that no call reads are freed.
     """
 
     def __init__(
@@ -43,6 +43,7 @@ class Executor:
 
         shown = [tensor for tensor in kept if entry and not tensor.is_constant]
         self._copied_out = [slots[tensor] for tensor in shown if slots[tensor] not in builder.pinned]
+        """The slots that the user may read, and whose values must be copied to their buffers after each run."""
         for tensor in shown:
             if tensor not in unknown:
                 self.store.reserve(slots[tensor], tensor.shape)

@@ -12,6 +12,8 @@ from delegate.state import State
 
 
 class Executable(Protocol):
+    """A partition that is compiled for one set of input shapes."""
+
     output_shapes: list[Shape]
 
     def bind(self, inputs: Sequence[Array | State], outputs: Sequence[Array]) -> Callable[[], None]: ...
@@ -20,6 +22,8 @@ class Executable(Protocol):
 
 
 class Runner(Protocol):
+    """A delegated partition, for any input shapes."""
+
     inputs: list[Tensor]
     outputs: list[Tensor]
 
@@ -27,6 +31,8 @@ class Runner(Protocol):
 
 
 class Claim(Protocol):
+    """How the delegate has partitioned one subgraph."""
+
     partitions: list[Partition]
 
     def runner(self, nodes: Sequence[Node], outputs: Iterable[Tensor]) -> Runner: ...

@@ -24,7 +24,7 @@ class TensorStore:
         self.values: list[Array | None] = [None] * (len(types) + 1)
         self.buffers: dict[int, Array] = {}
         self.states: dict[int, State] = {}
-        """Those of the variable tensors. Their buffers are out of date while a device holds them."""
+        """The State of each variable tensor. Its buffer is out of date while a device holds it."""
         self._types = types
 
     def reserve(self, slot: int, shape: Shape) -> Array:

@@ -10,7 +10,7 @@ from typing import BinaryIO
 _logger = logging.getLogger(__name__)
 
 _SIZE_LIMIT = 256 << 20
-"""Of all the files once they are unpacked. Labels and vocabularies take a few megabytes at most."""
+"""The most bytes in all the unpacked files. Labels and vocabularies take a few megabytes at most."""
 
 
 def read_files(model_file: BinaryIO) -> dict[str, bytes] | None:

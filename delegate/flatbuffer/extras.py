@@ -28,7 +28,7 @@ _LISTS_OF_TABLES = {
     "external_buffer_groups": "ExternalBufferGroup",
     "external_buffers": "ExternalBuffer",
 }
-"""The fields of that form that a model does not hold."""
+"""The fields that are lists of tables, and that a Model has no place for."""
 
 
 def restored(extras: Extras, kind: str, values: Mapping[str, Any]) -> dict[str, Any]:

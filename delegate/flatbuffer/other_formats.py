@@ -31,6 +31,6 @@ _KINDS = [
 
 
 def identify_format(content: memoryview) -> str | None:
-    """What a file that lacks our identifier is instead, if we can tell."""
+    """What a file without TFLite's identifier is instead, with advice, if we can tell."""
     start = bytes(content[:_START])
     return next((advice for pattern, advice in _KINDS if re.match(pattern, start)), None)

@@ -35,7 +35,7 @@ Content: TypeAlias = bytes | bytearray | memoryview | mmap.mmap | NDArray[np.uin
 
 _TYPES = list(TensorType)
 _STORED_BITS = PACKED_BITS | {TensorType.FLOAT8_E4M3FN: 8, TensorType.FLOAT8_E5M2: 8, TensorType.BFLOAT16: 16}
-"""For each value of the numeric types that NumPy lacks."""
+"""Bits in a stored value, for the numeric types that NumPy lacks."""
 
 
 def read_model(source: str | os.PathLike[Any] | Content, *, with_extras: bool = False) -> Model:
@@ -128,7 +128,7 @@ def _read_graph(table: Table, buffers: Sequence[memoryview], codes: Sequence[OpC
             graph.nodes.append(_read_node(operator, tensors, codes, unread))
     except ModelError as error:
         raise locate(error, f"node {len(graph.nodes)}") from error
-    _settle_constants(graph)
+    _mark_constants(graph)
     return graph
 
 
@@ -195,8 +195,8 @@ def _listed(table: Table, name: str, tensors: Sequence[Tensor]) -> list[Tensor]:
     return [item(tensors, index, "tensor") for index in table.integers(name) if index != -1]
 
 
-def _settle_constants(graph: Graph) -> None:
-    """What is written is no constant, whatever its buffer holds. An empty operand that is not written needs none."""
+def _mark_constants(graph: Graph) -> None:
+    """A tensor that is written is not constant, whatever its buffer holds. An empty one that is not written is."""
     written = written_tensors(graph)
     for tensor in written:
         tensor.data = None

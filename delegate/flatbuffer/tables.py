@@ -23,7 +23,7 @@ _SIGNED = struct.Struct("<i").unpack_from
 _SHORT = struct.Struct("<H").unpack_from
 
 _TABLE_COST = 32
-"""What reading a table counts for, in bytes."""
+"""The bytes that reading one table is charged, against the limit in `_Source.spend`."""
 
 ALIGNMENT = 16
 """What LiteRT's kernels may assume of a constant's address."""
@@ -65,7 +65,7 @@ class _Source:
         self._allowance = 16 * len(content) + (1 << 16)
 
     def spend(self, size: int) -> None:
-        """References may all lead to one place, so a small file could otherwise unfold into any amount of work."""
+        """Charge a read against a limit. References can share a target, so a small file could cost any amount."""
         self._allowance -= size
         if self._allowance < 0:
             raise ModelError("the file is corrupt: it refers to the same parts over and over")

@@ -27,7 +27,7 @@ from delegate.ops import Opaque
 from delegate.ops.core.custom_op import CustomOp
 
 _INSIDE_LIMIT = 1 << 30
-"""Half of what a flatbuffer can hold."""
+"""Bytes above which constants are stored after the flatbuffer: half of what one can hold."""
 
 
 def write_model(model: Model, *, by_offset: bool = False) -> bytes:

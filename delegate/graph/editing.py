@@ -61,7 +61,7 @@ class Editor(Inspector):
         return node
 
     def remove(self, node: Node, heir: Node | None = None) -> None:
-        """Remove a node whose results are unused or constant. `heir` is for the record in `removed`."""
+        """Remove a node whose results are unused or constant. `heir`, which took over its work, goes into `removed`."""
         self._require_node(node)
         computed = [tensor for tensor in node.outputs if not tensor.is_constant]
         if used := next(filter(self.use_count, computed), None):
@@ -79,7 +79,7 @@ class Editor(Inspector):
             self._require_node(port.node)
             if (present := InputPort(port.node, port.position).tensor) is not None:
                 _require_same_type(present, tensor)
-            self._wiring.make_way(tensor, port.node)
+            self._wiring.prepare_edge(tensor, port.node)
         self._adopt([tensor])
         for port in destinations:
             self._wiring.set_input(port, tensor)
@@ -101,7 +101,7 @@ class Editor(Inspector):
         if inputs is not None:
             self._require_sources(inputs)
             for tensor in filter(None, inputs):
-                self._wiring.make_way(tensor, node)
+                self._wiring.prepare_edge(tensor, node)
             self._adopt(inputs)
             self._wiring.set_inputs(node, list(inputs))
         node.op, node.version = op, node.version if op.name == node.op.name else 1
@@ -131,7 +131,7 @@ class Editor(Inspector):
         for port in ports:
             self._require_node(port.node)
             for operand in filter(None, operands):
-                self._wiring.make_way(operand, port.node)
+                self._wiring.prepare_edge(operand, port.node)
         node = self.add(op, [tensor, *operands], [result])
         self.connect(result, *ports)
         if isinstance(edge, Tensor):

@@ -63,5 +63,5 @@ class Node:
 
     @property
     def is_folded(self) -> bool:
-        """Whether its results are known already."""
+        """Whether constant folding has computed its outputs."""
         return bool(self.outputs) and all(tensor.is_constant for tensor in self.outputs)

@@ -11,11 +11,11 @@ from delegate.graph.tensor import Shape, Tensor
 
 MAX_RANK = 16
 MAX_VALUES = 2**32
-"""In one tensor."""
+"""The most elements in one tensor."""
 MAX_LIVE_BYTES = 2**34
-"""In all the tensors of a subgraph that are in use at one time, constants aside."""
+"""The most bytes in the tensors of a subgraph that are live at one time, constants aside."""
 MAX_NESTING = 32
-"""Of subgraphs that call one another."""
+"""The greatest depth of subgraphs that call one another."""
 
 
 def validate(graph: Graph) -> None:

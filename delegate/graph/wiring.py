@@ -15,10 +15,10 @@ from delegate.graph.traversal import topological_order
 
 
 class Wiring:
-    """Checks nothing but cycles. Dictionaries with no values are ordered sets, so that edits are repeatable.
+    """Use-def chains. It checks only for cycles. Dictionaries with no values are ordered sets, so edits are repeatable.
 
-    Each node has a rank, and none outranks a node that waits for it. So an edge to a higher rank needs no search for
-    a cycle, and any other needs one only among the ranks between its ends.
+    It keeps a topological numbering: no node has a higher number than one that depends on it. So an edge to a higher
+    number needs no search for a cycle, and any other needs one only among the numbers between its ends.
     """
 
     def __init__(self, graph: Graph) -> None:
@@ -28,10 +28,10 @@ class Wiring:
         self._later: defaultdict[Node, dict[Node, None]] = defaultdict(dict)
         self._earlier: defaultdict[Node, dict[Node, None]] = defaultdict(dict)
         edges = graph.control_edges or []
-        self._ranks = {node: rank for rank, node in enumerate(topological_order(graph.nodes, edges))}
+        self._order_numbers = {node: number for number, node in enumerate(topological_order(graph.nodes, edges))}
         for node in graph.nodes:
             self._plug(node)
-        self._is_sorted = list(self._ranks) == graph.nodes
+        self._is_sorted = list(self._order_numbers) == graph.nodes
         for earlier, later in edges:
             self._order(earlier, later)
 
@@ -46,7 +46,7 @@ class Wiring:
     def add(self, node: Node) -> None:
         """For a node whose outputs nothing reads yet."""
         sources = (self.producers[tensor] for tensor in node.operands if tensor in self.producers)
-        self._ranks[node] = max((self._ranks[source] for source in sources), default=-1)
+        self._order_numbers[node] = max((self._order_numbers[source] for source in sources), default=-1)
         self.nodes[node] = None
         self.producers.update(dict.fromkeys(node.outputs, node))
         self._plug(node)
@@ -54,7 +54,7 @@ class Wiring:
     def remove(self, node: Node) -> None:
         """What had to run before it still runs before what had to run after it."""
         self._unplug(node)
-        del self.nodes[node], self._ranks[node]
+        del self.nodes[node], self._order_numbers[node]
         for tensor in node.outputs:
             del self.producers[tensor]
         before, after = self._earlier.pop(node, {}), self._later.pop(node, {})
@@ -77,20 +77,20 @@ class Wiring:
         node.inputs = inputs
         self._plug(node)
 
-    def make_way(self, tensor: Tensor, reader: Node) -> None:
+    def prepare_edge(self, tensor: Tensor, reader: Node) -> None:
         """Call before `reader` comes to read `tensor`. Raises EditError for a cycle, and changes no edge either way."""
         source, self._is_sorted = self.producers.get(tensor), False
-        if source is None or (rank := self._ranks[source]) < self._ranks[reader]:
+        if source is None or (number := self._order_numbers[source]) < self._order_numbers[reader]:
             return
         reached, pending = {reader}, [reader]
         while pending:
             for waiter in self._waiters(pending.pop()):
-                if waiter not in reached and self._ranks[waiter] <= rank:
+                if waiter not in reached and self._order_numbers[waiter] <= number:
                     reached.add(waiter)
                     pending.append(waiter)
         if source in reached:
             raise EditError(f"{label(reader)} cannot read {tensor.name!r}, which depends on it: that is a cycle")
-        self._ranks.update(dict.fromkeys(reached, rank))
+        self._order_numbers.update(dict.fromkeys(reached, number))
 
     def _waiters(self, node: Node) -> Iterator[Node]:
         yield from (port.node for tensor in node.outputs for port in self.uses[tensor])

@@ -70,7 +70,7 @@ class Context:
         return count if count > 0 else None
 
     def tensor(self, index: int) -> TfLiteTensor:
-        """Good only until the host runs again, since it moves its tensors when it adds one."""
+        """Valid only until the host runs again, since it moves its tensors when it adds one."""
         tensor: TfLiteTensor = self.struct.tensors[index]
         return tensor
 
@@ -111,7 +111,7 @@ class Context:
         return ctypes.string_at(data, size.value) if is_present else b""
 
     def model_file(self) -> memoryview | None:
-        """The bytes that the host read the model from, which only a constant leads to. Good while the host lives.
+        """The bytes that the host read the model from, found through a constant. Valid while the host lives.
 
         A constant points to a C++ `tflite::Allocation`, whose virtual `base()` and `bytes()` follow its destructors.
         """

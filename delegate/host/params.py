@@ -75,7 +75,7 @@ ROWS: dict[str | None, tuple[str, str]] = {
 }
 
 UNREAD = "quantized_bias_type"
-"""It trails its structs, where TFLite 2.14 has no such member. So it is taken from the file."""
+"""Taken from the file, not from the host: it is the last member of its structs, and TFLite 2.14 lacks it."""
 
 
 def _counted_dimensions(data: bytes) -> tuple[int, ...]:

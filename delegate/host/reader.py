@@ -38,8 +38,8 @@ from delegate.ops.core.custom_op import CustomOp
 
 
 @dataclass(frozen=True)
-class _Withheld(Op):
-    """Stands in for an op that must stay with the host, and gives the reason to whoever examines it."""
+class _HostOnlyOp(Op):
+    """Stands in for an op that must stay with the host, with the reason for the report."""
 
     name: str  # type: ignore[misc]  # As for Opaque, one class stands for many ops.
     reason: str
@@ -50,7 +50,7 @@ class _Withheld(Op):
 
 
 def withhold(node: Node, reason: str) -> None:
-    node.op, node.inputs = _Withheld(node.op.name, reason), [*node.operands]
+    node.op, node.inputs = _HostOnlyOp(node.op.name, reason), [*node.operands]
 
 
 def read_graph(context: Context) -> Graph:
@@ -105,13 +105,13 @@ def _read_op(node: TfLiteNode, registration: TfLiteRegistration) -> Op:
     if kind is None or issubclass(kind, CustomOp) != (code == CUSTOM):
         return Opaque(name, code, custom_options=options)
     if unread := unread_version(name, registration.version):
-        return _Withheld(name, Opaque(name, code, unread=unread).reason)
+        return _HostOnlyOp(name, Opaque(name, code, unread=unread).reason)
     if issubclass(kind, Contextual):
-        return _Withheld(name, "control flow and resources stay with the host")
+        return _HostOnlyOp(name, "control flow and resources stay with the host")
     try:
         return kind.from_custom_options(options) if issubclass(kind, CustomOp) else read_params(kind, node.builtin_data)
     except ValueError as error:
-        return _Withheld(name, str(error))
+        return _HostOnlyOp(name, str(error))
 
 
 def _read_tensors(context: Context) -> list[Tensor]:

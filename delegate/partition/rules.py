@@ -1,4 +1,4 @@
-"""Choosing what to delegate: partition, let rules refuse nodes, and partition again until none objects."""
+"""Choosing what to delegate: partition, let rules refuse nodes, and partition again until no rule refuses any."""
 
 from __future__ import annotations
 
@@ -28,13 +28,13 @@ class Partitioning:
 
 
 def choose(graph: Graph, refusals: Refusals, rules: Sequence[Rule], clustering: bool = True) -> Partitioning:
-    """Delegate all that `refusals` and `rules` allow. A rule is asked only when those before it are content.
+    """Delegate all that `refusals` and `rules` allow. A rule is asked only when those before it refuse nothing.
 
     Folded nodes follow their consumers, and the rules neither count nor refuse them.
     """
     while True:
         partitioning = _arrange(graph, refusals, clustering)
-        objections = (rule(partitioning.delegated) for rule in (_idle, *rules))
+        objections = (rule(partitioning.delegated) for rule in (_refuse_constant_partitions, *rules))
         if not (found := next(filter(None, objections), None)):
             return partitioning
         refusals = refusals | found
@@ -58,7 +58,7 @@ def at_most(partitions: int) -> Rule:
     return lambda parts: refuse(sorted(parts, key=lambda part: -len(part.working_nodes))[partitions:])
 
 
-def _idle(parts: list[Partition]) -> Refusals:
+def _refuse_constant_partitions(parts: list[Partition]) -> Refusals:
     reason = "its result is a constant, and its partition would hold nothing else"
     return {node: reason for part in parts if not part.working_nodes for node in part.nodes}
 
@@ -78,7 +78,7 @@ def _arrange(graph: Graph, refusals: Refusals, clustering: bool) -> Partitioning
 
 
 def _exported_constants(graph: Graph, refusals: Refusals) -> Refusals:
-    """The folded nodes whose results someone else reads. A delegate never writes those, so they are not its own."""
+    """The folded nodes whose results are read outside the delegate. It never writes constants, so it leaves them."""
     folded = {tensor: node for node in graph.nodes if node.is_folded for tensor in node.outputs}
     wanted = [*graph.outputs, *(tensor for node in refusals for tensor in node.operands)]
     found: Refusals = {}

@@ -21,7 +21,7 @@ _Window: TypeAlias = Convolution | Pool
 
 @dataclass(frozen=True)
 class ExplicitPadding:
-    """A window op that pads by `pad_widths` before its own padding. Both engines run it, but no file can hold it."""
+    """A window op that pads by `pad_widths` before its own padding. It runs, but cannot be saved."""
 
     pad_widths: tuple[tuple[int, int], ...] = ()
     """Before and after the rows, and before and after the columns."""
@@ -97,7 +97,7 @@ def _is_zero(pad: Node) -> bool:
 
 
 def _pool_ignores(editor: Editor, pad: Node, slides: list[Slide]) -> bool:
-    """Whether the padding never beats the image: each window reaches the image, and nothing there is below the fill."""
+    """Whether padding cannot change a maximum: each window overlaps the image, which has no value below the fill."""
     image, fill = pad.operands[0], _fill(pad)
     if fill is None or not all(slide.coverage().all() for slide in slides):
         return False

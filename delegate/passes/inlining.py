@@ -1,4 +1,4 @@
-"""Replacing control flow whose course follows from constants and shapes by the nodes that it would run."""
+"""Inlining calls and branches, and unrolling loops, where constants and shapes decide which nodes would run."""
 
 from __future__ import annotations
 
@@ -17,13 +17,13 @@ from delegate.passes.matching import encoding, integer_constant, values
 from delegate.passes.shape_inference import infer_shapes
 
 MOST_NODES = 4096
-"""That the turns of one loop may come to, with those of the loops within it. It bounds the time to compile."""
+"""The most nodes that one loop may unroll to, with the loops within it. It bounds the time to compile."""
 _MOST_FOLDED = 2**26
-"""Values that the constants made by one loop may come to."""
+"""The most elements in all the constants that unrolling one loop may fold."""
 
 
 def has_expansion(node: Node) -> bool:
-    """Whether other nodes can stand in for it, given that its operands have their shapes and are folded."""
+    """Whether `expansion` applies to the node. Its operands must have been through shape inference and folding."""
     if type(node.op) is Slice and len(node.operands) == 3:
         _, begin, size = node.operands
         return not begin.is_constant and size.is_constant and bool((values(size) > 0).all())
@@ -33,14 +33,14 @@ def has_expansion(node: Node) -> bool:
 def expansion(node: Node, subgraphs: Sequence[Graph], unrolls: bool = True) -> list[Node]:
     """Plain nodes that write the node's outputs, with their shapes inferred, and without those that were folded.
 
-    Raises UnsupportedError if only a run can tell their course or shapes, or if they would be too many.
+    Raises UnsupportedError if the control flow or the shapes are known only at run time, or if they would be too many.
     """
     inliner = _Inliner(subgraphs, unrolls)
     inliner.add(node)
     return inliner.nodes
 
 
-def flattened(graph: Graph, subgraphs: Sequence[Graph]) -> Graph:
+def inline_control_flow(graph: Graph, subgraphs: Sequence[Graph]) -> Graph:
     """The graph with all its shapes inferred and its control flow expanded. Raises PreparationError if it cannot be."""
     nodes: list[Node] = []
     for node in graph.nodes:
@@ -53,7 +53,7 @@ def flattened(graph: Graph, subgraphs: Sequence[Graph]) -> Graph:
     return Graph.around(nodes, graph.inputs, graph.outputs)
 
 
-def copying(source: Tensor, target: Tensor) -> Node:
+def copy_node(source: Tensor, target: Tensor) -> Node:
     """A node that gives `target`, in the shape that it has, the stored values of `source`."""
     return Node(Reshape(), [source, integer_constant(target.shape)], [target])
 
@@ -64,7 +64,7 @@ class _Inliner:
         self._subgraphs, self._unrolls = subgraphs, unrolls
         self._callees: dict[int, Graph] = {}
         self._results: dict[Hashable, list[Tensor]] = {}
-        """By a callee's node and its operands, so that what is the same at every turn is computed once."""
+        """By a callee's node and its operands, so that what is the same in every iteration is computed once."""
         self._work = self._folded = 0
 
     def add(self, node: Node) -> None:
@@ -137,7 +137,7 @@ class _Inliner:
 
     def _copy(self, source: Tensor, target: Tensor) -> Tensor:
         target.shape = source.shape
-        self._add_plain(copying(source, target))
+        self._add_plain(copy_node(source, target))
         return target
 
     def _add_plain(self, node: Node) -> None:

@@ -1,4 +1,4 @@
-"""What the passes ask of a graph. Nodes that touch state never match, so no pass moves a read past a write."""
+"""Pattern matching for the passes. Nodes that touch state never match, so no pass moves a read past a write."""
 
 from __future__ import annotations
 

@@ -15,14 +15,14 @@ _IDLE_AT_SAME_SHAPE = frozenset(
     {"BROADCAST_TO", "CAST", "CONCATENATION", "RESHAPE", "SLICE", "SPLIT", "SPLIT_V", "SQUEEZE", "TILE"} | PADS
 )
 _NEUTRAL = {"ADD": 0, "SUB": 0, "MUL": 1, "DIV": 1}
-"""For integers. On floats these ops are never idle, since they turn an infinity into the nearest finite value."""
+"""Each op's identity element, for integers. Floats have none: an infinity becomes the nearest finite value."""
 
 _COMPARED_VALUES = 1024
 """Constants up to this size are the same if their values are. Converters repeat small ones, and share large ones."""
 
 
 def trim(editor: Editor) -> None:
-    """Remove what no output needs."""
+    """Dead code elimination: remove what no output needs."""
     editor.remove_dangling()
 
 
@@ -81,7 +81,7 @@ def _unchanged_input(node: Node) -> int | None:
 
 
 def _copies(node: Node, position: int) -> bool:
-    """Given that the result has the shape and the encoding of the input at `position`."""
+    """Whether the result equals the input at `position`, given that it has the same shape and encoding."""
     name, result = node.op.name, node.outputs[0]
     if name == "TRANSPOSE":
         return np.array_equal(values(node.operands[1]) % max(result.rank, 1), range(result.rank))

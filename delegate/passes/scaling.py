@@ -1,7 +1,7 @@
 """Folding a constant into the float layer before it, where that changes no bit of the result.
 
 Scaled weights, or a sum of two biases, round otherwise than the nodes that they replace, and a later FLOOR, comparison
-or cast makes a whole step of that. Nor would they save time: the compiler fuses those nodes into the layer's epilogue.
+or cast magnifies the difference. Nor would they save time: the compiler fuses those nodes into the layer's epilogue.
 """
 
 from __future__ import annotations

@@ -27,7 +27,7 @@ def infer_shapes(graph: Graph, subgraphs: Sequence[Graph] = ()) -> set[Tensor]:
 def guess_shapes(graph: Graph, unknown: set[Tensor]) -> None:
     """Label the `unknown` tensors with the shapes that they have if every loop keeps its shapes, as most do.
 
-    Files store 1 for each size that varies, which misleads whoever must judge a node before it runs.
+    Files store 1 for each size that varies, which would mislead the cost model.
     """
     for node, copied in zip(graph.nodes, graph.copy().nodes, strict=True):
         if unknown.isdisjoint(node.outputs):

@@ -1,4 +1,4 @@
-"""Passes against the transposes with which converters wrap each convolution of a channels-first model."""
+"""Passes that remove the transposes with which converters wrap each convolution of a channels-first model."""
 
 from __future__ import annotations
 
@@ -111,7 +111,7 @@ def _best_axes(editor: Editor, group: list[Node]) -> Axes | None:
 
 
 def _sink(editor: Editor, group: list[Node], axes: Axes) -> None:
-    """Each node gets a twin that works in the layout from before the transpose, and becomes a transpose of the twin."""
+    """Copy each node into the layout from before the transpose, and make the original a transpose of the copy."""
     back = _inverse(axes)
     twins: dict[Tensor, Tensor] = {}
     for node in group:

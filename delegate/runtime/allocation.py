@@ -116,7 +116,7 @@ def _load(tensor: Tensor) -> None:
 
 
 def _with_expected_shapes(subgraphs: list[Graph], index: int, shapes: Mapping[int, Shape]) -> tuple[Graph, set[Tensor]]:
-    """A subgraph that is good for any shapes, labelled with those that follow from `shapes`, and those that do not."""
+    """A copy that can run at any shapes but stores those that follow from `shapes`, and its unknown tensors."""
     graph = _working_copy(subgraphs[index], {})
     for node in graph.nodes:
         # The subgraph may never run. If it does, a node that could not be folded fails then.

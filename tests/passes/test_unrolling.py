@@ -9,7 +9,7 @@ from delegate.graph import Model, Quantization, TensorType
 from delegate.ops import REGISTRY, GraphBuilder
 from delegate.ops.control.subgraphs import Composite, If, While
 from delegate.passes import optimize
-from delegate.passes.inlining import MOST_NODES, flattened
+from delegate.passes.inlining import MOST_NODES, inline_control_flow
 from tests.compiler.compiling import compiled
 from tests.support.engines import assert_fully_delegated, assert_same, engine, oracle, run, to_bytes
 from tests.support.subgraphs import call, subgraph
@@ -106,7 +106,7 @@ def test_a_resize_changes_the_number_of_turns():
 def test_more_turns_add_no_code_no_weights_and_no_copy_of_the_list(store):
     def plan(turns):
         subgraphs = recurrence(turns, store).subgraphs
-        optimize(graph := flattened(subgraphs[0], subgraphs))
+        optimize(graph := inline_control_flow(subgraphs[0], subgraphs))
         return compiled(graph, Target()).plan
 
     short, long = plan(8), plan(24)
@@ -167,7 +167,7 @@ def growing(builder, turn, x):
 def test_turns_that_differ_only_in_a_number_share_their_kernel():
     model = looping(200, lambda b, turn, x: add(b, "ADD", add(b, "SOFTMAX", x), add(b, "CAST", turn, type=x.type)))
     assert_one_partition(check(model, noise(2, 3)))
-    plan = compiled(flattened(model.subgraphs[0], model.subgraphs), Target()).plan
+    plan = compiled(inline_control_flow(model.subgraphs[0], model.subgraphs), Target()).plan
     assert len(plan.code.functions) < 10
 
 

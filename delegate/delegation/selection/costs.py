@@ -13,7 +13,7 @@ from delegate.graph import Graph, Node, Tensor
 from delegate.ops.control.subgraphs import CallOnce
 from delegate.ops.movement.joining import Concatenation
 from delegate.ops.movement.rearranging import Rearranging
-from delegate.passes.inlining import copying
+from delegate.passes.inlining import copy_node
 
 CostOf: TypeAlias = Callable[[Node], Cost]
 """`lowered_cost`, or a function that remembers its answers."""
@@ -27,7 +27,7 @@ def node_cost(node: Node, cost_of: CostOf) -> Cost:
     if isinstance(node.op, CallOnce):
         raise UnsupportedError("it runs only once, and its subgraph is delegated by itself")
     if value := accessed(node):
-        node = copying(*(dataclasses.replace(value, data=None) for _ in range(2)))
+        node = copy_node(*(dataclasses.replace(value, data=None) for _ in range(2)))
     return cost_of(node)
 
 

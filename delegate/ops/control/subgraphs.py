@@ -69,7 +69,7 @@ class StablehloCase(Branching):
 
 @dataclass(frozen=True)
 class While(Contextual):
-    """The shapes of the carried values may change from one turn to the next."""
+    """The shapes of the carried values may change from one iteration to the next."""
 
     name = "WHILE"
     options_table = "WhileOptions"

@@ -1,1 +1,1 @@
-"""What ops are built from: base classes, the primitives that both engines have, and stored formats. No op is here."""
+"""What ops are built from: base classes, primitives for NumPy and the device, and stored formats. No op is here."""

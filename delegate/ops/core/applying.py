@@ -25,7 +25,7 @@ def describe(node: Node) -> str:
 
 @contextlib.contextmanager
 def errors_attributed_to(node: Node) -> Iterator[None]:
-    """Turn the complaints of an op, or of NumPy on its behalf, into an error that names the node."""
+    """Turn an exception from an op, or from NumPy within it, into a PreparationError that names the node."""
     try:
         yield
     except RuntimeError:

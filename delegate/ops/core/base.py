@@ -69,7 +69,7 @@ def _converted_options(op: type[KnownOp]) -> list[tuple[str, type]]:
 
 
 class Context(Protocol):
-    """What an interpreter lends to the ops that reach beyond their operands."""
+    """What an interpreter provides to ops that need more than their operands: resources and subgraphs."""
 
     resources: dict[Hashable, Any]
     """State that lasts as long as the interpreter and is shared by all subgraphs."""
@@ -93,7 +93,7 @@ class Contextual(KnownOp):
         return ()
 
     def shapes_in(self, node: Node, through: SubgraphShapes) -> list[Shape] | None:
-        """A second chance at the output shapes, asked when the shape rule cannot tell them from the inputs alone."""
+        """The output shapes, given those of its subgraphs. Asked when the shape rule cannot tell them."""
         return None
 
     def prepare_in(self, node: Node, context: Context) -> Evaluator:
@@ -115,7 +115,7 @@ class Opaque(Op):
     """The options table in the form that its reader chose."""
     custom_options: bytes = b""
     unread: str | None = None
-    """For an op whose name we know: the version, option or quantization that we do not."""
+    """If we know the op by name: the version, option or quantization that we do not understand."""
 
     @property
     def reason(self) -> str:

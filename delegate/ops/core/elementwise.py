@@ -115,11 +115,11 @@ def encoding(tensor: Tensor) -> tuple[float, int]:
     return float(scale), zero_point
 
 
-def to_steps(x: Any, zero_point: int) -> Any:
-    """How many steps of its scale each stored value lies above zero, as int32."""
+def subtract_zero_point(x: Any, zero_point: int) -> Any:
+    """`stored value - zero point`, as int32."""
     return np.subtract(x, zero_point, dtype=np.int32) if zero_point else x.astype(np.int32)
 
 
-def from_steps(steps: Any, zero_point: int, output: Tensor, bounds: tuple[int, int] | None = None) -> Any:
-    """The stored values for int32 steps, clamped to `bounds` or else to the output's type."""
+def add_zero_point(steps: Any, zero_point: int, output: Tensor, bounds: tuple[int, int] | None = None) -> Any:
+    """From int32 to stored values: add the zero point, and clamp to `bounds` or else to the output's type."""
     return saturate(steps + np.int32(zero_point) if zero_point else steps, output.type.dtype, bounds)

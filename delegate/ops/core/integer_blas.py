@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike
 from delegate.graph import Array
 
 _SHORTEST_RUN = 128
-"""Adding up shorter runs in integers costs more than float64 does."""
+"""If float32 can sum fewer products than this exactly, computing in float64 is quicker."""
 
 
 class FloatAccumulator(NamedTuple):
@@ -23,7 +23,7 @@ class FloatAccumulator(NamedTuple):
     def of(
         cls, x: Array, zero_point: int, weights: Array, depth: int, dtype: DTypeLike, divisible: bool = True
     ) -> FloatAccumulator:
-        """For sums in `dtype` of `depth` products. They are `divisible` into runs if `multiply` will compute them."""
+        """For sums in `dtype` of `depth` products. `divisible` says that `multiply` may split a sum into runs."""
         if np.dtype(dtype).kind == "f":
             return cls(np.dtype(dtype), depth)
         largest = max(_magnitude(x, zero_point) * _magnitude(weights, 0), 1)
@@ -35,7 +35,7 @@ class FloatAccumulator(NamedTuple):
         return np.subtract(x, zero_point, dtype=self.dtype) if zero_point else x.astype(self.dtype, copy=False)
 
     def multiply(self, left: Array, right: Array, out: Array) -> Array:
-        """The matrix product of loaded operands."""
+        """The matrix product of operands that `load` has converted."""
         if out.dtype == self.dtype:
             return np.asarray(np.matmul(left, right, out=out))
         out[...] = left[..., : self.run] @ right[..., : self.run, :]

@@ -46,7 +46,7 @@ class Layer:
 
     @property
     def scales(self) -> Array:
-        """Those of the weights."""
+        """The quantization scales of the weights."""
         return channel_scales(self.weights, self.channel_axis)
 
     @property
@@ -67,7 +67,7 @@ class Layer:
 
     @property
     def factor(self) -> Array:
-        """From sums to the output's scale. LiteRT 2.4.1 works it out in float64, unlike some other versions."""
+        """The requantization factor of the sums. LiteRT 2.4.1 works it out in float64, unlike some other versions."""
         product = np.multiply(self.scales, scale_and_zero_point(self.x)[0], dtype=np.float64)
         return np.asarray(product / np.float64(scale_and_zero_point(self.output)[0]))
 
@@ -83,7 +83,7 @@ def require_bias(bias: Tensor | None, channels: int) -> None:
 
 
 def _storable(zero_point: int, tensor: Tensor) -> int:
-    """Padding is filled with the zero point."""
+    """A zero point must fit the tensor's type, since padding is filled with it."""
     limits = np.iinfo(tensor.type.dtype if tensor.type.is_native else np.dtype(np.int8))
     fits = limits.min <= zero_point <= limits.max
     require(fits, f"{tensor.name!r} is {tensor.type.name}, which cannot hold its zero point {zero_point}")

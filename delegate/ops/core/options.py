@@ -41,8 +41,8 @@ class Activation(enum.IntEnum):
             return np.clip(x, x.dtype.type(least), x.dtype.type(high))
         return x if low == -math.inf else np.maximum(x, low)
 
-    def confiner(self, dtype: Any = np.float32) -> Callable[[Any], Any]:
-        """As LiteRT's float kernels apply it: even NONE turns an infinity into the nearest finite value."""
+    def float_clamp(self, dtype: Any = np.float32) -> Callable[[Any], Any]:
+        """The clamp of LiteRT's float kernels, in which even NONE turns an infinity into the nearest finite value."""
         (low, high), limits = self.bounds, np.finfo(dtype)
         least, greatest = np.array([max(low, float(limits.min)), min(high, float(limits.max))], dtype)
         return lambda x: x.clip(least, greatest)

@@ -1,4 +1,4 @@
-"""The heavy steps of ops. Each computes on NumPy arrays, and hands over to the device when it meets a symbolic one.
+"""The primitives of ops. Each computes on NumPy arrays, and is traced by the compiler when given a symbolic one.
 
 An op's evaluation is also its lowering, as long as it keeps to these functions and to the part of NumPy that
 docs/architecture.md lists.
@@ -87,7 +87,7 @@ def checked(indices: Array, limit: int) -> Array:
 
 @primitive
 def take(x: Array, indices: Array, axis: int = 0) -> Array:
-    """`np.take`, which does not hand over when only the indices are symbolic."""
+    """`np.take`, but traced even when only the indices are symbolic, which NumPy's protocol misses."""
     return np.asarray(x.take(indices, axis))
 
 

@@ -15,10 +15,10 @@ from delegate.graph import Array
 from delegate.ops.core.integer_blas import FloatAccumulator
 from delegate.ops.core.windows import Slide, output_shape
 
-_BAND_VALUES = 2**17
-"""Patches are copied out for BLAS in bands of about this size, which stay in cache."""
-_BAND_PIXELS = 512
-"""BLAS packs the weights anew for each band, which fewer pixels would not repay."""
+_CHUNK_VALUES = 2**17
+"""Patches are copied out for BLAS (im2col) in chunks of about this size, which stay in cache."""
+_CHUNK_PIXELS = 512
+"""BLAS packs the weights anew for each chunk, which fewer pixels would not repay."""
 
 
 def convolve(image: Array, weights: Array, slides: Sequence[Slide], zero_point: int, dtype: DTypeLike) -> Array:
@@ -27,9 +27,9 @@ def convolve(image: Array, weights: Array, slides: Sequence[Slide], zero_point: 
     patches = windows(image, slides, 0, zero_point, accumulator.dtype)
     filters = accumulator.load(weights).reshape(groups, len(weights) // groups, depth).swapaxes(1, 2)
     sums = np.empty(output_shape(len(image), slides, len(weights)), dtype)
-    for band in _bands(sums, max(_BAND_VALUES // (groups * depth), _BAND_PIXELS)):
-        rows = _by_group(patches[band], groups).reshape(groups, -1, depth)
-        accumulator.multiply(rows, filters, sums[band].reshape(rows.shape[1], groups, -1).swapaxes(0, 1))
+    for chunk in _chunks(sums, max(_CHUNK_VALUES // (groups * depth), _CHUNK_PIXELS)):
+        rows = _by_group(patches[chunk], groups).reshape(groups, -1, depth)
+        accumulator.multiply(rows, filters, sums[chunk].reshape(rows.shape[1], groups, -1).swapaxes(0, 1))
     return sums
 
 
@@ -63,7 +63,7 @@ def pool(image: Array, slides: Sequence[Slide], combine: np.ufunc, initial: floa
 def windows(image: Array, slides: Sequence[Slide], fill: float, zero_point: int, dtype: DTypeLike) -> Array:
     """`image - zero_point` in `dtype`, with the axes (batch, *outputs, *taps, channels). Outside it lies `fill`."""
     if zero_point or any(slide.is_padded for slide in slides):
-        image = _framed(image, slides, fill, zero_point, dtype)
+        image = _padded(image, slides, fill, zero_point, dtype)
     else:
         image = np.ascontiguousarray(image, dtype)
     steps = list(zip(slides, image.strides[1:-1], strict=True))
@@ -73,10 +73,10 @@ def windows(image: Array, slides: Sequence[Slide], fill: float, zero_point: int,
     return as_strided(image, shape, (image.strides[0], *across, *within, image.strides[-1]), writeable=False)
 
 
-def _framed(image: Array, slides: Sequence[Slide], fill: float, zero_point: int, dtype: DTypeLike) -> Array:
+def _padded(image: Array, slides: Sequence[Slide], fill: float, zero_point: int, dtype: DTypeLike) -> Array:
     """Converts and pads while writing each value once."""
     sizes = (slide.padded_size for slide in slides)
-    framed = inside = np.empty((len(image), *sizes, image.shape[-1]), dtype)
+    padded = inside = np.empty((len(image), *sizes, image.shape[-1]), dtype)
     for axis, slide in enumerate(slides, start=1):
         along, end = inside.swapaxes(0, axis), slide.before + slide.size
         along[: slide.before] = along[end:] = fill
@@ -85,14 +85,14 @@ def _framed(image: Array, slides: Sequence[Slide], fill: float, zero_point: int,
         np.subtract(image, zero_point, out=inside, dtype=dtype)
     else:
         inside[...] = image
-    return framed
+    return padded
 
 
 def _by_group(patches: Array, groups: int) -> Array:
     return np.moveaxis(patches.reshape(*patches.shape[:-1], groups, -1), -2, 0) if groups > 1 else patches
 
 
-def _bands(sums: Array, pixels: int) -> Iterator[Any]:
+def _chunks(sums: Array, pixels: int) -> Iterator[Any]:
     """Indices of contiguous parts with about that many pixels: some whole images, or some rows of one."""
     if not sums.size:
         return

@@ -1,4 +1,4 @@
-"""From weights as a file stores them (sparse, several to a byte, off centre) to plain arrays."""
+"""From weights as a file stores them (sparse, several to a byte, with a zero point) to plain arrays."""
 
 from __future__ import annotations
 

@@ -25,13 +25,13 @@ from delegate.ops.movement.dilation import dilated_size
 MOST_PHASES = 2**16
 
 
-class _Kind(NamedTuple):
+class _PhaseGroup(NamedTuple):
     """Neighbouring phases whose taps read the same inputs, and which so share a convolution."""
 
     shifts: range
-    """Step s of each phase reads `x[s - shift]` for each of these. In a gap between taps there are none."""
+    """Output s of each phase reads `x[s - shift]` for each of these. In a gap between taps there are none."""
     taps: tuple[range, ...]
-    """For each phase."""
+    """The filter's taps that belong to each phase."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,19 +39,19 @@ class Phases:
     """A filter of (output channels, *taps, input channels), regrouped by phase."""
 
     channels: int
-    kinds: list[list[_Kind]]
-    """For each axis."""
-    filters: dict[tuple[_Kind, ...], Any]
-    """For a kind along each axis, (*phases, channels, *taps, input channels)."""
+    groups: list[list[_PhaseGroup]]
+    """The groups of phases along each axis."""
+    filters: dict[tuple[_PhaseGroup, ...], Any]
+    """For a group along each axis, (*phases, channels, *taps, input channels)."""
     reaches: Shape
 
     @classmethod
     def of(cls, weights: Array, strides: Shape, dilations: Shape) -> Phases:
         taps = weights.shape[1:-1]
         require(0 < min(strides) <= math.prod(strides) <= MOST_PHASES, f"its strides {list(strides)} are out of range")
-        kinds = list(map(_kinds, taps, strides, dilations))
-        working = itertools.product(*([kind for kind in each if kind.shifts] for each in kinds))
-        return cls(len(weights), kinds, {each: _filter(weights, each) for each in working}, reaches(taps, dilations))
+        groups = list(map(_groups, taps, strides, dilations))
+        working = itertools.product(*([group for group in each if group.shifts] for each in groups))
+        return cls(len(weights), groups, {each: _filter(weights, each) for each in working}, reaches(taps, dilations))
 
     def convolve(self, x: Array, slides: Sequence[Slide], zero_point: int, dtype: DTypeLike) -> Any:
         """The transpose of the convolution that has `slides`."""
@@ -60,13 +60,13 @@ class Phases:
             range(slide.before // slide.stride, -(-(slide.before + slide.size) // slide.stride)) for slide in slides
         ]
 
-        def sums(chosen: tuple[_Kind, ...]) -> Any:
+        def sums(chosen: tuple[_PhaseGroup, ...]) -> Any:
             if chosen and not chosen[-1].shifts:
-                phases = (*(len(kind.taps) for kind in chosen), *strides[len(chosen) :])
+                phases = (*(len(group.taps) for group in chosen), *strides[len(chosen) :])
                 return np.broadcast_to(np.zeros((), dtype), (len(x), *map(len, steps), *phases, self.channels))
             if len(chosen) == rank:
                 return _convolve_phases(x, self.filters[chosen], chosen, steps, zero_point, dtype)
-            parts = [sums((*chosen, kind)) for kind in self.kinds[len(chosen)]]
+            parts = [sums((*chosen, group)) for group in self.groups[len(chosen)]]
             return np.concatenate(parts, 1 + rank + len(chosen)) if len(parts) > 1 else parts[0]
 
         pairs = (position for axis in range(1, 1 + rank) for position in (axis, axis + rank))
@@ -80,7 +80,7 @@ def reaches(taps: Sequence[int], dilations: Sequence[int]) -> Shape:
     return tuple(map(dilated_size, taps, dilations))
 
 
-def _kinds(taps: int, stride: int, dilation: int) -> list[_Kind]:
+def _groups(taps: int, stride: int, dilation: int) -> list[_PhaseGroup]:
     period = stride // math.gcd(stride, dilation)
     firsts = {tap * dilation % stride: tap for tap in range(min(taps, period))}
 
@@ -89,25 +89,25 @@ def _kinds(taps: int, stride: int, dilation: int) -> list[_Kind]:
         return range(first, first + len(own) * gap, gap)
 
     phases = (range(firsts.get(phase, taps), taps, period) for phase in range(stride))
-    return [_Kind(each, tuple(alike)) for each, alike in itertools.groupby(phases, shifts)]
+    return [_PhaseGroup(each, tuple(alike)) for each, alike in itertools.groupby(phases, shifts)]
 
 
-def _filter(weights: Any, kinds: Sequence[_Kind]) -> Any:
-    for done, kind in enumerate(kinds):
+def _filter(weights: Any, groups: Sequence[_PhaseGroup]) -> Any:
+    for done, group in enumerate(groups):
         axis = 2 * done + 1
-        phases = [np.flip(weights[*[slice(None)] * axis, own.start :: own.step], axis) for own in kind.taps]
+        phases = [np.flip(weights[*[slice(None)] * axis, own.start :: own.step], axis) for own in group.taps]
         weights = np.stack(phases, done)
     return np.ascontiguousarray(weights) if isinstance(weights, np.ndarray) else weights
 
 
 def _convolve_phases(
-    x: Array, weights: Array, kinds: Sequence[_Kind], steps: Sequence[range], zero_point: int, dtype: DTypeLike
+    x: Array, weights: Array, groups: Sequence[_PhaseGroup], steps: Sequence[range], zero_point: int, dtype: DTypeLike
 ) -> Any:
     """The result is (batch, *steps, *phases, channels)."""
     channels, filter_shape = weights.shape[: len(steps) + 1], weights.shape[len(steps) + 1 :]
-    margins = [shifts[-1] - span.start for (shifts, _), span in zip(kinds, steps, strict=True)]
-    x = x[:, *(slice(max(-margin, 0), None) for margin in margins)]
-    axes = zip(x.shape[1:-1], kinds, margins, steps, strict=True)
-    slides = [Slide(n, len(shifts), 1, shifts.step, max(margin, 0), len(span)) for n, (shifts, _), margin, span in axes]
+    pads = [shifts[-1] - span.start for (shifts, _), span in zip(groups, steps, strict=True)]
+    x = x[:, *(slice(max(-pad, 0), None) for pad in pads)]
+    axes = zip(x.shape[1:-1], groups, pads, steps, strict=True)
+    slides = [Slide(n, len(shifts), 1, shifts.step, max(pad, 0), len(span)) for n, (shifts, _), pad, span in axes]
     sums = convolve(x, weights.reshape(-1, *filter_shape), slides, zero_point, dtype)
     return sums.reshape(*sums.shape[:-1], *channels)

@@ -124,7 +124,7 @@ class Activated(Weighted):
         return self.fused_activation_function
 
     def activator(self, layer: Layer, bias: Array) -> Formula:
-        activate = self.activation.confiner()
+        activate = self.activation.float_clamp()
         return lambda sums: activate(plus(sums, bias))
 
 

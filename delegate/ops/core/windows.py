@@ -1,4 +1,4 @@
-"""The geometry of a window that slides over an image, for both engines."""
+"""The geometry of a window that slides over an image, for NumPy and the device alike."""
 
 from __future__ import annotations
 
@@ -70,7 +70,7 @@ class Slide:
 
 
 def require_modest_padding(shape: Shape, padded: Shape) -> None:
-    """A few bytes of options must not be able to claim all memory."""
+    """Refuse padding so wide that a few bytes of options would exhaust memory."""
     modest = math.prod(padded) <= 9 * math.prod(shape) + MOST_PADDING
     require(modest, f"its filter would pad {list(shape)} to {list(padded)}, past the limit of {MOST_PADDING} values")
 

@@ -10,7 +10,7 @@ import numpy as np
 from delegate.graph import Array, Evaluator, Node, Shape, Tensor, TensorType
 from delegate.ops.core.base import FLOAT, require, require_rank, require_types
 from delegate.ops.core.custom_op import CustomOp
-from delegate.ops.nn.suppression import GONE, Boxes
+from delegate.ops.nn.suppression import SUPPRESSED, Boxes
 from delegate.ops.quantized.fixed_point import QUANTIZED, scale_and_zero_point
 from delegate.ops.reduction.sorting import largest
 
@@ -94,16 +94,16 @@ class DetectionPostProcess(CustomOp):
         Taking the best of all groups at each turn equals suppressing within each group and then merging, but it
         needs only as many turns as there are results, and no sorting.
         """
-        scores = np.where(scores >= np.float32(self.nms_score_threshold), scores, GONE)
-        leaders, counts = scores.max(axis=1, initial=GONE), [0] * len(scores)
+        scores = np.where(scores >= np.float32(self.nms_score_threshold), scores, SUPPRESSED)
+        leaders, counts = scores.max(axis=1, initial=SUPPRESSED), [0] * len(scores)
         chosen: list[tuple[int, int]] = []
-        while len(chosen) < self.max_detections and leaders[group := int(leaders.argmax())] > GONE:
+        while len(chosen) < self.max_detections and leaders[group := int(leaders.argmax())] > SUPPRESSED:
             rivals = scores[group]
             box = int(rivals.argmax())
             chosen.append((group, box))
             counts[group] += 1
-            rivals[boxes.overlaps(box) > np.float32(self.nms_iou_threshold)] = rivals[box] = GONE
-            leaders[group] = rivals.max() if counts[group] < most_per_group else GONE
+            rivals[boxes.overlaps(box) > np.float32(self.nms_iou_threshold)] = rivals[box] = SUPPRESSED
+            leaders[group] = rivals.max() if counts[group] < most_per_group else SUPPRESSED
         return np.array(chosen, np.intp).reshape(-1, 2).T
 
     def _placed(self, values: Array, classes: int) -> Array:

@@ -26,7 +26,7 @@ _PARAMETERS = struct.Struct("<6i")
 _COMPUTED_PADDING = bytes(16)
 """The rest of that struct, which files leave unset."""
 _MOST_TAPS = 1024
-"""Each tap is a step of its own."""
+"""The largest window that is accepted, since each tap is a separate pass over the image."""
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ import numpy as np
 
 from delegate.graph import Evaluator, Shape, Tensor, TensorType
 from delegate.ops.core.base import FLOAT, NUMBERS, require, require_same_shape
-from delegate.ops.core.elementwise import BYTES, Binary, Numeric, encoding, from_steps, to_steps
+from delegate.ops.core.elementwise import BYTES, Binary, Numeric, add_zero_point, encoding, subtract_zero_point
 from delegate.ops.core.options import Activation
 from delegate.ops.quantized.fixed_point import (
     QUANTIZED,
@@ -34,7 +34,7 @@ class Arithmetic(Binary):
     def plain(self, x: Tensor, y: Tensor, output: Tensor) -> Evaluator:
         activation, dtype = self.fused_activation_function, x.type.dtype
         require(dtype.kind != "c" or activation is Activation.NONE, "complex values cannot have an activation")
-        activate = activation.confiner(dtype) if dtype.kind == "f" else activation.clamp
+        activate = activation.float_clamp(dtype) if dtype.kind == "f" else activation.clamp
         return lambda a, b: activate(self.combine(a, b))
 
     def bounds(self, output: Tensor) -> tuple[int, int]:
@@ -80,13 +80,13 @@ class Mul(Arithmetic):
         multiplier = quantize_multiplier(x_scale * y_scale / scale)
 
         def multiply(a: Any, b: Any) -> Any:
-            product = to_steps(a, x_zero_point) * to_steps(b, y_zero_point)
-            return from_steps(rescale(product, multiplier), zero_point, output, bounds)
+            product = subtract_zero_point(a, x_zero_point) * subtract_zero_point(b, y_zero_point)
+            return add_zero_point(rescale(product, multiplier), zero_point, output, bounds)
 
         def multiply_fractions(a: Any, b: Any) -> Any:
             """From int16 to 8 bits, as in LSTM cells. LiteRT takes all three for fractions, whatever their scales."""
             product = doubling_high_multiply(a, b).astype(np.int32)
-            return from_steps(rounding_shift_right(product, np.int32(8)), zero_point, output, bounds)
+            return add_zero_point(rounding_shift_right(product, np.int32(8)), zero_point, output, bounds)
 
         return multiply if output.type is x.type else multiply_fractions
 
@@ -106,7 +106,7 @@ class SquaredDifference(Binary):
 
         def evaluate(a: Any, b: Any) -> Any:
             square = self.evaluate(first(a), second(b))
-            return from_steps(rescale(square, multiplier, rectified=True), zero_point, output)
+            return add_zero_point(rescale(square, multiplier, rectified=True), zero_point, output)
 
         return evaluate
 

@@ -8,7 +8,14 @@ import numpy as np
 
 from delegate.graph import Evaluator, Tensor, TensorType
 from delegate.ops.core.base import FLOAT, NUMBERS
-from delegate.ops.core.elementwise import SIGNED_QUANTIZED, Binary, encoding, forbid, from_steps, to_steps
+from delegate.ops.core.elementwise import (
+    SIGNED_QUANTIZED,
+    Binary,
+    add_zero_point,
+    encoding,
+    forbid,
+    subtract_zero_point,
+)
 from delegate.ops.elementwise.arithmetic import Arithmetic
 from delegate.ops.quantized.fixed_point import (
     doubling_high_multiply,
@@ -36,12 +43,15 @@ class Div(Arithmetic):
 
         def divide(a: Any, b: Any) -> Any:
             # NumPy 1 would widen scalars along the way.
-            dividend, divisor = to_steps(np.atleast_1d(a), x_zero_point), to_steps(np.atleast_1d(b), y_zero_point)
+            dividend, divisor = (
+                subtract_zero_point(np.atleast_1d(a), x_zero_point),
+                subtract_zero_point(np.atleast_1d(b), y_zero_point),
+            )
             fraction, exponent = _fixed_point_quotient(dividend, _divisor(divisor))
             # In 64 bits the shift may pass 31, as it does for small quotients, where LiteRT's is undefined.
             wide = doubling_high_multiply(fraction, multiplier.significand).astype(np.int64)
             steps = rounding_shift_right(wide, np.clip(exponent - multiplier.shift, 0, 62).astype(np.int64))
-            return from_steps(steps, zero_point, output, bounds).reshape(np.broadcast_shapes(a.shape, b.shape))
+            return add_zero_point(steps, zero_point, output, bounds).reshape(np.broadcast_shapes(a.shape, b.shape))
 
         return divide
 

@@ -1,4 +1,4 @@
-"""Ops that change how values are stored."""
+"""Quantizing and dequantizing: ops that change how values are stored."""
 
 from __future__ import annotations
 

@@ -13,10 +13,10 @@ from delegate.ops.core.elementwise import (
     SIGNED_QUANTIZED,
     Binary,
     Unary,
+    add_zero_point,
     encoding,
     forbid,
-    from_steps,
-    to_steps,
+    subtract_zero_point,
 )
 from delegate.ops.quantized.fixed_point import Multiplier, quantize_multiplier, rescale, saturate
 from delegate.ops.quantized.fixed_point_functions import inverse_square_root
@@ -34,9 +34,9 @@ class Abs(Unary):
         multiplier = quantize_multiplier(old_scale / scale)
 
         def formula(a: Any) -> Any:
-            size = np.abs(to_steps(a, old_zero_point))
+            size = np.abs(subtract_zero_point(a, old_zero_point))
             steps = size if old_scale == scale else rescale(size, multiplier, rectified=True)
-            return from_steps(steps, zero_point, output)
+            return add_zero_point(steps, zero_point, output)
 
         return tabulated_for_numpy(formula, x.type)
 
@@ -124,7 +124,7 @@ class Sqrt(Unary):
         (old_scale, old_zero_point), (scale, zero_point) = encoding(x), encoding(output)
 
         def formula(a: Array) -> Any:
-            root = np.sqrt(np.abs(to_steps(a, old_zero_point)).astype(np.float32) * old_scale)
+            root = np.sqrt(np.abs(subtract_zero_point(a, old_zero_point)).astype(np.float32) * old_scale)
             return saturate(np.trunc(root / scale) + zero_point, output.type.dtype)
 
         # Even int16 takes a table, because a device may round its roots and quotients differently.
@@ -149,10 +149,10 @@ class Rsqrt(Unary):
         multiplier = Multiplier(whole.significand, np.maximum(whole.shift - np.int32(fraction_bits), np.int32(-31)))
 
         def formula(a: Array) -> Any:
-            steps = to_steps(a, old_zero_point)
+            steps = subtract_zero_point(a, old_zero_point)
             root, shift = inverse_square_root(np.abs(steps))
             fraction = rescale(np.ones_like(steps), Multiplier(root, fraction_bits - shift))
-            return np.where(steps > 0, from_steps(rescale(fraction, multiplier), zero_point, output), np.int8(127))
+            return np.where(steps > 0, add_zero_point(rescale(fraction, multiplier), zero_point, output), np.int8(127))
 
         return _refusing_negatives(tabulated(formula, x.type), old_zero_point)
 

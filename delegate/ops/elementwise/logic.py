@@ -16,7 +16,7 @@ from delegate.ops.core.elementwise import (
     broadcast_shape,
     encoding,
     require_one_type,
-    to_steps,
+    subtract_zero_point,
 )
 from delegate.ops.quantized.fixed_point import QUANTIZED, quantize_multiplier, rescale
 
@@ -43,7 +43,9 @@ class Comparison(Binary):
 
         def compare(*inputs: Any) -> Any:
             sides = zip(inputs, (first[1], second[1]), multipliers, strict=True)
-            return self.evaluate(*(rescale(to_steps(a, zero) << np.int32(8), factor) for a, zero, factor in sides))
+            return self.evaluate(
+                *(rescale(subtract_zero_point(a, zero) << np.int32(8), factor) for a, zero, factor in sides)
+            )
 
         return compare
 

@@ -15,11 +15,11 @@ from delegate.ops.core.elementwise import (
     SIGNED_QUANTIZED,
     Binary,
     Unary,
+    add_zero_point,
     broadcast_shape,
     encoding,
-    from_steps,
     require_one_type,
-    to_steps,
+    subtract_zero_point,
 )
 from delegate.ops.core.options import Activation
 from delegate.ops.quantized.fixed_point import (
@@ -51,8 +51,8 @@ class Clamp(Unary):
         multiplier = quantize_multiplier(old_scale / scale)
 
         def formula(a: Any) -> Any:
-            steps = rescale(to_steps(a, old_zero_point), multiplier, rectified=self.low == 0)
-            return from_steps(steps, zero_point, output, (int(low), int(high)))
+            steps = rescale(subtract_zero_point(a, old_zero_point), multiplier, rectified=self.low == 0)
+            return add_zero_point(steps, zero_point, output, (int(low), int(high)))
 
         return tabulated_for_numpy(formula, x.type)
 
@@ -94,9 +94,9 @@ class LeakyRelu(Unary):
         below = quantize_multiplier(old_scale * abs(float(np.float32(self.alpha))) / scale)
 
         def formula(a: Any) -> Any:
-            steps = to_steps(a, old_zero_point)
+            steps = subtract_zero_point(a, old_zero_point)
             kept, leaked = rescale(steps, above, rectified=True), rescale(steps, below)
-            return from_steps(np.where(steps >= 0, kept, -leaked if self.alpha < 0 else leaked), zero_point, output)
+            return add_zero_point(np.where(steps >= 0, kept, -leaked if self.alpha < 0 else leaked), zero_point, output)
 
         return tabulated_for_numpy(formula, x.type)
 
@@ -127,9 +127,11 @@ class Prelu(Binary):
         above, below = quantize_multiplier(old_scale / scale), quantize_multiplier(old_scale * slope_scale / scale)
 
         def evaluate(a: Any, slopes: Any) -> Any:
-            steps = to_steps(a, old_zero_point)
-            leaked = rescale(steps * to_steps(slopes, slope_zero_point), below)
-            return from_steps(np.where(steps >= 0, rescale(steps, above, rectified=True), leaked), zero_point, output)
+            steps = subtract_zero_point(a, old_zero_point)
+            leaked = rescale(steps * subtract_zero_point(slopes, slope_zero_point), below)
+            return add_zero_point(
+                np.where(steps >= 0, rescale(steps, above, rectified=True), leaked), zero_point, output
+            )
 
         return evaluate
 
@@ -148,10 +150,10 @@ class HardSwish(Unary):
         require(shift <= 0, "the scale of the input must be less than 128 times that of the output")
 
         def formula(a: Array) -> Any:
-            fine = (to_steps(a, old_zero_point) << 7).astype(np.int16)
+            fine = (subtract_zero_point(a, old_zero_point) << 7).astype(np.int16)
             product = _gate(fine, fine_scale) * doubling_high_multiply(fine, significand)
             truncated = np.sign(product) * (np.abs(product) >> 15)
-            return from_steps(rounding_shift_right(truncated, min(-shift, 30)), zero_point, output)
+            return add_zero_point(rounding_shift_right(truncated, min(-shift, 30)), zero_point, output)
 
         return tabulated(formula, x.type)
 

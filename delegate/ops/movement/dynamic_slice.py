@@ -1,4 +1,4 @@
-"""SLICE as the device runs it when only a run can tell where it begins."""
+"""SLICE for the device, when its start is known only at run time."""
 
 from __future__ import annotations
 

@@ -9,7 +9,14 @@ import numpy as np
 
 from delegate.graph import Evaluator, Shape, Tensor, TensorType
 from delegate.ops.core.base import require, require_rank
-from delegate.ops.core.elementwise import BYTES, RowWise, encoding, from_steps, require_quantization, to_steps
+from delegate.ops.core.elementwise import (
+    BYTES,
+    RowWise,
+    add_zero_point,
+    encoding,
+    require_quantization,
+    subtract_zero_point,
+)
 from delegate.ops.core.options import Activation, Padding
 from delegate.ops.core.primitives import pool
 from delegate.ops.core.windows import Slide
@@ -39,12 +46,12 @@ class L2Normalization(RowWise):
         require_quantization(output, 2**-_FRACTION_BITS, zero_point)
 
         def evaluate(a: Any) -> Any:
-            steps = to_steps(a, old_zero_point)
+            steps = subtract_zero_point(a, old_zero_point)
             inverse, shift = inverse_square_root(np.square(steps).sum(axis=-1, keepdims=True, dtype=np.int32))
             # LiteRT's kernel for int8 cancels the shift to the left against that to the right, and rounds differently.
             cancelled = np.minimum(shift, _FRACTION_BITS) if x.type is TensorType.INT8 else 0
             product = doubling_high_multiply(steps << _FRACTION_BITS - cancelled, inverse)
-            return from_steps(rounding_shift_right(product, shift - cancelled), zero_point, output)
+            return add_zero_point(rounding_shift_right(product, shift - cancelled), zero_point, output)
 
         return evaluate
 

@@ -43,7 +43,7 @@ class Pool(KnownOp):
         require_types([image], self.types)
         require_types([output], frozenset({image.type}))
         if image.type is TensorType.FLOAT32:
-            activate = self.fused_activation_function.confiner()
+            activate = self.fused_activation_function.float_clamp()
             return lambda x: activate(self.evaluate(x))
         bounds = activation_range(self.fused_activation_function, output)
         return lambda x: saturate(self.evaluate(x), x.dtype, bounds)

@@ -1,4 +1,4 @@
-"""Resizing images. Both engines read the same tables, so they pick the same pixels."""
+"""Resizing images. NumPy and the device read the same tables, so they pick the same pixels."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ class Resize(Moving):
         return (image.shape[0], *integers(size), image.shape[3])
 
     def spans(self, inputs: int, outputs: int) -> tuple[int, int]:
-        """The lengths that are laid over one another along an axis."""
+        """The input and output lengths along an axis, whose ratio is the scale."""
         corners = int(self.align_corners and outputs > 1)
         return inputs - corners, outputs - corners
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from delegate.graph import Array, Evaluator, Tensor, TensorType
 from delegate.ops.core.base import FLOAT_AND_HALF, require
-from delegate.ops.core.elementwise import BYTES, RowWise, encoding, from_steps, require_quantization
+from delegate.ops.core.elementwise import BYTES, RowWise, add_zero_point, encoding, require_quantization
 from delegate.ops.core.primitives import take
 from delegate.ops.quantized.fixed_point import (
     QUANTIZED,
@@ -64,7 +64,7 @@ class Softmax(RowWise):
             total, dropped = _total(powers)
             inverse, exponent = reciprocal(total, _SUM_BITS)
             halves = doubling_high_multiply(powers, inverse) >> np.minimum(exponent + (dropped + 30 - limits.bits), 31)
-            return from_steps((halves + 1) >> 1, limits.min, output)
+            return add_zero_point((halves + 1) >> 1, limits.min, output)
 
         return evaluate
 
@@ -88,7 +88,9 @@ class LogSoftmax(RowWise):
             distances = _distances(a)
             total, dropped = _total(take(exponentials.powers, distances))
             offset = logarithm(total, _SUM_BITS + dropped, _GAP_BITS)
-            return from_steps(rounding_shift_right(take(gaps, distances) - offset, 27 - _GAP_BITS), greatest, output)
+            return add_zero_point(
+                rounding_shift_right(take(gaps, distances) - offset, 27 - _GAP_BITS), greatest, output
+            )
 
         return evaluate
 

@@ -8,8 +8,8 @@ from delegate.graph import Array, Evaluator, Node, Shape, Tensor, TensorType
 from delegate.ops.core.base import FLOAT, require, require_types
 from delegate.ops.core.moving import Moving, read_count, require_scalar
 
-GONE = np.float32(-np.inf)
-"""The score of a candidate that is out of the running."""
+SUPPRESSED = np.float32(-np.inf)
+"""The score of a candidate that can no longer be chosen."""
 
 
 class Boxes:
@@ -81,13 +81,13 @@ def _choose(corners: Array, scores: Array, most: Array, overlap: Array, least: A
     first, second = corners[candidates].T.reshape(2, 2, -1)
     boxes, scores = Boxes(np.minimum(first, second), np.maximum(first, second)), scores[candidates]
     indices, final_scores, count = np.zeros(most.item(), np.int32), np.zeros(most.item(), np.float32), 0
-    while count < len(indices) and scores.max(initial=GONE) > least.item():
+    while count < len(indices) and scores.max(initial=SUPPRESSED) > least.item():
         best = int(scores.argmax())
         indices[count], final_scores[count] = candidates[best], scores[best]
         overlaps = boxes.overlaps(best)
         if sigma.item() > 0:
             decayed = scores * np.exp(np.float32(-0.5 / sigma.item()) * overlaps * overlaps)
-            scores = np.where(decayed > least.item(), decayed, GONE)
-        scores[overlaps >= overlap.item()] = scores[best] = GONE
+            scores = np.where(decayed > least.item(), decayed, SUPPRESSED)
+        scores[overlaps >= overlap.item()] = scores[best] = SUPPRESSED
         count += 1
     return [indices, final_scores, np.array(count)]

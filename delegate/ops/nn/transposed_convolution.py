@@ -34,7 +34,7 @@ class Transposed(Weighted):
         return weights.convolve(x, self.forward_slides(context["wanted"], weights.reaches), zero_point, dtype)
 
     def forward_slides(self, wanted: Sequence[int], taps: Shape) -> list[Slide]:
-        """Those of the convolution that leads from the output to the input."""
+        """The window geometry of the forward convolution, which leads from the output to the input."""
         axes = zip(wanted[1:-1], taps, self.strides, strict=True)
         return [Slide.over(size, count, stride, 1, self.padding) for size, count, stride in axes]
 

@@ -125,8 +125,8 @@ def quantize_multiplier(real: ArrayLike) -> Multiplier:
 def rescale(x: Any, multiplier: Multiplier, rectified: bool = False) -> Any:
     """MultiplyByQuantizedMultiplier of int32 or int64 values, as int32.
 
-    A caller saves two steps by being `rectified`: by going on to clamp negative results to zero. Of int64 values LiteRT
-    rounds only once, and keeps only 16 bits of the significand.
+    `rectified` promises that the caller clamps negative results to zero, which saves two operations. Of int64 values
+    LiteRT rounds only once, and keeps only 16 bits of the significand.
     """
     if x.dtype == np.int64:
         reduced = np.minimum((multiplier.significand.astype(np.int64) + (1 << 15)) >> 16, 0x7FFF)

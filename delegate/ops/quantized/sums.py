@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from delegate.graph import Array, Evaluator, Tensor, TensorType
-from delegate.ops.core.elementwise import encoding, from_steps, to_steps
+from delegate.ops.core.elementwise import add_zero_point, encoding, subtract_zero_point
 from delegate.ops.quantized.fixed_point import (
     quantize_multiplier,
     rescale,
@@ -18,7 +18,7 @@ from delegate.ops.quantized.fixed_point import (
 )
 
 _WORTH_FITTING = 4096
-"""On fewer values than this, fitting a plane costs more than it saves."""
+"""On fewer values than this, fitting a linear formula (`fitted_plane`) costs more than it saves."""
 _NUDGES = np.array(list(itertools.product(range(-3, 4), repeat=2)))
 
 
@@ -29,7 +29,7 @@ def quantized_sum(combine: np.ufunc, x: Tensor, y: Tensor, output: Tensor, bound
     multiplier = quantize_multiplier(unit / scale)
 
     def evaluate(a: Any, b: Any) -> Any:
-        return from_steps(rescale(combine(first(a), second(b)), multiplier), zero_point, output, bounds)
+        return add_zero_point(rescale(combine(first(a), second(b)), multiplier), zero_point, output, bounds)
 
     if x.type is TensorType.INT16 or output.size < _WORTH_FITTING:
         return evaluate
@@ -59,17 +59,17 @@ def on_common_scale(x: Tensor, y: Tensor, extra_bits: int) -> tuple[Evaluator, E
     """For each tensor, a function from its values to int32 multiples of one fine unit; and that unit."""
     (x_scale, x_zero_point), (y_scale, y_zero_point) = encoding(x), encoding(y)
     coarse = 2 * max(x_scale, y_scale)
-    first = _refiner(x_zero_point, x_scale / coarse, extra_bits)
-    second = _refiner(y_zero_point, y_scale / coarse, extra_bits)
+    first = _to_common_scale(x_zero_point, x_scale / coarse, extra_bits)
+    second = _to_common_scale(y_zero_point, y_scale / coarse, extra_bits)
     return first, second, coarse / 2**extra_bits
 
 
-def _refiner(zero_point: int, ratio: float, extra_bits: int) -> Evaluator:
+def _to_common_scale(zero_point: int, ratio: float, extra_bits: int) -> Evaluator:
     """`rescale(steps << extra_bits, ratio)`, where the tensor with the greater scale has a ratio of one half."""
     if ratio == 0.5:
-        return lambda x: to_steps(x, zero_point) << np.int32(extra_bits - 1)
+        return lambda x: subtract_zero_point(x, zero_point) << np.int32(extra_bits - 1)
     multiplier = quantize_multiplier(ratio)
-    return lambda x: rescale(to_steps(x, zero_point) << np.int32(extra_bits), multiplier)
+    return lambda x: rescale(subtract_zero_point(x, zero_point) << np.int32(extra_bits), multiplier)
 
 
 def _plane(combine: np.ufunc, x: Tensor, y: Tensor, output: Tensor) -> Array:

@@ -40,12 +40,12 @@ class _Cell:
         self._input, self._recurrent = product([weights.input], asymmetric), product([weights.recurrent], asymmetric)
         self._auxiliary = product([weights.auxiliary], asymmetric) if weights.auxiliary else None
 
-    def drive(self, rows: Any, auxiliary: Any) -> Any:
+    def project_inputs(self, rows: Any, auxiliary: Any) -> Any:
         sums = self._input(rows) + self._bias
         return sums + self._auxiliary(auxiliary) if self._auxiliary else sums
 
-    def step(self, driven: Any, states: Sequence[Any]) -> Sequence[Any]:
-        return [activate(self._activation, driven + self._recurrent(states[0]))]
+    def step(self, projected: Any, states: Sequence[Any]) -> Sequence[Any]:
+        return [activate(self._activation, projected + self._recurrent(states[0]))]
 
 
 class Rnn(Recurrent):

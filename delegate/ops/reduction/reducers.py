@@ -12,7 +12,7 @@ import numpy as np
 from delegate.errors import UnsupportedError
 from delegate.graph import Array, Evaluator, Shape, Tensor
 from delegate.ops.core.base import NUMBERS, integers, normalize_axis, require
-from delegate.ops.core.elementwise import BOOL, SIGNED_QUANTIZED, Numeric, encoding, from_steps, to_steps
+from delegate.ops.core.elementwise import BOOL, SIGNED_QUANTIZED, Numeric, add_zero_point, encoding, subtract_zero_point
 from delegate.ops.core.primitives import Symbolic
 from delegate.ops.elementwise.division import truncated_quotient
 from delegate.ops.quantized.fixed_point import QUANTIZED, Multiplier, quantize_multiplier, rescale
@@ -65,7 +65,7 @@ class Sum(Reducer):
         def evaluate(a: Any, listed: Array) -> Any:
             count = self.count(a, listed)
             steps = self.reduce(a, listed, dtype=np.int32) - np.int64(old_zero_point * count).astype(np.int32)
-            return from_steps(rescale(steps, multiplier(max(count, 1))), zero_point, output)
+            return add_zero_point(rescale(steps, multiplier(max(count, 1))), zero_point, output)
 
         return evaluate
 
@@ -99,14 +99,16 @@ class ReduceProd(Reducer):
         def evaluate(a: Any, listed: Array) -> Any:
             axes, count, shape = self.axes(a.ndim, listed), self.count(a, listed), self.shape(a, listed)
             if count == 0:
-                return from_steps(np.full(shape, np.rint(1 / scale)), zero_point, output)
+                return add_zero_point(np.full(shape, np.rint(1 / scale)), zero_point, output)
             if count > _MOST_UNROLLED_FACTORS and isinstance(a, Symbolic):
                 raise UnsupportedError(f"a quantized product of more than {_MOST_UNROLLED_FACTORS} factors is serial")
             multiplier = quantize_multiplier(old_scale / scale ** (1 / count))
-            product, *factors = np.moveaxis(to_steps(a, old_zero_point), axes, range(len(axes))).reshape(count, *shape)
+            product, *factors = np.moveaxis(subtract_zero_point(a, old_zero_point), axes, range(len(axes))).reshape(
+                count, *shape
+            )
             for factor in factors:
                 product = rescale(np.multiply(product, factor, dtype=np.int64), multiplier)
-            return from_steps(rescale(product.astype(np.int64), multiplier), zero_point, output)
+            return add_zero_point(rescale(product.astype(np.int64), multiplier), zero_point, output)
 
         return evaluate
 

@@ -137,14 +137,14 @@ class StablehloScatter(Combining):
             inside = ((places >= 0) & (places < np.array(x.shape)[:, None])).all(axis=0)
             positions, values = np.ravel_multi_index(tuple(places[:, inside]), x.shape), updates.ravel()[inside]
             result = x.flatten()
-            for turn in _turns(positions):
+            for turn in _rounds(positions):
                 result[positions[turn]] = combine(result[positions[turn]], values[turn])
             return result.reshape(x.shape)
 
         return evaluate
 
 
-def _turns(positions: Array) -> list[Array]:
+def _rounds(positions: Array) -> list[Array]:
     """The indices of the first update of each position, then those of the second, and so on."""
     order = positions.argsort(kind="stable")
     turns = np.arange(len(order)) - np.searchsorted(positions[order], positions[order])

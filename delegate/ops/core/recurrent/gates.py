@@ -62,7 +62,7 @@ class LstmWeights:
         return [tensor for gate in self.gates.values() if (tensor := getattr(gate, field))]
 
     def widths(self, x: Tensor, auxiliary: Tensor | None) -> tuple[int, int]:
-        """Of the output and of the cell state. Raises ValueError if any shape disagrees."""
+        """The sizes of the output and of the cell state. Raises ValueError if any shape disagrees."""
         require_rank(self.gates[OUTPUT].bias, 1, "output gate's bias")
         (cells,) = self.gates[OUTPUT].bias.shape
         outputs = self.projection.shape[0] if self.projection and self.projection.rank else cells

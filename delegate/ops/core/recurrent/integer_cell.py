@@ -72,11 +72,11 @@ class IntegerCell(LstmCell):
         require_type([*weights.listed("peephole"), *weights.listed("norm"), cell], {TensorType.INT16})
         require_type([*weights.listed("bias"), weights.projection_bias], {TensorType.INT32})
 
-    def drive(self, rows: Any, auxiliary: Any) -> Any:
+    def project_inputs(self, rows: Any, auxiliary: Any) -> Any:
         return saturate(self._input(rows), np.int16)
 
-    def recur(self, driven: Any, output: Any) -> Any:
-        return saturating_add(driven, self._recurrent(output))
+    def recur(self, projected: Any, output: Any) -> Any:
+        return saturating_add(projected, self._recurrent(output))
 
     def gate(self, kind: int, sums: Any, cell: Any) -> Any:
         if kind in self._peepholes:
@@ -106,7 +106,7 @@ def _limit(clip: float, tensor: Tensor) -> int:
 def _product(
     source: tuple[np.float32, int], matrices: Sequence[Tensor], scales: Sequence[np.float32], bias: Any = None
 ) -> Function:
-    """From rows quantized as `source` to their products with the matrices, each in int32 steps of its own scale."""
+    """From rows quantized as `source` to their products with the matrices, each as int32 in its own scale."""
     source_scale, zero_point = source
     ratios = [_scale(matrix) * source_scale / scale for matrix, scale in zip(matrices, scales, strict=True)]
     multiplier = quantize_multiplier(np.repeat(ratios, [matrix.shape[0] for matrix in matrices]))

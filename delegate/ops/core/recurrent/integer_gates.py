@@ -41,7 +41,7 @@ def saturating_add(x: Any, y: Any) -> Any:
 
 
 def integer_bits(cell: Tensor) -> int:
-    """Of a cell state, whose scale is a power of two."""
+    """How many integer bits a cell state has in fixed point. Its scale is a power of two."""
     scale = scale_and_zero_point(cell)[0]
     exponent = math.log2(scale)
     is_power = abs(exponent - round(exponent)) < 1e-3 and -15 <= round(exponent) <= -9
@@ -69,12 +69,12 @@ def normalizer(norm: Tensor, bias: Tensor) -> Function:
 
 
 def _divide(x: Any, divisor: int) -> Any:
-    """Towards zero."""
+    """Integer division that rounds towards zero."""
     return np.sign(x) * (np.abs(x) // divisor)
 
 
 def _look_up(function: Callable[[Any, int], Any], x: Any, bits: int) -> Any:
-    """The functions take some hundred passes over their operand, which each gate of each step would repeat."""
+    """By a table, since computing the function takes some hundred passes for each gate at each time step."""
     return take(_table(function, bits), x.astype(np.int32) + 2**15)
 
 

@@ -1,4 +1,4 @@
-"""The full LSTM cell: the order of its steps, and their arithmetic on floats."""
+"""The full LSTM cell: the order of its operations, and their arithmetic on floats."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ from delegate.ops.core.storage import plain_values
 
 @dataclass(frozen=True)
 class Clipping(Recurrent):
-    """A limit of 0 is none."""
+    """The options that clip the cell state and the projection. A limit of 0 means no clipping."""
 
     cell_clip: float = 0.0
     proj_clip: float = 0.0
@@ -40,10 +40,10 @@ class LstmCell:
     def __init__(self, weights: LstmWeights) -> None:
         self._kinds = list(weights.gates)
 
-    def drive(self, rows: Any, auxiliary: Any) -> Any:
+    def project_inputs(self, rows: Any, auxiliary: Any) -> Any:
         raise NotImplementedError
 
-    def recur(self, driven: Any, output: Any) -> Any:
+    def recur(self, projected: Any, output: Any) -> Any:
         """The sums of all gates."""
         raise NotImplementedError
 
@@ -56,9 +56,9 @@ class LstmCell:
     def emit(self, cell: Any, output_gate: Any) -> Any:
         raise NotImplementedError
 
-    def step(self, driven: Any, states: Sequence[Any]) -> Sequence[Any]:
+    def step(self, projected: Any, states: Sequence[Any]) -> Sequence[Any]:
         output, cell = states
-        side_by_side = self.recur(driven, output).reshape(len(cell), len(self._kinds), -1)
+        side_by_side = self.recur(projected, output).reshape(len(cell), len(self._kinds), -1)
         sums = dict(zip(self._kinds, side_by_side.swapaxes(0, 1), strict=True))
         cell = self.update(cell, {kind: self.gate(kind, sums[kind], cell) for kind in sums if kind != OUTPUT})
         # The output gate alone peeps at the new cell.
@@ -90,12 +90,12 @@ class FloatCell(LstmCell):
         matrices = [*weights.listed("input"), *weights.listed("auxiliary"), *(x for x in recurrent if x.rank != 1)]
         require_real_weights([*matrices, *weights.listed("peephole"), weights.projection])
 
-    def drive(self, rows: Any, auxiliary: Any) -> Any:
+    def project_inputs(self, rows: Any, auxiliary: Any) -> Any:
         sums = self._input(rows) if self._bias is None else self._input(rows) + self._bias
         return sums + self._auxiliary(auxiliary) if self._auxiliary else sums
 
-    def recur(self, driven: Any, output: Any) -> Any:
-        return driven + self._recurrent(output)
+    def recur(self, projected: Any, output: Any) -> Any:
+        return projected + self._recurrent(output)
 
     def gate(self, kind: int, sums: Any, cell: Any) -> Any:
         if kind in self._peepholes:

@@ -17,10 +17,10 @@ from delegate.ops.core.recurrent.weights import Operands, from_weights, present
 
 
 class Cell(Protocol):
-    def drive(self, rows: Any, auxiliary: Any) -> Any:
-        """All that does not depend on the state, for all the steps at once. Each row is one input vector."""
+    def project_inputs(self, rows: Any, auxiliary: Any) -> Any:
+        """The part of the gates that does not depend on the state, for all time steps at once. A row is one input."""
 
-    def step(self, driven: Any, states: Sequence[Any]) -> Sequence[Any]:
+    def step(self, projected: Any, states: Sequence[Any]) -> Sequence[Any]:
         """The next states. The first of them is also the output."""
 
 
@@ -108,8 +108,8 @@ class Recurrent(KnownOp):
         states: Sequence[Any] = [state.reshape(x.shape[axis == 0], -1) for state in direction.states]
         if axis is not None and x.shape[axis] == 0:
             return np.zeros((*x.shape[:2], states[0].shape[1]), x.dtype)
-        driven = cell.drive(_rows(x), None if direction.auxiliary is None else _rows(direction.auxiliary))
-        steps = [driven] if axis is None else list(driven.reshape(*x.shape[:2], -1).swapaxes(0, axis))
+        projected = cell.project_inputs(_rows(x), None if direction.auxiliary is None else _rows(direction.auxiliary))
+        steps = [projected] if axis is None else list(projected.reshape(*x.shape[:2], -1).swapaxes(0, axis))
         order = -1 if backward else 1
         outputs = []
         for step in steps[::order]:

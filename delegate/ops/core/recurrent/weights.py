@@ -70,7 +70,7 @@ def stacked(tensors: Sequence[Tensor]) -> Any:
 
 
 def real_values(tensor: Tensor) -> Any:
-    """For the weights that LiteRT widens instead of quantizing what they multiply."""
+    """Dequantized weights, for the products in which LiteRT does not quantize the other factor."""
     values = plain_values(tensor)
     return signed(values).astype(np.float32) * channel_scales(tensor, -1) if tensor.type in _HYBRID else values
 
