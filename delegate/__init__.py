@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from delegate.errors import DeviceError, EditError, ModelError, PreparationError, UnsupportedError
-from delegate.importing import without_collections
+from delegate.importing import on_first_use
 from delegate.version import VERSION as __version__  # noqa: N811
 
 if TYPE_CHECKING:
@@ -44,12 +43,8 @@ _MODULES = {
 }
 
 
-def __getattr__(name: str) -> Any:
-    """Load each part on first use, so that a program pays for neither the host bridge nor the device unasked."""
-    if name not in _MODULES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    with without_collections():
-        return getattr(importlib.import_module(_MODULES[name]), name)
+# A program pays for neither the host bridge nor the device unasked.
+__getattr__ = on_first_use(__name__, _MODULES)
 
 
 def __dir__() -> list[str]:

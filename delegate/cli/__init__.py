@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from delegate.cli import benchmark, devices, explain, run, tune, verify
+from delegate.cli import benchmark, compile, devices, explain, run, tune, verify
 from delegate.cli.activity import Activity
 from delegate.cli.flags import Command
 from delegate.cli.terminal import WarningHandler, complain, say
@@ -29,7 +29,15 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for _command in (run.run, benchmark.benchmark, verify.verify, explain.explain, tune.tune, devices.devices):
+for _command in (
+    run.run,
+    benchmark.benchmark,
+    verify.verify,
+    explain.explain,
+    tune.tune,
+    compile.compile,
+    devices.devices,
+):
     app.command(cls=Command)(_command)
 
 

@@ -11,9 +11,8 @@ from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, Literal
 
-import tflite
-
 from delegate.cache import default_folder
+from delegate.flatbuffer.operators import BUILTIN_CODES
 from delegate.ops import REGISTRY
 
 
@@ -71,7 +70,7 @@ class Options:
         if self.cache_dir is not None and (not (path := os.fsdecode(self.cache_dir)) or "\0" in path):
             raise ValueError(f"cache_dir must be the path of a folder, not {path!r}")
         for name in self.exclude_ops:
-            if name not in (*REGISTRY, *tflite.BUILTIN_OPCODE2NAME.values()):
+            if not isinstance(name, str) or (name not in BUILTIN_CODES and name not in REGISTRY):
                 raise ValueError(f"exclude_ops: {name!r} is not the name of an op, such as 'CONV_2D'")
 
     @property

@@ -7,6 +7,8 @@ The bindings' own accessors are slow, and check no bounds. So we ask them once f
 from __future__ import annotations
 
 import functools
+import importlib.machinery
+import importlib.util
 import re
 import struct
 from dataclasses import dataclass
@@ -14,12 +16,11 @@ from types import ModuleType
 from typing import Any
 
 import numpy as np
-import tflite
 from flatbuffers import number_types
 
 from delegate.flatbuffer.generated import compiled_generated, tflite_additions_generated, tflite_metadata_generated
 
-_BINDINGS: list[ModuleType] = [tflite, tflite_additions_generated, tflite_metadata_generated, compiled_generated]
+_BINDINGS: list[ModuleType] = [tflite_additions_generated, tflite_metadata_generated, compiled_generated]
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,8 @@ class Field:
 @functools.cache
 def layout(table: str) -> dict[str, Field]:
     """The fields of a table by their names in the schema."""
-    bindings = next(module for module in _BINDINGS if hasattr(module, table))
+    ours = (module for module in _BINDINGS if hasattr(module, table))
+    bindings = _tflite_module(table) or next(ours)
     additions = tflite_additions_generated
     return fields_in(bindings, table) | (fields_in(additions, table) if hasattr(additions, table) else {})
 
@@ -63,6 +65,23 @@ def fields_in(bindings: ModuleType, table: str) -> dict[str, Field]:
 def members(enumeration: type) -> dict[str, int]:
     """The members of a generated enum or union."""
     return {name: value for name, value in vars(enumeration).items() if not name.startswith("_")}
+
+
+def tflite_members(enumeration: str) -> dict[str, int]:
+    """Those of an enum or a union in TFLite's schema."""
+    return members(getattr(_tflite_module(enumeration), enumeration))
+
+
+def _tflite_module(name: str) -> ModuleType | None:
+    """One module of the `tflite` package, if it has it. Importing the package would load all of its 190."""
+    package = importlib.util.find_spec("tflite")
+    if package is None:
+        raise ModuleNotFoundError("No module named 'tflite'", name="tflite")
+    found = importlib.machinery.PathFinder.find_spec(f"tflite.{name}", package.submodule_search_locations)
+    if found is None or found.loader is None:
+        return None
+    found.loader.exec_module(module := importlib.util.module_from_spec(found))
+    return module
 
 
 def _snake_case(name: str) -> str:

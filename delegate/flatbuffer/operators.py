@@ -11,17 +11,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-import tflite
-
 from delegate.errors import ModelError
-from delegate.flatbuffer.layout import layout, members
+from delegate.flatbuffer.layout import layout, tflite_members
 from delegate.flatbuffer.payloads import CUSTOM_OPTIONS, read_payload
 from delegate.flatbuffer.tables import StoredTable, Table
 from delegate.flatbuffer.versions import unread_version
 from delegate.graph import Node, Op
 from delegate.ops import REGISTRY, Opaque
 
-BUILTIN_CODES = members(tflite.BuiltinOperator) | {"STABLEHLO_CASE": 209}
+BUILTIN_CODES = tflite_members("BuiltinOperator") | {"STABLEHLO_CASE": 209}
 CUSTOM = BUILTIN_CODES["CUSTOM"]
 _BUILTIN_NAMES = {code: name for name, code in BUILTIN_CODES.items()}
 
@@ -29,8 +27,8 @@ _OLDEST_VERSIONS = {BUILTIN_CODES["BROADCAST_TO"]: 2}
 """LiteRT registers every other op from version 1."""
 
 _UNIONS = {
-    "builtin_options": members(tflite.BuiltinOptions),
-    "builtin_options2": members(tflite.BuiltinOptions2) | {"StablehloCaseOptions": 23},
+    "builtin_options": tflite_members("BuiltinOptions"),
+    "builtin_options2": tflite_members("BuiltinOptions2") | {"StablehloCaseOptions": 23},
 }
 _PLACES = {table: (union, tag) for union, tables in _UNIONS.items() for table, tag in tables.items() if tag}
 _TABLES = {place: table for table, place in _PLACES.items()}

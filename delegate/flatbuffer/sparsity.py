@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
-import tflite
 
 from delegate.errors import ModelError
-from delegate.flatbuffer.layout import layout, members
+from delegate.flatbuffer.layout import layout, tflite_members
 from delegate.flatbuffer.tables import Table, TableWriter
 from delegate.graph import Array, Shape, SparseDimension, Sparsity
 
-_VECTORS = {tag: kind for kind, tag in members(tflite.SparseIndexVector).items() if tag}
+_Format = SimpleNamespace(**tflite_members("DimensionType"))
+_VECTORS = {tag: kind for kind, tag in tflite_members("SparseIndexVector").items() if tag}
 
 
 def read_sparsity(table: Table, shape: Shape) -> Sparsity:
@@ -67,9 +68,9 @@ def write_sparsity(writer: TableWriter, sparsity: Sparsity) -> int:
 
 def _read_dimension(level: Table) -> SparseDimension:
     match level.scalar("format"):
-        case tflite.DimensionType.DENSE:
+        case _Format.DENSE:
             return SparseDimension(level.scalar("dense_size"))
-        case tflite.DimensionType.SPARSE_CSR:
+        case _Format.SPARSE_CSR:
             segments, indices = _read_vector(level, "array_segments"), _read_vector(level, "array_indices")
             return SparseDimension(level.scalar("dense_size"), segments, indices)
         case unknown:
@@ -92,7 +93,7 @@ def _write_dimension(writer: TableWriter, level: SparseDimension) -> int:
         return writer.table("DimensionMetadata", dense_size=level.dense_size)
     return writer.table(
         "DimensionMetadata",
-        format=tflite.DimensionType.SPARSE_CSR,
+        format=_Format.SPARSE_CSR,
         dense_size=level.dense_size,
         **_write_vector(writer, "array_segments", level.segments),
         **_write_vector(writer, "array_indices", level.indices),
@@ -101,5 +102,5 @@ def _write_dimension(writer: TableWriter, level: SparseDimension) -> int:
 
 def _write_vector(writer: TableWriter, name: str, values: Array) -> dict[str, Any]:
     fitting = (tag for tag, kind in _VECTORS.items() if layout(kind)["values"].element == np.asarray(values).dtype)
-    tag = next(fitting, tflite.SparseIndexVector.Int32Vector)
+    tag = next(fitting, tflite_members("SparseIndexVector")["Int32Vector"])
     return {name: writer.table(_VECTORS[tag], values=values), f"{name}_type": tag}

@@ -1,13 +1,13 @@
 """Tensors, nodes and the edges between them. Knows no file format and no device."""
 
-from delegate.graph.editing import Editor, tensor_like
+from typing import TYPE_CHECKING
+
 from delegate.graph.extras import NO_EXTRAS, Extras
 from delegate.graph.graph import Graph
 from delegate.graph.listing import listing
 from delegate.graph.liveness import cut
 from delegate.graph.model import Model, Signature
 from delegate.graph.node import Evaluator, Node, Op
-from delegate.graph.ports import Connection, InputPort, OutputPort
 from delegate.graph.tensor import (
     Array,
     BlockQuantization,
@@ -19,6 +19,11 @@ from delegate.graph.tensor import (
     TensorType,
 )
 from delegate.graph.traversal import levels, post_order, topological_order
+from delegate.importing import on_first_use
+
+if TYPE_CHECKING:
+    from delegate.graph.editing import Editor, tensor_like
+    from delegate.graph.ports import Connection, InputPort, OutputPort
 
 __all__ = [
     "NO_EXTRAS",
@@ -48,3 +53,10 @@ __all__ = [
     "tensor_like",
     "topological_order",
 ]
+
+# Running a model edits nothing.
+__getattr__ = on_first_use(
+    __name__,
+    dict.fromkeys(["Editor", "tensor_like"], ".editing")
+    | dict.fromkeys(["Connection", "InputPort", "OutputPort"], ".ports"),
+)

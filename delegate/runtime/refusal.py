@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Sequence
 
-import tflite
-
 from delegate.errors import PreparationError, UnsupportedError
+from delegate.flatbuffer.operators import CUSTOM
 from delegate.graph import Graph, Op
 from delegate.graph.validation import MAX_NESTING, validate
 from delegate.ops import Opaque
@@ -50,7 +49,7 @@ def _label(op: Opaque) -> str:
 
 
 def _advice(op: Opaque) -> str:
-    if op.code != tflite.BuiltinOperator.CUSTOM:
+    if op.code != CUSTOM:
         return "run the model in LiteRT, giving it experimental_delegates=[delegate.OpenCLDelegate()]"
     if op.name.startswith("Flex"):
         return "convert the model without SELECT_TF_OPS, or run it in TensorFlow with delegate.OpenCLDelegate()"

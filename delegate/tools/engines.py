@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, Literal, TypeAlias
 
 from delegate.api import OpenCLDelegate
+from delegate.delegation.delegate import Delegate
 from delegate.delegation.options import Options
 from delegate.delegation.report import Report
 from delegate.graph import Array
@@ -24,13 +25,13 @@ def has_litert() -> bool:
 
 
 class Engine:
-    """An interpreter for the model. `kind` is the options for our interpreter's delegate, or names a `Peer`.
+    """An interpreter for the model. `kind` is our interpreter's delegate or its options, or names a `Peer`.
 
     Further keywords go to the interpreter.
     """
 
     def __init__(
-        self, loaded: LoadedModel, kind: Options | Peer, num_threads: int | None = None, **keywords: Any
+        self, loaded: LoadedModel, kind: Options | Delegate | Peer, num_threads: int | None = None, **keywords: Any
     ) -> None:
         self._loaded = loaded
         self.interpreter = _interpreter(kind, num_threads=num_threads, **loaded.source, **keywords)
@@ -66,9 +67,10 @@ class Engine:
         return report
 
 
-def _interpreter(kind: Options | Peer, **keywords: Any) -> Any:
-    if isinstance(kind, Options):
-        return Interpreter(experimental_delegates=[OpenCLDelegate(**vars(kind))], **keywords)
+def _interpreter(kind: Options | Delegate | Peer, **keywords: Any) -> Any:
+    if isinstance(kind, Options | Delegate):
+        delegate = OpenCLDelegate(**vars(kind)) if isinstance(kind, Options) else kind
+        return Interpreter(experimental_delegates=[delegate], **keywords)
     if kind == "numpy":
         return Interpreter(experimental_op_resolver_type=OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES, **keywords)
     if not has_litert():

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import re
+import sys
 from collections.abc import Iterable
-from importlib import resources
+from pathlib import Path
 from string import Template
 
 from delegate.compiler.instructions import Instruction
 
 
 def resource(package: str, name: str) -> str:
-    """A file of source code that is installed with a package."""
-    return resources.files(package).joinpath(name).read_text(encoding="utf-8")
+    """A file of source code that is installed with a package, which must have been imported."""
+    return Path(sys.modules[package].__path__[0], name).read_text(encoding="utf-8")
 
 
 def prelude_for(body: str, instructions: Iterable[Instruction]) -> str:

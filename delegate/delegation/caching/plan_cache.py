@@ -6,6 +6,7 @@ import contextlib
 
 import numpy as np
 
+from delegate import passes
 from delegate.cache import key_of
 from delegate.compiler.plan import Plan, Weight
 from delegate.compiler.target import Target
@@ -68,9 +69,7 @@ class PlanCache:
 
 def optimized(graph: Graph) -> Graph:
     """A copy, since plans are filed under the graph as it came."""
-    from delegate.passes.pipeline import optimize
-
-    optimize(copy := graph.copy())
+    passes.optimize(copy := graph.copy())
     return copy
 
 

@@ -9,9 +9,9 @@ from dataclasses import replace
 
 from delegate.compiler.plan import Plan
 from delegate.compiler.target import Target
-from delegate.devices.interface import Calibration, Device, DeviceInfo, Storage
+from delegate.devices.interface import Calibration, Device, DeviceInfo, Program, Storage
 from delegate.devices.native.cores import usable_cores
-from delegate.devices.native.libraries import Libraries, Platform, zig_path
+from delegate.devices.native.libraries import Libraries, Platform, Unit, zig_path
 from delegate.devices.native.pool import MOST_WORKERS, SOURCE, Pool, pool_units
 from delegate.devices.native.processors import Processor, architecture, usable_processors
 from delegate.devices.native.program import NativeProgram, units_of
@@ -53,10 +53,10 @@ class NativeDevice(Device):
         counts = [*range(target.workers - 1, 0, -1), *range(target.workers + 1, MOST_WORKERS + 2)]
         return (replace(target, workers=count) for count in counts if not self.can_build)
 
-    def load(self, plan: Plan) -> NativeProgram:
+    def load(self, plan: Plan) -> Program:
         if not plan.launches:
             return NativeProgram(plan, None, None)
-        library = self.libraries.load(plan.code, lambda: units_of(plan.code, usable_cores()))
+        library = self.libraries.load(plan.code, lambda: self.units(plan))
         return NativeProgram(plan, library, self._pool)
 
     def known_calibration(self, target: Target) -> Calibration:
@@ -66,11 +66,8 @@ class NativeDevice(Device):
         byte = 1 / (_BYTES_PER_CYCLE * _CYCLES_PER_MICROSECOND)
         return Calibration(0.5, 0.05, multiply_add, byte, 0, 0.8, multiply_add, byte)
 
-    def fill_cache(self, plan: Plan | None = None) -> None:
-        """Build all that running a plan takes, and load nothing."""
-        self.libraries.build(SOURCE, pool_units)
-        if plan and plan.launches:
-            self.libraries.build(plan.code, lambda: units_of(plan.code, usable_cores()))
+    def units(self, plan: Plan) -> list[Unit]:
+        return units_of(plan.code, usable_cores())
 
     @functools.cached_property
     def _pool(self) -> Pool:

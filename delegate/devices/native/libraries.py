@@ -7,7 +7,6 @@ import contextlib
 import ctypes
 import importlib.util
 import sys
-import tempfile
 import weakref
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -89,6 +88,8 @@ def _loaded(path: Path | None, content: bytes | None) -> ctypes.CDLL:
             return ctypes.CDLL(f"{path}." if sys.platform == "win32" else str(path))
         content = path.read_bytes()
     assert content is not None
+    import tempfile  # A warm start does without it.
+
     with tempfile.TemporaryDirectory(prefix="delegate-", ignore_cleanup_errors=True) as folder:
         (copy := Path(folder, f"{name_of(content)}.library")).write_bytes(content)
         return ctypes.CDLL(str(copy))

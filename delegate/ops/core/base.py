@@ -12,8 +12,9 @@ import numpy as np
 
 from delegate.errors import UnsupportedError
 from delegate.graph import Array, Evaluator, Node, Op, Quantization, Shape, Tensor, TensorType
+from delegate.ops.core.registry import Registry
 
-REGISTRY: dict[str, type[KnownOp]] = {}
+REGISTRY: Registry[type[KnownOp]] = Registry()
 
 FLOAT = frozenset({TensorType.FLOAT32})
 FLOAT_AND_HALF = FLOAT | {TensorType.FLOAT16}
@@ -42,7 +43,7 @@ class KnownOp(Op):
 
     def __init_subclass__(cls) -> None:
         if "name" in vars(cls):
-            REGISTRY[cls.name] = cls
+            REGISTRY.register(cls.name, cls)
 
     def __post_init__(self) -> None:
         """Options are compared by identity and hashed, so a number becomes its enum's member and a list a tuple."""
