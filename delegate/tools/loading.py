@@ -61,12 +61,12 @@ class LoadedModel:
 
 def load(model: str | os.PathLike[str], signature: str | None = None, batch: int | None = None) -> LoadedModel:
     """`model` is the name of a built-in model, or else a path. `batch` is for built-in ones."""
-    if isinstance(model, str) and model in zoo.NAMES:
+    if isinstance(model, str) and model in zoo.ALL_NAMES:
         content = write_model(zoo.build(model, 1 if batch is None else batch))
         return LoadedModel(model, read_model(content), {"model_content": content}, signature)
     path = Path(model)
     if not path.exists():
-        raise ValueError(f"{os.fspath(model)!r} is neither a file nor a built-in model ({', '.join(zoo.NAMES)})")
+        raise ValueError(f"{os.fspath(model)!r} is neither a file nor a built-in model ({', '.join(zoo.ALL_NAMES)})")
     if batch is not None:
         raise ValueError("a batch size is for built-in models; give a file's inputs the shapes that you want")
     return LoadedModel(path.name, read_model(path), {"model_path": str(path)}, signature)

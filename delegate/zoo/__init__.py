@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Callable
 
 from delegate.graph import Graph, Model, Signature
 from delegate.zoo.bert import bert
 from delegate.zoo.inception import inception_v3
+from delegate.zoo.llama import Llama
 from delegate.zoo.mobilenet import efficientnet_b0, mobilenet_v1, mobilenet_v2, mobilenet_v3_small
 from delegate.zoo.network import Network
 from delegate.zoo.quantizing import quantize
 from delegate.zoo.resnet import resnet50
 
-__all__ = ["NAMES", "NOTICE", "build"]
+__all__ = ["ALL_NAMES", "DECODERS", "NAMES", "NOTICE", "Llama", "build"]
 
 _ARCHITECTURES: dict[str, Callable[[Network], Graph]] = {
     "mobilenet_v1": mobilenet_v1,
@@ -25,15 +27,23 @@ _ARCHITECTURES: dict[str, Callable[[Network], Graph]] = {
 }
 _INT8 = "_int8"
 NAMES = (*_ARCHITECTURES, "mobilenet_v2" + _INT8, "resnet50" + _INT8)
+"""The models with one input, one output and a batch."""
+DECODERS = {"llama": Llama(), "llama_int8": Llama("int8"), "llama_int4": Llama("int4")}
+"""The language models, with signatures for prefill and decoding."""
+ALL_NAMES = (*NAMES, *DECODERS)
 NOTICE = "built in; its weights are seeded, not trained"
 
 
 def build(name: str, batch: int = 1) -> Model:
     """The weights are the same at every batch size, and the batch can be resized."""
-    if name not in NAMES:
-        raise ValueError(f"{name!r} is not a built-in model; those are {', '.join(NAMES)}")
+    if name not in ALL_NAMES:
+        raise ValueError(f"{name!r} is not a built-in model; those are {', '.join(ALL_NAMES)}")
     if batch < 1:
         raise ValueError(f"the batch size must be positive, not {batch}")
+    if name in DECODERS:
+        if batch != 1:
+            raise ValueError(f"{name} decodes one sequence at a time, not a batch of {batch}")
+        return dataclasses.replace(DECODERS[name].build(), description=f"{name}: {NOTICE}")
     architecture = name.removesuffix(_INT8)
     network = Network(architecture)
     graph = _ARCHITECTURES[architecture](network)
