@@ -13,16 +13,21 @@ if TYPE_CHECKING:
     from delegate.flatbuffer.files import load, save
     from delegate.host import library_path
     from delegate.runtime import Interpreter, OpResolverType, SignatureRunner
+    from delegate.runtime.compiled_model import CompiledModel, HardwareAccelerator
+    from delegate.runtime.tensor_buffer import TensorBuffer
 
 __all__ = [
+    "CompiledModel",
     "DeviceError",
     "EditError",
+    "HardwareAccelerator",
     "Interpreter",
     "ModelError",
     "OpResolverType",
     "OpenCLDelegate",
     "PreparationError",
     "SignatureRunner",
+    "TensorBuffer",
     "UnsupportedError",
     "__version__",
     "library_path",
@@ -35,6 +40,9 @@ _MODULES = {
     "Interpreter": "delegate.runtime",
     "OpResolverType": "delegate.runtime",
     "SignatureRunner": "delegate.runtime",
+    "CompiledModel": "delegate.runtime.compiled_model",
+    "HardwareAccelerator": "delegate.runtime.compiled_model",
+    "TensorBuffer": "delegate.runtime.tensor_buffer",
     "OpenCLDelegate": "delegate.api",
     "load_delegate": "delegate.api",
     "library_path": "delegate.host",

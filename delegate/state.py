@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, Protocol
 
 from numpy.typing import NDArray
@@ -22,10 +22,14 @@ _ON_DEVICES: weakref.WeakSet[State] = weakref.WeakSet()
 
 
 class State:
-    """A variable or a recurrent state. While only partitions use it, it stays on their device and nothing is copied."""
+    """A variable, a recurrent state, or a buffer of the user's.
+
+    While only partitions update it, it stays on their device and nothing is copied.
+    """
 
     def __init__(self, array: NDArray[Any], is_exposed: bool = False) -> None:
-        self._array = array
+        self.array = array
+        """Its place on the host, which is up to date only after `on_host`."""
         self.is_exposed = is_exposed
         """Whether others hold the array and may use it at any time. A device then copies it at every run."""
         self._device: object = None
@@ -35,9 +39,9 @@ class State:
     def on_host(self) -> NDArray[Any]:
         """The present values, which the caller may change until a device next runs."""
         if self._is_on_device and self._copy is not None:
-            self._copy.download(self._array)
+            self._copy.download(self.array)
             self._is_on_device = False
-        return self._array
+        return self.array
 
     def expose(self) -> NDArray[Any]:
         self.is_exposed = True
@@ -49,16 +53,18 @@ class State:
             self._copy, self._device = allocate(self.on_host().nbytes), device
             _ON_DEVICES.add(self)
         if not self._is_on_device:
-            self._copy.upload(self._array)
+            self._copy.upload(self.array)
             self._is_on_device = True
         return self._copy
 
 
-def _bring_to_host() -> None:
-    """A forked child cannot reach its parent's device."""
-    for state in list(_ON_DEVICES):
-        state.on_host()
+def bring_to_host(states: Iterable[State]) -> None:
+    """It costs nothing in a process whose devices all use the host's memory."""
+    if _ON_DEVICES:
+        for state in states:
+            state.on_host()
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_bring_to_host)
+    # A forked child cannot reach its parent's device.
+    os.register_at_fork(before=lambda: bring_to_host(list(_ON_DEVICES)))

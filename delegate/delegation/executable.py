@@ -12,6 +12,7 @@ from delegate.delegation.report_builder import Outcome, PartitionRecord, reason_
 from delegate.delegation.variables import ResourceVariables
 from delegate.devices.interface import Program, Run
 from delegate.errors import DeviceError, DeviceLostError
+from delegate.execution.partitions import InPlace
 from delegate.graph import Array, Graph
 from delegate.state import State
 
@@ -20,19 +21,27 @@ _LOST: list[object] = []
 
 
 class Executable:
-    """Arrays are C-contiguous. An input that is a variable tensor may be given as a State, and is updated in place."""
+    """Arrays are C-contiguous. An input that is a variable tensor or `in_place` may be a State, and is updated."""
 
     def __init__(
-        self, graph: Graph, builder: ProgramBuilder, record: PartitionRecord, resources: dict[Hashable, Any]
+        self,
+        graph: Graph,
+        builder: ProgramBuilder,
+        record: PartitionRecord,
+        resources: dict[Hashable, Any],
+        in_place: InPlace = (),
     ) -> None:
         self.output_shapes = [tensor.shape for tensor in graph.outputs]
         self.outcome = Outcome()
         self._builder, self._record = builder, record
         self._variables = ResourceVariables(graph, resources)
-        self._is_variable = [tensor.is_variable for tensor in graph.inputs]
-        variables, fed = [x for x in graph.inputs if x.is_variable], [x for x in graph.inputs if not x.is_variable]
-        self._states = len(variables) + len(self._variables.states)
-        inputs, outputs = fed + variables + self._variables.inputs, graph.outputs + variables + self._variables.outputs
+        replaced = {graph.inputs[old]: graph.outputs[new] for old, new in in_place}
+        updates = {x: replaced.get(x, x) for x in graph.inputs if x.is_variable or x in replaced}
+        self._is_state = [tensor in updates for tensor in graph.inputs]
+        self._states = len(updates) + len(self._variables.states)
+        inputs = [*(x for x in graph.inputs if x not in updates), *updates, *self._variables.inputs]
+        results = [x for x in graph.outputs if x not in replaced.values()]
+        outputs = [*results, *updates.values(), *self._variables.outputs]
         needs_run = not all(tensor.is_constant for tensor in outputs)
         self._graph = Graph.around(graph.nodes if needs_run else [], inputs, outputs)
         self._program = self._built() if needs_run else NumPyProgram(self._graph)
@@ -62,10 +71,10 @@ class Executable:
 
     def _sorted(self, inputs: Sequence[Array | State]) -> tuple[list[Array], list[State]]:
         arrays, states = [], []
-        for given, is_variable in zip(inputs, self._is_variable, strict=True):
+        for given, is_state in zip(inputs, self._is_state, strict=True):
             if isinstance(given, State):
                 states.append(given)
-            elif is_variable:
+            elif is_state:
                 states.append(State(given, is_exposed=True))
             else:
                 arrays.append(given)

@@ -9,6 +9,7 @@ from delegate.delegation.builder import ProgramBuilder
 from delegate.delegation.executable import Executable
 from delegate.delegation.report_builder import PartitionRecord
 from delegate.delegation.runtime_context import RuntimeContext
+from delegate.execution.partitions import InPlace
 from delegate.graph import Graph, Node, Shape, Tensor
 from delegate.passes.inlining import inline_control_flow
 from delegate.recent import Recent
@@ -35,15 +36,16 @@ class Runner:
         self._subgraphs, self._resources = context.subgraphs, context.resources
         self._executables = Recent[Executable]()
 
-    def prepare(self, input_shapes: Iterable[Sequence[int]]) -> Executable:
+    def prepare(self, input_shapes: Iterable[Sequence[int]], in_place: InPlace = ()) -> Executable:
         """Raises PreparationError if the nodes cannot take these shapes."""
         shapes = tuple(tuple(map(int, shape)) for shape in input_shapes)
-        executable = self._executables.get(shapes, functools.partial(self._compile, shapes))
+        executable = self._executables.get((shapes, in_place), functools.partial(self._compile, shapes, in_place))
         self._record.note(executable.outcome)
         return executable
 
-    def _compile(self, shapes: Sequence[Shape]) -> Executable:
+    def _compile(self, shapes: Sequence[Shape], in_place: InPlace) -> Executable:
         graph = self._graph.copy()
         for tensor, shape in zip(graph.inputs, shapes, strict=True):
             tensor.shape = shape
-        return Executable(inline_control_flow(graph, self._subgraphs), self._builder, self._record, self._resources)
+        inlined = inline_control_flow(graph, self._subgraphs)
+        return Executable(inlined, self._builder, self._record, self._resources, in_place)

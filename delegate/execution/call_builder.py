@@ -20,9 +20,16 @@ class CallBuilder:
     """Makes the calls, and puts into the store the constants and buffers that they need before the first run."""
 
     def __init__(
-        self, store: TensorStore, slots: dict[Tensor, int], unknown: set[Tensor], prepare: Prepare, entry: bool
+        self,
+        store: TensorStore,
+        slots: dict[Tensor, int],
+        unknown: set[Tensor],
+        prepare: Prepare,
+        entry: bool,
+        lazy: bool,
     ):
         self._store, self._slots, self._unknown, self._prepare, self._entry = store, slots, unknown, prepare, entry
+        self._lazy = lazy
         self.pinned: set[int] = set()
         """The slots whose buffers never move and are the only place where their values are written."""
 
@@ -33,7 +40,7 @@ class CallBuilder:
         empty = [x for x in read if x not in supplied and not x.is_constant and not x.is_variable]
         variables = [tensor for tensor in graph.tensors if tensor.is_variable]
         for tensor in (*(graph.inputs if self._entry else ()), *variables, *empty):
-            self._store.reserve(self._slots[tensor], tensor.shape)
+            self._store.reserve(self._slots[tensor], tensor.shape, may_go_unused=True)
             self.pinned.add(self._slots[tensor])
         for slot in (self._slots[tensor] for tensor in variables):
             self._store.states[slot] = State(self._store.buffers[slot])
@@ -71,9 +78,11 @@ class CallBuilder:
         runner = claim.runner(nodes, [tensor for tensor in dict.fromkeys(outputs) if not tensor.is_constant])
         call = PartitionCall(runner, self._store, self._slots_of(runner.inputs), self._slots_of(runner.outputs))
         if self._unknown.isdisjoint(runner.inputs):
-            call.bind([tensor.shape for tensor in runner.inputs])
+            shapes = [tensor.shape for tensor in runner.inputs]
+            if not self._lazy:
+                call.bind(shapes)
             if self._entry:
-                call.freeze_shapes(self.pinned)
+                call.freeze_shapes(shapes, self.pinned)
                 self.pinned.update(call.outputs)
         yield call
 

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 from delegate.compiler.plan import KernelTime
 from delegate.execution.partitions import Runner
@@ -11,6 +12,7 @@ from delegate.execution.tensor_store import TensorStore
 from delegate.graph import Array, Node, Shape
 from delegate.ops.control.subgraphs import CallOnce
 from delegate.ops.core.applying import NodeEvaluator, describe, errors_attributed_to
+from delegate.state import State
 
 
 class NodeCall:
@@ -49,15 +51,15 @@ class PartitionCall:
 
     def __init__(self, runner: Runner, store: TensorStore, inputs: list[int], outputs: list[int]):
         self.inputs, self.outputs = inputs, outputs
-        self._runner: Runner | None = runner
-        self._store = store
+        self._runner, self._store = runner, store
+        self.frozen_shapes: list[Shape] | None = None
+        """Those of the inputs, if they never change."""
         self._bound: dict[int, Array] = {}
         self._unpinned = inputs
         self._is_bound = False
 
     def bind(self, shapes: list[Shape]) -> None:
         """Compile for these input shapes, unless that was done before."""
-        assert self._runner is not None
         self._is_bound = False
         self._executable = self._runner.prepare(tuple(shapes))
         reserve = self._store.reserve
@@ -68,14 +70,37 @@ class PartitionCall:
         self._call = self._executable.bind(*self._arrays)
         self._is_bound = True
 
-    def freeze_shapes(self, pinned: set[int]) -> None:
+    def freeze_shapes(self, shapes: list[Shape], pinned: set[int]) -> None:
         """Promise that the shapes never change, and that the `pinned` slots are written only in their buffers."""
         self._unpinned = [slot for slot in self.inputs if slot not in pinned]
-        self._runner = None
+        self.frozen_shapes = shapes
+
+    def redirected(
+        self, arrays: Mapping[int, Array], updates: Mapping[int, tuple[int, State]]
+    ) -> list[Callable[[], object]]:
+        """The steps of a run that uses `arrays` for their slots, and not the store's buffers. Shapes must be frozen.
+
+        `updates` has, for an output, the input that it replaces and the State that holds both.
+        """
+        assert self.frozen_shapes is not None
+        store, replacing = self._store, {slot: updates[slot] for slot in self.outputs if slot in updates}
+        in_place = tuple((self.inputs.index(old), self.outputs.index(new)) for new, (old, _) in replacing.items())
+        executable = self._runner.prepare(self.frozen_shapes, in_place)
+        states = store.states | dict(replacing.values())
+
+        def array(slot: int, shape: Shape) -> Array:
+            return arrays[slot] if slot in arrays else store.reserve(slot, shape)
+
+        inputs = [
+            states.get(slot) or array(slot, shape) for slot, shape in zip(self.inputs, self.frozen_shapes, strict=True)
+        ]
+        results = zip(self.outputs, executable.output_shapes, strict=True)
+        run = executable.bind(inputs, [array(slot, shape) for slot, shape in results if slot not in replacing])
+        return [*(functools.partial(store.move_to_buffer, slot) for slot in self._unpinned), run]
 
     def fast_path(self) -> Callable[[], None]:
         """`run`, without its checks if they can never find anything."""
-        return self._call if self._runner is None and not self._unpinned else self.run
+        return self._call if self._is_bound and self.frozen_shapes is not None and not self._unpinned else self.run
 
     def run(self) -> None:
         if self._unpinned or not self._is_bound:

@@ -6,6 +6,7 @@ import functools
 from collections.abc import Callable
 
 from delegate.compiler.plan import KernelTime
+from delegate.execution.binding import Binding, Given
 from delegate.execution.call_builder import CallBuilder, Prepare, mark_dead
 from delegate.execution.calls import NodeCall, PartitionCall
 from delegate.execution.partitions import Claim
@@ -18,10 +19,19 @@ class Executor:
 
     The shapes of an `entry` subgraph are final, and its inputs and outputs have buffers for the user to reach. Those
     of a subgraph that nodes call may change. The graph is not kept, so constants that no call reads are freed.
+    If `lazy`, a partition is compiled only when a run needs it.
     """
 
     def __init__(
-        self, graph: Graph, unknown: set[Tensor], claim: Claim | None, prepare: Prepare, *, entry: bool, preserve: bool
+        self,
+        graph: Graph,
+        unknown: set[Tensor],
+        claim: Claim | None,
+        prepare: Prepare,
+        *,
+        entry: bool,
+        preserve: bool,
+        lazy: bool = False,
     ) -> None:
         self.store = TensorStore([tensor.type for tensor in graph.tensors])
         slots = graph.tensor_indices()
@@ -35,18 +45,18 @@ class Executor:
 
         computed = [tensor for node in graph.nodes for tensor in node.outputs]
         kept = dict.fromkeys((*graph.outputs, *(computed if preserve else ())))
-        builder = CallBuilder(self.store, slots, unknown, prepare, entry)
+        builder = CallBuilder(self.store, slots, unknown, prepare, entry, lazy)
         builder.add_sources(graph)
+        shown = [tensor for tensor in kept if entry and not tensor.is_constant]
+        for tensor in shown:
+            if tensor not in unknown:
+                self.store.reserve(slots[tensor], tensor.shape, may_go_unused=True)
         self._calls = list(builder.calls(graph, claim, kept))
         builder.make_readable(kept)
         mark_dead(self._calls, {slots[tensor] for tensor in kept})
 
-        shown = [tensor for tensor in kept if entry and not tensor.is_constant]
         self._copied_out = [slots[tensor] for tensor in shown if slots[tensor] not in builder.pinned]
         """The slots that the user may read, and whose values must be copied to their buffers after each run."""
-        for tensor in shown:
-            if tensor not in unknown:
-                self.store.reserve(slots[tensor], tensor.shape)
         self._use(self._calls)
         self.reset_variables()
 
@@ -56,6 +66,10 @@ class Executor:
             run()
         if self._has_initializers:
             self._use([call for call in self._calls if not call.runs_once])
+
+    def bind(self, inputs: Given, outputs: Given) -> Callable[[], None]:
+        """A run of an entry subgraph on the caller's memory. Call it as `run` is called."""
+        return Binding(self._calls, self.store, self.shapes, inputs, outputs).run
 
     def profile(self) -> list[KernelTime]:
         times = [time for call in self._calls for time in call.profile()]

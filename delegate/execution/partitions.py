@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Protocol
+from typing import Protocol, TypeAlias
 
 from delegate.compiler.plan import KernelTime
 from delegate.graph import Array, Node, Shape, Tensor
 from delegate.partition import Partition
 from delegate.state import State
+
+InPlace: TypeAlias = tuple[tuple[int, int], ...]
+"""The positions of an input and of the output that replaces it. One State is bound, as the input, for both."""
 
 
 class Executable(Protocol):
@@ -27,7 +30,7 @@ class Runner(Protocol):
     inputs: list[Tensor]
     outputs: list[Tensor]
 
-    def prepare(self, input_shapes: Iterable[Sequence[int]]) -> Executable: ...
+    def prepare(self, input_shapes: Iterable[Sequence[int]], in_place: InPlace = ()) -> Executable: ...
 
 
 class Claim(Protocol):

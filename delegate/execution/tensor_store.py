@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from delegate.alignment import aligned_zeros
+from delegate.alignment import aligned_zeros, lazy_zeros
 from delegate.errors import PreparationError
 from delegate.graph import Array, Shape, TensorType
 from delegate.state import State
@@ -27,11 +27,11 @@ class TensorStore:
         """The State of each variable tensor. Its buffer is out of date while a device holds it."""
         self._types = types
 
-    def reserve(self, slot: int, shape: Shape) -> Array:
+    def reserve(self, slot: int, shape: Shape, may_go_unused: bool = False) -> Array:
         """Make the slot's value its buffer, which is new and zeroed if the shape has changed."""
         buffer = self.buffers.get(slot)
         if buffer is None or buffer.shape != shape:
-            buffer = self.buffers[slot] = _zeros(shape, self._types[slot])
+            buffer = self.buffers[slot] = _zeros(shape, self._types[slot], may_go_unused)
         self.values[slot] = buffer
         return buffer
 
@@ -45,9 +45,9 @@ class TensorStore:
         return buffer
 
 
-def _zeros(shape: Shape, type: TensorType) -> Array:
-    dtype = type.computed_dtype
+def _zeros(shape: Shape, type: TensorType, may_go_unused: bool) -> Array:
+    dtype, zeros = type.computed_dtype, lazy_zeros if may_go_unused else aligned_zeros
     try:
-        return np.full(shape, b"", dtype) if dtype.hasobject else aligned_zeros(shape, dtype)
+        return np.full(shape, b"", dtype) if dtype.hasobject else zeros(shape, dtype)
     except (MemoryError, ValueError) as error:
         raise PreparationError(f"a tensor of shape {list(shape)} cannot be allocated: {error}") from error

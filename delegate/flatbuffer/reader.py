@@ -46,8 +46,7 @@ def read_model(source: str | os.PathLike[Any] | Content, *, with_extras: bool = 
     """
     if not isinstance(source, str | os.PathLike):
         content = memoryview(source).toreadonly().cast("B")  # type: ignore[arg-type, unused-ignore]
-        # BytesIO shares the memory of a bytes object, and copies anything else.
-        return _read(content, io.BytesIO(source if isinstance(source, bytes) else content), with_extras)
+        return _read(content, io.BufferedReader(_MemoryFile(content)), with_extras)
     try:
         with Path(source).open("rb") as file:
             return _read(_map(file), file, with_extras)
@@ -55,6 +54,29 @@ def read_model(source: str | os.PathLike[Any] | Content, *, with_extras: bool = 
         raise ModelError(f"could not open {os.fspath(source)!r}: {error.strerror}") from error
     except ModelError as error:
         raise locate(error, os.fspath(source)) from error
+
+
+class _MemoryFile(io.RawIOBase):
+    """BytesIO would copy the content, and so make all of a mapped file resident."""
+
+    def __init__(self, content: memoryview) -> None:
+        self._content, self._position = content, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        self._position = max(0, offset + (0, self._position, len(self._content))[whence])
+        return self._position
+
+    def readinto(self, buffer: Any) -> int:
+        part = self._content[self._position : self._position + len(buffer)]
+        buffer[: len(part)] = part
+        self._position += len(part)
+        return len(part)
 
 
 def read_ops(content: memoryview, subgraph: int) -> list[Op]:

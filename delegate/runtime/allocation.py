@@ -34,6 +34,8 @@ class Setup:
     clustering: bool
     preserve: bool
     custom_ops: Mapping[str, CustomFunction]
+    lazy: bool = False
+    """Whether partitions are compiled when they first run, and not when they are allocated."""
     resources: dict[Hashable, Any] = field(default_factory=dict)
 
 
@@ -85,7 +87,9 @@ class Allocation:
             setup.delegate_session.claim(graph, index, setup.clustering, context) if setup.delegate_session else None
         )
         self._records += [claim.record] if claim else []
-        self.executors[index] = Executor(graph, unknown, claim, self._prepare, entry=entry, preserve=setup.preserve)
+        self.executors[index] = Executor(
+            graph, unknown, claim, self._prepare, entry=entry, preserve=setup.preserve, lazy=setup.lazy
+        )
         return self.executors[index]
 
     def _prepare(self, node: Node, checked: bool) -> NodeEvaluator:

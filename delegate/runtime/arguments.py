@@ -69,3 +69,8 @@ def custom_functions(functions: Mapping[str, CustomFunction]) -> dict[str, Custo
         if not callable(function):
             raise ValueError(f"custom_ops: the value for {name!r} must be a function, not {function!r}")
     return dict(functions)
+
+
+def require_thread_count(num_threads: int | None) -> None:
+    if num_threads is not None and (not isinstance(num_threads, int) or num_threads < 1):
+        raise ValueError(f"num_threads should be an int >= 1, not {num_threads!r}")

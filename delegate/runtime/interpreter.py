@@ -12,7 +12,13 @@ from delegate.execution.evaluation import CustomFunction
 from delegate.graph import Array
 from delegate.runtime import access
 from delegate.runtime.allocation import Setup
-from delegate.runtime.arguments import OpResolverType, choose_delegate, custom_functions, load_model
+from delegate.runtime.arguments import (
+    OpResolverType,
+    choose_delegate,
+    custom_functions,
+    load_model,
+    require_thread_count,
+)
 from delegate.runtime.details import Details, node_details, tensor_details
 from delegate.runtime.session import Session
 from delegate.runtime.signature import SignatureRunner, signature_indices
@@ -46,8 +52,7 @@ class Interpreter:
         *,
         custom_ops: Mapping[str, CustomFunction] | None = None,
     ) -> None:
-        if num_threads is not None and (not isinstance(num_threads, int) or num_threads < 1):
-            raise ValueError(f"num_threads should be an int >= 1, not {num_threads!r}")
+        require_thread_count(num_threads)
         functions = custom_functions(custom_ops or {})
         self._compresses_zero_points = experimental_compress_quantization_zero_points
         self._model = load_model(model_path, model_content)

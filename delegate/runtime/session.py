@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 import sys
 import threading
@@ -12,6 +13,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
+from delegate.execution.binding import Given
 from delegate.execution.executor import Executor
 from delegate.graph import Array, Graph, Shape, Tensor
 from delegate.recent import Recent
@@ -109,6 +111,12 @@ class Session:
         else:
             executor.run()
 
+    def bind(self, subgraph: int, inputs: Given, outputs: Given) -> Callable[[], None]:
+        """A run of an allocated subgraph on the caller's memory. It keeps the shapes that the subgraph has now."""
+        executor = self._ready[subgraph]
+        run = executor.bind(inputs, outputs)
+        return functools.partial(self._with_numpy_settings, run) if executor.uses_numpy else run
+
     def profile(self, subgraph: int) -> list[KernelTime]:
         return self._run(subgraph, Executor.profile)
 
@@ -131,9 +139,12 @@ class Session:
         executor = self._ready.get(subgraph)
         if executor is None:
             raise RuntimeError("Invoke called on model that is not ready. Call allocate_tensors() first")
+        return self._with_numpy_settings(functools.partial(how, executor))
+
+    def _with_numpy_settings(self, run: Callable[[], _Result]) -> _Result:
         bound = self._blas.limit(limits=self._num_threads) if self._blas else contextlib.nullcontext()
         with bound, np.errstate(all="ignore"):
-            return how(executor)
+            return run()
 
     def _executor(self, subgraph: int) -> Executor | None:
         if subgraph in self._latest:
