@@ -74,7 +74,9 @@ def _core_form(step: Step, places: dict[object, int]) -> Hashable:
     core = step.core
     if isinstance(core, Contraction):
         return core.dtype, core.has_gaps, places[core.left], places[core.right], core.prologue is None
-    return (core.combine, core.dtype, core.extent) if isinstance(core, Reduction) else None
+    if isinstance(core, Reduction):
+        return core.combine, core.dtype, repr(core.initial.value), core.extent, places[core.operand]
+    return None
 
 
 def _all_exprs(step: Step) -> list[Expr]:
