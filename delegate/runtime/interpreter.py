@@ -100,6 +100,7 @@ class Interpreter:
 
         def view() -> Array:
             with session.lock:
+                session.expose(0, tensor_index)
                 return access.view(session, 0, tensor_index).view()
 
         return view

@@ -75,18 +75,26 @@ class Session:
         return executor.shapes.get(index, tensor.shape) if value is None or not tensor.type.is_native else value.shape
 
     def buffer(self, subgraph: int, index: int) -> Array | None:
-        """The array that the subgraph reads the tensor from, if it has one at present."""
+        """The array that the subgraph reads the tensor from, if it has one at present.
+
+        Use it only until the next invoke, unless the tensor is `expose`d.
+        """
         if (executor := self._ready.get(subgraph)) is None:
             return None
         store = executor.store
-        return store.states[index].expose() if index in store.states else store.buffers.get(index)
+        return store.states[index].on_host() if index in store.states else store.buffers.get(index)
+
+    def expose(self, subgraph: int, index: int) -> None:
+        """Keep a variable tensor's buffer up to date from now on, at the cost of copies at every invoke on a GPU."""
+        if (executor := self._executor(subgraph)) is not None and index in executor.store.states:
+            executor.store.states[index].expose()
 
     def value(self, subgraph: int, index: int) -> Array | None:
         """What a tensor that is not constant in the file holds at present, if that is kept."""
         if (executor := self._executor(subgraph)) is None:
             return None
         store = executor.store
-        return store.states[index].expose() if index in store.states else store.values[index]
+        return store.states[index].on_host() if index in store.states else store.values[index]
 
     def resize(self, subgraph: int, index: int, shape: Shape) -> None:
         if shape != self.shape(subgraph, index):
