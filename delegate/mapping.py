@@ -50,6 +50,15 @@ def read_only_maps() -> list[MappedFile]:
     return found
 
 
+def is_in_memory(device: int) -> bool:
+    """Whether the file system with this device number has no disk behind it. Only Linux tells."""
+    with contextlib.suppress(OSError):
+        for line in Path("/proc/self/mountinfo").read_bytes().splitlines():
+            if (fields := line.split())[2] == b"%d:%d" % (os.major(device), os.minor(device)):
+                return fields[fields.index(b"-") + 1] in (b"tmpfs", b"ramfs", b"hugetlbfs")
+    return False
+
+
 @functools.cache
 def libc() -> ctypes.CDLL:
     library, pointer, size, integer = ctypes.CDLL(None, use_errno=True), ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int

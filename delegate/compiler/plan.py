@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
@@ -27,6 +28,8 @@ class Weight:
     name: str
     """The SHA-256 of its bytes."""
     data: Array
+    is_unchanged: Callable[[], bool] = lambda: True
+    """Whether `name` is still true. A weight that lies in the model's own file changes if that is overwritten."""
 
 
 class WeightSink(Protocol):

@@ -1,11 +1,12 @@
 """The SHA-256 of a model's constants, without reading them at every start.
 
 A constant that lies in a mapped file is hashed once, and its digest is kept in the cache under the file's stamp: what
-the system says of its identity, size and times. Any write to the file changes the stamp.
+the system says of its identity, size and times. It is kept only once any write would change the stamp.
 """
 
 from __future__ import annotations
 
+import errno
 import functools
 import hashlib
 import json
@@ -19,7 +20,7 @@ import numpy as np
 
 from delegate.cache import Cache, key_of, name_of
 from delegate.graph import Array
-from delegate.mapping import MappedFile, read_only_maps
+from delegate.mapping import MappedFile, is_in_memory, read_only_maps
 
 _LEAST_REMEMBERED = 16 * 1024
 """Bytes that take longer to hash than to look up."""
@@ -41,9 +42,35 @@ class _File:
 
     def __init__(self, path: str, stamp: _Stamp, cache: Cache) -> None:
         self.path, self.stamp, self.key = path, stamp, key_of("digests", path, stamp)
-        self.is_settled = time.time_ns() - stamp.changed > _SETTLING_NANOSECONDS
         self.digests: dict[str, str] = json.loads(bytes(cache.get(self.key) or b"{}"))
         self.has_news = False
+        self.shows_writes = bool(self.digests) or _watch_writes(path, stamp)
+        """Whether any write from now on changes the stamp. Digests are kept only if that is so."""
+
+    def digest_of(self, offset: int, size: int) -> str | None:
+        """None if the file cannot be read, or has changed."""
+        if (span := f"{offset}+{size}") not in self.digests and (digest := _span_digest(self, offset, size)):
+            self.digests[span], self.has_news = digest, True
+        return self.digests.get(span)
+
+    def is_unchanged(self) -> bool:
+        return _stamp(self.path) == self.stamp
+
+
+class Hashed(NamedTuple):
+    array: Array
+    digest: str
+    file: _File | None = None
+    """The file that was read in place of the array, from `offset` on."""
+    offset: int = 0
+
+    def still_holds(self) -> bool:
+        """Whether the array has not changed since it was hashed, as it does when a model's file is overwritten."""
+        if self.file is None:
+            return bytes_digest(self.array) == self.digest
+        if self.file.shows_writes:
+            return self.file.is_unchanged()
+        return _span_digest(self.file, self.offset, self.array.nbytes) == self.digest
 
 
 class Digests:
@@ -52,48 +79,35 @@ class Digests:
     def __init__(self, cache: Cache) -> None:
         self._cache = cache
         self._files: dict[tuple[str, int], _File | None] = {}
-        self._known: dict[int, tuple[Array, str]] = {}
-        self._unstamped: list[Array] = []
+        self._known: dict[int, Hashed] = {}
 
     def of(self, array: Array) -> str:
         if id(array) not in self._known:
-            self._known[id(array)] = array, self._digest(array)
-        return self._known[id(array)][1]
+            self._known[id(array)] = self._hashed(array)
+        return self._known[id(array)].digest
 
-    def arrays(self, least_bytes: int) -> dict[str, Array]:
-        """Those that were hashed and are large and contiguous, by their digests."""
-        return {name: x for x, name in self._known.values() if x.nbytes >= least_bytes and x.flags.c_contiguous}
+    def large(self, least_bytes: int) -> list[Hashed]:
+        """The arrays that were hashed and are large and contiguous."""
+        return [x for x in self._known.values() if x.array.nbytes >= least_bytes and x.array.flags.c_contiguous]
 
     def still_hold(self) -> bool:
-        """Whether no array has changed since it was hashed, as when a model's file is overwritten."""
-        if any(file and _stamp(file.path) != file.stamp for file in self._files.values()):
-            return False
-        again = Digests(self._cache)
-        return all(again.of(array) == self.of(array) for array in self._unstamped)
+        return all(hashed.still_holds() for hashed in self._known.values())
 
     def save(self) -> None:
         for file in self._files.values():
-            if file and file.has_news and file.is_settled and _stamp(file.path) == file.stamp:
+            if file and file.has_news and file.shows_writes and file.is_unchanged():
                 self._cache.put(file.key, json.dumps(file.digests).encode())
 
     @functools.cached_property
     def _maps(self) -> list[MappedFile]:
         return read_only_maps()
 
-    def _digest(self, array: Array) -> str:
-        file, offset = (
-            self._origin(array) if array.nbytes >= _LEAST_REMEMBERED and array.flags.c_contiguous else (None, 0)
-        )
-        if file is None or not file.is_settled:
-            self._unstamped.append(array)
-        if file is None:
-            return bytes_digest(array)
-        if (span := f"{offset}+{array.nbytes}") not in file.digests:
-            if (digest := _span_digest(file, offset, array.nbytes)) is None:
-                self._unstamped.append(array)
-                return bytes_digest(array)
-            file.digests[span], file.has_news = digest, True
-        return file.digests[span]
+    def _hashed(self, array: Array) -> Hashed:
+        is_worth_keeping = array.nbytes >= _LEAST_REMEMBERED and array.flags.c_contiguous
+        file, offset = self._origin(array) if is_worth_keeping else (None, 0)
+        if file and (digest := file.digest_of(offset, array.nbytes)):
+            return Hashed(array, digest, file, offset)
+        return Hashed(array, bytes_digest(array))
 
     def _origin(self, array: Array) -> tuple[_File | None, int]:
         """The file that the array is mapped from, if that still has its name, and the offset in it."""
@@ -126,6 +140,22 @@ def _span_digest(file: _File, offset: int, size: int) -> str | None:
             return digest.hexdigest() if _stamp(stream.fileno()) == file.stamp else None
     except OSError:
         return None
+
+
+def _watch_writes(path: str, stamp: _Stamp) -> bool:
+    """Make sure that the next write changes the stamp. Returns False if that cannot be done.
+
+    A write through a map sets the times only if its page has gone to disk since the last such write. So the pages are
+    sent there now, which a file system in memory cannot do.
+    """
+    if time.time_ns() - stamp.changed <= _SETTLING_NANOSECONDS or is_in_memory(stamp.device):
+        return False
+    try:
+        with Path(path).open("rb", buffering=0) as stream:
+            os.fsync(stream.fileno())
+    except OSError as error:
+        return error.errno in (errno.EINVAL, errno.EROFS)  # As on a read-only image, which has nothing to send.
+    return True
 
 
 def _stamp(file: str | int) -> _Stamp | None:

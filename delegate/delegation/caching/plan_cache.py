@@ -34,8 +34,11 @@ class PlanCache:
         self._digests = Digests(self._cache)
         self._fingerprint = fingerprint(states, graph.inputs, graph.nodes, graph.outputs, digest=self._digests.of)
         self._digests.save()
-        arrays = self._digests.arrays(_LEAST_BORROWED).items()
-        self._borrowed = {name: Weight(name, x.reshape(-1).view(np.uint8)) for name, x in arrays if x.flags.aligned}
+        self._borrowed = {
+            hashed.digest: Weight(hashed.digest, hashed.array.reshape(-1).view(np.uint8), hashed.still_holds)
+            for hashed in self._digests.large(_LEAST_BORROWED)
+            if hashed.array.flags.aligned
+        }
         self._by_span = {_span(weight.data): weight for weight in self._borrowed.values()}
 
     def find(self, target: Target) -> Plan | None:

@@ -62,4 +62,6 @@ class DeviceMemory:
         if (held := self._weights.get(weight.name)) is None:
             flags = cl.mem_flags.READ_ONLY | cl.mem_flags.COPY_HOST_PTR
             held = DeviceBuffer(self, self.new_buffer(weight.data.nbytes, flags, weight.data))
+            if not weight.is_unchanged():  # Other models must not find these bytes under that name.
+                return held
         return self._weights.setdefault(weight.name, held)
