@@ -1,10 +1,11 @@
-"""A hypothesis strategy of small networks on images."""
+"""Hypothesis strategies of small networks on images."""
 
 import math
 
 import numpy as np
 from hypothesis import strategies as st
 
+from delegate.graph import Tensor, TensorType
 from delegate.ops import Activation, Padding
 from tests.support.graphs import Example
 from tests.support.rewriting import Sketch, seeded_feed
@@ -109,3 +110,77 @@ def _resize(add, pick, images):
 
 _LAYERS = [_convolution, _depthwise] * 3
 _LAYERS += [_pool, _pad, _residual, _concatenation, _softmax, _gate, _flip, _transpose, _crop, _resize]
+
+
+class IntegerLayers(Layers):
+    """Float layers with whole weights. Every sum stays so small that it is exact, in whatever order it is taken."""
+
+    LARGEST = 2**14
+
+    def __init__(self):
+        super().__init__()
+        self.bounds = {}
+        """For each tensor, a bound on the size of its values."""
+
+    def __call__(self, name, *inputs, **options):
+        result = super().__call__(name, *inputs, **options)
+        operands = [x for x in inputs if isinstance(x, Tensor) and x in self.bounds]
+        self.bounds[result] = 1 if name == "GREATER" else sum(self.bounds[x] for x in operands)
+        return result
+
+    def weighted(self, name, x, *shape, **options):
+        is_depthwise = name == "DEPTHWISE_CONV_2D"
+        channels = shape[-1] if is_depthwise else shape[0]
+        # A mask is convolved with ones, which counts.
+        filters = self.random.integers(1 if self.bounds[x] == 1 else -1, 2, (channels, math.prod(shape) // channels))
+        filters[self.random.random(filters.shape).argsort() >= max(self.LARGEST // 4 // self.bounds[x], 1)] = 0
+        weights = (filters.T if is_depthwise else filters).reshape(shape).astype(np.float32)
+        result = self(name, x, weights, self.random.integers(-1, 2, channels).astype(np.float32), **options)
+        self.bounds[result] = self.bounds[x] * int(np.abs(filters).sum(axis=1).max()) + 1
+        return result
+
+
+_DATA = {
+    "sparse mask": lambda random, shape: random.random(shape) < 0.02,
+    "mask with a hole": lambda random, shape: np.broadcast_to(np.indices(shape)[1] % 12 > 6, shape),
+    "counts": lambda random, shape: random.poisson(0.5, shape),
+    "pixels": lambda random, shape: random.integers(0, 256, shape),
+    "signed integers": lambda random, shape: random.integers(-20, 21, shape),
+}
+
+
+@st.composite
+def integer_networks(draw):
+    """Networks on masks, counts and other whole numbers, whose right answers involve no rounding."""
+
+    def pick(*choices):
+        return draw(st.sampled_from(choices))
+
+    add = IntegerLayers()
+    images = [add.input(pick(1, 1, 2), pick(24, 17, 33), pick(24, 12, 13), pick(8, 3, 1, 19))]
+    data = _DATA[pick(*_DATA)](add.random, images[0].shape).astype(np.float32)
+    add.bounds[images[0]] = max(int(np.abs(data).max()), 1)
+    for _ in range(draw(st.integers(2, 5))):
+        images.append(pick(*_INTEGER_LAYERS)(add, pick, images))
+    return Example(add.finish(*(x for x in images[1:-1] if pick(False, False, True)), images[-1]), [[data]])
+
+
+def _three_by_three(add, pick, images):
+    """Winograd takes those with many channels, and pixel packing those with few."""
+    return add.convolve(
+        images[-1], pick(16, 3, 21, 1, 6), fused_activation_function=pick(Activation.NONE, Activation.RELU)
+    )
+
+
+def _threshold(add, pick, images):
+    above = add("GREATER", images[-1], np.float32(pick(0, 1)), type=TensorType.BOOL)
+    return add("CAST", above, type=TensorType.FLOAT32)
+
+
+def _max_pool(add, pick, images):
+    (height, width), options = _window(pick, images[-1])
+    return add("MAX_POOL_2D", images[-1], filter_height=height, filter_width=width, **options)
+
+
+_INTEGER_LAYERS = [_three_by_three] * 6 + [_convolution, _threshold] * 2
+_INTEGER_LAYERS += [_depthwise, _max_pool, _pad, _residual, _concatenation, _flip, _transpose, _crop]
