@@ -6,7 +6,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple, TypeAlias
 
-from delegate.compiler.instructions import Instruction
+import numpy as np
+
+from delegate.compiler.instructions import DOT_BYTES, DOT_SIGNED_BYTES, Instruction
 
 Config: TypeAlias = tuple[int, ...]
 """A schedule as plain numbers, whose meaning is up to its kernel. The tuner times configs and records the best."""
@@ -87,6 +89,11 @@ class Target:
     def issue_width(self) -> int:
         """Work-items for which a compute unit issues an instruction in one cycle: NVIDIA's figure, or Mali's."""
         return 128 if self.has_local_memory else 32
+
+    @property
+    def byte_input_type(self) -> type[np.uint8 | np.int8] | None:
+        """The type of the inputs that the device's dot product multiplies by int8 weights, if it has one."""
+        return np.int8 if self.has(DOT_SIGNED_BYTES) else np.uint8 if self.has(DOT_BYTES) else None
 
     def has(self, function: str) -> bool:
         return any(instruction.function == function for instruction in self.instructions)

@@ -5,12 +5,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from delegate.compiler.instructions import DOT_BYTES, DOT_SHORTS
+from delegate.compiler.instructions import DOT_BYTES, DOT_SHORTS, DOT_SIGNED_BYTES, FACTORS
 from delegate.compiler.lowering import pixel_packing, winograd
 from delegate.ops import Activation, Padding
 from delegate.ops.nn.convolution import Conv2D, DepthwiseConv2D, FullyConnected
 from tests.compiler.compiling import CPU, checked, compiled, device_target, execute
-from tests.compiler.gpu.targets import PORTABLE_DOT
+from tests.compiler.gpu.targets import PORTABLE_DOT, PORTABLE_SIGNED_DOT
 from tests.compiler.networks import Layers
 from tests.support.case import stored
 from tests.support.engines import oracle, run, to_bytes
@@ -131,7 +131,7 @@ def test_counts_are_exact_and_a_window_of_zeros_gives_the_bias(rearranged):
 def with_only(*functions, **changes):
     target = device_target(**changes)
     # Where the processor lacks the instruction for bytes, plain arithmetic stands in for it.
-    available = {each.function: each for each in (PORTABLE_DOT, *target.instructions)}
+    available = {each.function: each for each in (PORTABLE_DOT, PORTABLE_SIGNED_DOT, *target.instructions)}
     if not available.keys() >= set(functions):
         pytest.skip("the device lacks the instruction")
     return replace(target, instructions=tuple(available[function] for function in functions))
@@ -145,23 +145,30 @@ def calls(found, function):
     return any(f"= {function}" in line for line in found.plan.source.splitlines())
 
 
-@pytest.mark.parametrize("functions", [(), (DOT_SHORTS,), (DOT_BYTES, DOT_SHORTS)])
+@pytest.mark.parametrize("functions", [(), (DOT_SHORTS,), (DOT_BYTES, DOT_SHORTS), (DOT_SIGNED_BYTES,)])
 @pytest.mark.parametrize(
     ("op", "weights"), [(Conv2D(), int8(21, 3, 3, 7)), (DepthwiseConv2D(), int8(1, 3, 3, 7))], ids=["full", "depthwise"]
 )
 def test_integers_are_exact_with_and_without_dot_products(op, weights, functions):
     found = checked_case(integer_case("dot", op, (1, 6, 5, 7), weights), with_only(*functions))
-    best = functions[-1:] if isinstance(op, DepthwiseConv2D) else functions[:1]
-    assert tuple(function for function in (DOT_BYTES, DOT_SHORTS) if calls(found, function)) == best
+    best = {DOT_SHORTS}.intersection(functions) if isinstance(op, DepthwiseConv2D) else set(functions[:1])
+    assert {function for function in FACTORS if calls(found, function)} == best
+
+
+def test_signed_dot_products_read_int8_inputs_as_they_are():
+    found = checked(convolution((1, 6, 5, 8), 16, (1, 1), np.int8), with_only(DOT_SIGNED_BYTES))
+    assert len(found.steps) == 1
+    assert calls(found, DOT_SIGNED_BYTES)
 
 
 @pytest.mark.parametrize("zero_point", [0, 100, 151, 255])
 @pytest.mark.parametrize(("op", "shape"), [(Conv2D(), (13, 3, 3, 6)), (FullyConnected(), (13, 30))])
-def test_unsigned_weights_are_split_into_bytes_and_an_excess(op, shape, zero_point):
+@pytest.mark.parametrize("function", [DOT_BYTES, DOT_SIGNED_BYTES])
+def test_unsigned_weights_are_split_into_bytes_and_an_excess(function, op, shape, zero_point):
     weights = stored(*shape, dtype=np.uint8, zero_point=zero_point)
     case = integer_case("excess", op, (1, 4, 5, 6), weights, np.uint8, per_channel=False, gain=0.3)
-    found = checked_case(case, with_only(DOT_BYTES, lanes=4))
-    assert [(core.left.dtype, core.right.dtype) for core in found.contractions] == [(np.uint8, np.int8)]
+    found = checked_case(case, with_only(function, lanes=4))
+    assert [(core.left.dtype, core.right.dtype) for core in found.contractions] == [FACTORS[function]]
     assert sum(step.core is not None for step in found.steps) == 2
 
 

@@ -39,6 +39,9 @@ class Gemm:
             stride = core.right.strides[1] * math.prod(inner.size for inner in self.depth[number:])
             axis.strides = {**axis.strides, core.right: stride}
         self.function = next((name for name in FACTORS if target.has(name) and self._suits(name)), None)
+        spares = {instruction.function: instruction.spare_registers for instruction in target.instructions}
+        self.spare_registers = spares[self.function] if self.function else 1 if self.dtype.kind == "f" else 2
+        """Beside the accumulators and the weights there is an input, and for integers a product not yet added."""
         self.depth[-1].lanes = 4 // core.left_type.itemsize if self.function else 1
         self.columns.lanes = widest(columns, target.lanes)
         self.words = math.prod(axis.tiles for axis in self.depth)

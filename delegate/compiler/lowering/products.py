@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from delegate.compiler.instructions import DOT_BYTES, DOT_SHORTS
+from delegate.compiler.instructions import DOT_SHORTS
 from delegate.compiler.ir.expressions import Accumulator, Call, load_as
 from delegate.compiler.ir.steps import Contraction, Reduction, Step
 from delegate.compiler.ir.transforms import as_dot_products
@@ -51,14 +51,15 @@ def _as_factors(trace: Trace, x: Any, weights: Any, zero_point: int, dtype: Any,
     x, zero_point = _centred(x, weights, zero_point)
     if dtype != np.int32 or isinstance(weights, Value) or not weights.size:
         return x, weights, zero_point
-    excess = _excess(weights)
+    excess, byte_type = _excess(weights), trace.target.byte_input_type
     if (
-        trace.target.has(DOT_BYTES)
+        byte_type is not None
         and x.itemsize == 1
         and (excess == 0 or (excess and columns >= _LEAST_VECTORS_FOR_EXCESS * trace.target.lanes))
     ):
-        if x.dtype == np.int8:
-            x, zero_point = x.astype(np.uint8) ^ 128, zero_point + 128
+        if x.dtype != byte_type:
+            shift = np.iinfo(byte_type).min - np.iinfo(x.dtype).min
+            x, zero_point = x.astype(byte_type) ^ shift, zero_point + shift
         return x, weights if excess else weights.astype(np.int8, copy=False), zero_point
     if trace.target.has(DOT_SHORTS) and np.can_cast(np.result_type(x.dtype, weights.dtype), np.int16):
         return x.astype(np.int16), weights.astype(np.int16, copy=False), zero_point
@@ -117,8 +118,8 @@ def _contract(trace: Trace, into: View, left: View, right: Any, has_gaps: bool =
     """The axes are those of a Contraction."""
     if not has_gaps and _prefers_dot_products(trace, into, left):
         return _dot_products(trace, into, left, right)
-    is_wide = left.dtype == np.uint8 and not isinstance(right, Value) and right.dtype.kind == "i" and right.size
-    if is_wide and trace.target.has(DOT_BYTES) and (excess := _excess(right)):
+    is_wide = not isinstance(right, Value) and right.dtype.kind == "i" and right.size
+    if is_wide and left.dtype.type is trace.target.byte_input_type and (excess := _excess(right)):
         ones = np.full((*right.shape[:2], 1), excess, np.int16)
         extra = _dot_products(trace, trace.allocate(into.dtype, (*into.shape[:-1], 1)), left, ones)
         return _contract(trace, into, left, (right - excess).astype(np.int8)) + extra

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Literal, TypeAlias
 
-from delegate.compiler.instructions import DOT_BYTES, DOT_SHORTS
+from delegate.compiler.instructions import DOT_BYTES, DOT_SHORTS, DOT_SIGNED_BYTES
 from delegate.compiler.plan import Cost
 from delegate.compiler.target import Target
 from delegate.delegation.selection.calibration import calibrated
@@ -24,7 +24,7 @@ _BRIDGE_US = 4
 _HANDOVER_US = 20
 """Where a host runs part of a model, its threads and ours take turns on the same cores."""
 _KERNELS_PER_NODE = 0.5
-_INTEGER_COSTS = {DOT_BYTES: 0.3, DOT_SHORTS: 0.7, None: 2.0}
+_INTEGER_COSTS = {DOT_BYTES: 0.3, DOT_SIGNED_BYTES: 0.3, DOT_SHORTS: 0.7, None: 2.0}
 """Of an integer multiply-add beside a float one, by the best instruction that the device has."""
 _HOST_NODE_US = 0.2
 _HOST_EFFICIENCY = 0.5

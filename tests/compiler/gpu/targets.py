@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from delegate.compiler.instructions import DOT_BYTES, Instruction
+from delegate.compiler.instructions import DOT_BYTES, DOT_SIGNED_BYTES, Instruction
 from delegate.compiler.target import Target
 from delegate.devices.opencl.device import OpenCLDevice
 
@@ -13,6 +13,13 @@ PORTABLE_DOT = Instruction(
     "  return sums;\n}\n",
 )
 """Stands in for cl_khr_integer_dot_product, so that packing bytes into words is tested on any driver."""
+PORTABLE_SIGNED_DOT = Instruction(
+    DOT_SIGNED_BYTES,
+    "static inline int$n dot_signed_bytes$lanes(int$n sums, int$n left, int$n right) {\n"
+    "  for (int shift = 0; shift < 32; shift += 8) sums += (left << shift >> 24) * (right << shift >> 24);\n"
+    "  return sums;\n}\n",
+)
+"""Stands in for Arm's `sdot`."""
 
 _GPU = Target(family="gpu", lanes=4)
 TARGETS = {

@@ -58,9 +58,7 @@ class CpuGemm(GemmKernel, CpuKernel):
 
         def fits(blocks: tuple[int, ...]) -> bool:
             rows, vectors = math.prod(blocks[:-1]), blocks[-1]
-            # Beside the accumulators and the weights there is an input, and for integers a product not yet added.
-            spare = 1 if gemm.dtype.kind == "f" else 2
-            return rows <= _MOST_ROWS and rows * vectors + vectors + spare <= self.target.registers
+            return rows <= _MOST_ROWS and rows * vectors + vectors + gemm.spare_registers <= self.target.registers
 
         every = filter(fits, itertools.product(*(range(1, limit + 1) for limit in limits)))
         best, *others = sorted(every, key=self._cycles_with)
