@@ -13,7 +13,8 @@ from delegate.devices.native.builtins import header_for
 from delegate.devices.native.libraries import Platform, Unit, zig_path
 from delegate.errors import DeviceError
 
-_TRIPLES = {"linux": "linux-gnu", "darwin": "macos", "win32": "windows-gnu"}
+_OLDEST_MACOS = "11.0"
+_TRIPLES = {"linux": "linux-gnu", "darwin": f"macos{_OLDEST_MACOS}", "win32": "windows-gnu"}
 _FLAGS = "-O2 -fPIC -w -fno-stack-protector -fno-asynchronous-unwind-tables -fvisibility=hidden -ffreestanding"
 _LANGUAGES = {
     "c": "-x c -std=c11",
@@ -24,7 +25,7 @@ _EXPORTS = {"win32": "__attribute__((dllexport))"}
 
 
 def build_library(units: Sequence[Unit], platform: Platform) -> bytes:
-    """A shared library that needs no other. The units are compiled side by side. Raises DeviceError on any failure."""
+    """A shared library that needs no other, but for libSystem on macOS. Raises DeviceError on any failure."""
     try:
         with tempfile.TemporaryDirectory(prefix="delegate-") as name:
             folder = Path(name)
@@ -51,7 +52,7 @@ def _compiling(unit: Unit, result: Path, platform: Platform) -> list[str]:
     flags = f"{_LANGUAGES[unit.language]} {_FLAGS} {platform.processor.flags}".split()
     return [
         "clang",
-        f"--target={_triple(platform)}",
+        f"--target={platform.processor.architecture}-{_TRIPLES[platform.system]}",
         *flags,
         f"-DEXPORTED={export}",
         "-c",
@@ -65,13 +66,11 @@ def _linking(objects: list[str], result: str, platform: Platform) -> list[str]:
     if platform.system == "win32":
         return ["lld-link", "-lldmingw", "-dll", "-noentry", "-nodefaultlib", *objects, f"-out:{result}"]
     if platform.system == "darwin":
-        target = ["-target", _triple(platform), "-fno-compiler-rt", "-fstrip"]
-        return ["build-lib", "-dynamic", *target, *objects, f"-femit-bin={result}"]
+        # Zig's own linker signs the library. Unless told, it first spends ten seconds building run-time libraries.
+        flags = ["-dynamic", "-fno-compiler-rt", "-fno-ubsan-rt", "-fno-allow-shlib-undefined", "-fstrip"]
+        target = f"{platform.processor.architecture}-macos.{_OLDEST_MACOS}"
+        return ["build-lib", *flags, "-target", target, *objects, f"-femit-bin={result}"]
     return ["ld.lld", "-shared", "--no-undefined", "-z", "noexecstack", *objects, "-o", result]
-
-
-def _triple(platform: Platform) -> str:
-    return f"{platform.processor.architecture}-{_TRIPLES[platform.system]}"
 
 
 def _run_all(commands: list[list[str]], folder: Path) -> None:

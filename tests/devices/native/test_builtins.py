@@ -1,23 +1,22 @@
 import ctypes
 import functools
 import itertools
-import platform
 import re
-import subprocess
-import tempfile
 from fractions import Fraction
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 from delegate.devices.native.builtins import header_for
+from delegate.devices.native.libraries import Unit
+from delegate.devices.native.processors import architecture, usable_processors
+from delegate.devices.native.toolchain import build_library
+from tests.devices.native.building import PLATFORMS, loaded, platform_name
+from tests.devices.native.library_formats import read_library
 
-ZIG = Path(pytest.importorskip("ziglang").__file__).with_name("zig")
-FLAGS = "-x cl -cl-std=CL1.2 -cl-no-stdinc -O2 -fPIC -fno-vectorize -fno-slp-vectorize -fno-stack-protector -Werror"
-IS_X86 = platform.machine() == "x86_64"
+IS_X86 = architecture() == "x86_64"
 # The oldest x86 has neither fused multiply-adds nor conversions of halves, so it takes the other side of each `#if`.
-PROCESSORS = ["-march=native", "-march=x86-64-v2"] if IS_X86 else ["-mcpu=native"]
+PROCESSORS = usable_processors()[:1] + usable_processors()[1:][-1:]
 WIDTHS = ["", "2", "4", "8", "16"]
 TYPES = {"char": "i1", "uchar": "u1", "short": "i2", "ushort": "u2", "int": "i4", "uint": "u4", "long": "i8"}
 TYPES |= {"ulong": "u8", "float": "f4"}
@@ -44,21 +43,21 @@ CASES |= {
     "store_half": ("ushort", "float", "vstore_half#(x[at], at, (__global half *)out)"),
 }
 OTHERS = """
-void moved(__global short *out, __global const short *x) {
+EXPORTED void moved(__global short *out, __global const short *x) {
   short private_copy[8];
   vstore8(vload8(1, x + 1), 0, private_copy);
   vstore4(vload4(1, private_copy), 2, out + 1);
   vstorea_half4(vloada_half4(1, (__global const half *)x), 1, (__global half *)out);
 }
-void library_calls(__global uchar *restrict out, __global const uchar *restrict x, long size) {
+EXPORTED void library_calls(__global uchar *restrict out, __global const uchar *restrict x, long size) {
   for (long at = 0; at < size; at++) out[at] = x[at];
   for (long at = 0; at < size; at++) out[size + at] = 7;
   for (long at = 0; at < size; at++) out[2 * size + at] = 0;
   volatile float large_frame[5000];
   large_frame[size] = 0;
 }
-void shift_up(__global uchar *x, long size) { for (long at = size; at > 0; at--) x[at] = x[at - 1]; }
-void fill(__global float *x, long size) { for (long at = 0; at < size; at++) x[at] = 1.5f; }
+EXPORTED void shift_up(__global uchar *x, long size) { for (long at = size; at > 0; at--) x[at] = x[at - 1]; }
+EXPORTED void fill(__global float *x, long size) { for (long at = 0; at < size; at++) x[at] = 1.5f; }
 """
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -66,28 +65,18 @@ pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
 def program(widths):
     return OTHERS + "".join(
-        f"void {name}_{width}(__global {result}# *out, __global const {kind}# *x, __global const {kind}# *y,"
-        f' __global const {kind}# *z, long count) {{ _Pragma("nounroll") for (long at = 0; at < count; at++)'
+        f"EXPORTED void {name}_{width}(__global {result}# *out, __global const {kind}# *x,"
+        f" __global const {kind}# *y, __global const {kind}# *z, long count) {{"
+        f' _Pragma("nounroll") for (long at = 0; at < count; at++)'
         f" {statement}; }}\n".replace("#", width)
         for name, (result, kind, statement) in CASES.items()
         for width in widths
     )
 
 
-def compiled(source, flags, *output):
-    command = [ZIG, "clang", *FLAGS.split(), *flags.split(), "-", *output]
-    done = subprocess.run(command, input=header_for(source) + source, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    return done.stdout
-
-
 @functools.cache
 def library(processor):
-    with tempfile.TemporaryDirectory() as folder:
-        compiled(program(WIDTHS), processor, "-c", "-o", f"{folder}/all.o")
-        link = [ZIG, "ld.lld", "-shared", "--no-undefined", f"{folder}/all.o", "-o", f"{folder}/all.so"]
-        subprocess.run(link, check=True)
-        return ctypes.CDLL(f"{folder}/all.so")
+    return loaded([Unit("cl", program(WIDTHS))], processor)
 
 
 def aligned(values, dtype):
@@ -226,7 +215,7 @@ def test_any_and_all_read_sign_bits(name):
         np.testing.assert_array_equal(actual[::lanes], getattr(np, name)(is_negative.reshape(-1, lanes), axis=1))
 
 
-@pytest.mark.parametrize("processor", PROCESSORS)
+@pytest.mark.parametrize("processor", PROCESSORS, ids=lambda processor: processor.name)
 def test_vector_loads_and_stores_count_offsets_in_vectors(processor):
     out, x = aligned(np.zeros(16), "i2"), aligned(np.arange(32), "i2")
     library(processor).moved(out.ctypes, x.ctypes)
@@ -242,21 +231,11 @@ def test_loops_that_become_library_calls(size):
     assert x.tolist() == [1, *range(1, size + 1), *range(size + 2, 100)]
 
 
-@pytest.mark.parametrize(
-    "target",
-    [
-        "-target x86_64-linux-gnu -march=x86-64-v3",
-        "-target x86_64-linux-gnu -march=x86-64-v4",
-        "-target x86_64-windows-gnu -march=x86-64-v2",
-        "-target aarch64-linux-gnu -march=armv8-a",
-        "-target aarch64-macos11",
-    ],
-)
-def test_no_target_needs_a_library(target):
-    assembly = compiled(program(["", "16"]), target, "-S", "-o", "-")
-    called = set(re.findall(r"^\s(?:callq|jmp|bl|b)\s+(\w+)", assembly, re.MULTILINE))
-    assert called
-    assert called <= set(re.findall(r"^(\w+):", assembly, re.MULTILINE))
+@pytest.mark.parametrize("platform", PLATFORMS, ids=platform_name)
+def test_no_platform_needs_a_library(platform):
+    found = read_library(build_library([Unit("cl", program(["", str(platform.processor.lanes)]))], platform))
+    assert "pow_" in found.exported
+    assert not found.imported
 
 
 def test_only_what_is_called_is_defined():

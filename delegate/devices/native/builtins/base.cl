@@ -27,10 +27,12 @@ VECTORS_OF(half) VECTORS_OF(float) VECTORS_OF(double)
 #endif
 
 // The optimizer turns loops and array initializers into calls of these, whatever the source mentions. They are weak so
-// that several objects link together, and hidden so that the rest of the process keeps its own.
+// that several objects link together, and hidden so that the rest of the process keeps its own. On macOS every
+// library is linked to libSystem, which has them.
 #define LIBRARY_FUNCTION __attribute__((weak, visibility("hidden"), no_builtin))
 typedef uchar16 __attribute__((aligned(1))) sixteen_bytes;
 
+#ifndef __APPLE__
 LIBRARY_FUNCTION void *memset(void *start, int byte, size_t size) {
   uchar *to = start;
   #pragma nounroll
@@ -56,14 +58,6 @@ LIBRARY_FUNCTION void *memmove(void *start, const void *source, size_t size) {
 }
 
 LIBRARY_FUNCTION void *memcpy(void *start, const void *source, size_t size) { return memmove(start, source, size); }
-
-#ifdef __APPLE__
-LIBRARY_FUNCTION void bzero(void *start, size_t size) { memset(start, 0, size); }
-LIBRARY_FUNCTION void __bzero(void *start, size_t size) { memset(start, 0, size); }
-
-LIBRARY_FUNCTION void memset_pattern16(void *start, const void *pattern, size_t size) {
-  for (size_t at = 0; at < size; at++) ((uchar *)start)[at] = ((const uchar *)pattern)[at % 16];
-}
 #endif
 
 #if defined(_WIN32) && defined(__x86_64__)
