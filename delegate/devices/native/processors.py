@@ -9,6 +9,7 @@ import importlib
 import platform
 import sys
 import sysconfig
+from collections.abc import Set
 from pathlib import Path
 from typing import NamedTuple
 
@@ -38,7 +39,8 @@ class Processor(NamedTuple):
 _V2 = frozenset({"ssse3", "sse4_1", "sse4_2", "popcnt"})
 _V3 = _V2 | {"avx", "avx2", "fma", "f16c"}
 _V4 = _V3 | {"avx512f", "avx512bw", "avx512cd", "avx512dq", "avx512vl"}
-_DOTPROD = frozenset({"asimddp"})
+_ARMV8 = frozenset({"asimd"})
+_DOTPROD = _ARMV8 | {"asimddp"}
 PROCESSORS = [
     Processor(
         "x86-64-v4-vnni", "x86_64", "-march=x86-64-v4 -mavx512vnni", _V4 | {"avx512_vnni"}, 16, 32, _MIB, AVX512_VNNI
@@ -49,7 +51,7 @@ PROCESSORS = [
     Processor("x86-64-v2", "x86_64", "-march=x86-64-v2", _V2, 4, 16, _MIB // 4, SSE2),
     Processor("armv8-dotprod", "aarch64", "-march=armv8.2-a+dotprod", _DOTPROD, 4, 32, _MIB // 2, NEON_DOT),
     # Where GCC is installed, clang would otherwise call its library for each atomic operation.
-    Processor("armv8", "aarch64", "-march=armv8-a -mno-outline-atomics", frozenset(), 4, 32, _MIB // 4, NEON),
+    Processor("armv8", "aarch64", "-march=armv8-a -mno-outline-atomics", _ARMV8, 4, 32, _MIB // 4, NEON),
 ]
 """The best first."""
 
@@ -79,13 +81,13 @@ def _features() -> frozenset[str]:
     return frozenset(found | _features_unknown_to_numpy())
 
 
-def _features_unknown_to_numpy() -> set[str]:
+def _features_unknown_to_numpy() -> Set[str]:
     """It has no name for AVX-VNNI, and not every version asks macOS and Windows about Arm's extensions."""
-    if sys.platform == "win32":
+    if sys.platform == "win32" and architecture() == "aarch64":
         has_dot_product = ctypes.windll.kernel32.IsProcessorFeaturePresent(_PF_ARM_V82_DP_INSTRUCTIONS_AVAILABLE)
-        return {"asimddp"} if has_dot_product else set()
-    if sys.platform == "darwin":
-        return {"asimddp"} if architecture() == "aarch64" else set()  # Every Mac since the M1 has it.
+        return _DOTPROD if has_dot_product else _ARMV8
+    if sys.platform == "darwin" and architecture() == "aarch64":
+        return _DOTPROD  # Every Mac since the M1 has it.
     with contextlib.suppress(OSError), Path("/proc/cpuinfo").open() as lines:
         return {"avx_vnni"}.intersection(next((line for line in lines if line.startswith("flags")), "").split())
     return set()
