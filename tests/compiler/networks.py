@@ -150,17 +150,21 @@ _DATA = {
 
 
 @st.composite
-def integer_networks(draw):
-    """Networks on masks, counts and other whole numbers, whose right answers involve no rounding."""
+def integer_networks(draw, first_layer):
+    """Networks on masks, counts and other whole numbers, whose right answers involve no rounding.
+
+    Each begins with a 3x3 convolution, whose numbers of input and output channels are `first_layer`.
+    """
 
     def pick(*choices):
         return draw(st.sampled_from(choices))
 
     add = IntegerLayers()
-    images = [add.input(pick(1, 1, 2), pick(24, 17, 33), pick(24, 12, 13), pick(8, 3, 1, 19))]
+    images = [add.input(pick(1, 1, 2), pick(24, 17, 33), pick(24, 12, 13), first_layer[0])]
     data = _DATA[pick(*_DATA)](add.random, images[0].shape).astype(np.float32)
     add.bounds[images[0]] = max(int(np.abs(data).max()), 1)
-    for _ in range(draw(st.integers(2, 5))):
+    images.append(add.convolve(images[0], first_layer[1]))
+    for _ in range(draw(st.integers(1, 4))):
         images.append(pick(*_INTEGER_LAYERS)(add, pick, images))
     return Example(add.finish(*(x for x in images[1:-1] if pick(False, False, True)), images[-1]), [[data]])
 
