@@ -25,6 +25,11 @@ def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike = np.uint8, alignment
     return np.ndarray(shape, dtype, block, -block.ctypes.data % alignment)
 
 
+def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
+    block = np.empty(math.prod(shape) * np.dtype(dtype).itemsize + ALIGNMENT, np.uint8)
+    return np.ndarray(shape, dtype, block, -block.ctypes.data % ALIGNMENT)
+
+
 def zeroed_pages(count: int) -> NDArray[np.uint8]:
     """At least `count` bytes that a driver can use in place. Never none, since OpenCL forbids an empty buffer."""
     return aligned_zeros((max(aligned(count), ALIGNMENT),), alignment=PAGE)

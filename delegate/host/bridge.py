@@ -15,9 +15,11 @@ from collections.abc import Callable
 from ctypes import c_int, c_void_p
 
 from delegate.delegation.delegate import Delegate
+from delegate.delegation.runtime_context import RuntimeContext
 from delegate.delegation.session import Claim, DelegateSession
 from delegate.graph import Graph
 from delegate.host.callbacks import immortal, status_callback
+from delegate.host.composites import Composites
 from delegate.host.context import Context, Subset, allocate
 from delegate.host.kernel import Kernel
 from delegate.host.reader import read_graph, withhold
@@ -54,19 +56,23 @@ class _Attachment:
     afresh. So an empty tensor holds this object's key as its buffer handle, which the host frees only when it dies.
     """
 
-    def __init__(self, context: Context, delegate: int, delegate_session: DelegateSession) -> None:
-        self.delegate_session = delegate_session
+    def __init__(
+        self, context: Context, delegate: int, delegate_session: DelegateSession, composites: Composites
+    ) -> None:
+        self.delegate_session, self.composites = delegate_session, composites
         self._context, self._delegate = context, delegate
         self._kernels: dict[Subset, Kernel] = {}
         self._graph = read_graph(context)
-        self._claim = _claim(context, self._graph, delegate_session)
+        composites.read_ops(context, self._graph)
+        self._claim = _claim(context, self._graph, delegate_session, composites.runtime_context(self._graph))
+        composites.note_taken(context.subgraph_index(), _claimed(context, self._graph, self._claim))
         anchor = context.add_tensor()
         anchor.delegate, anchor.buffer_handle = delegate, next(_handles)
         _attachments[anchor.buffer_handle] = self
 
     @staticmethod
     def find(context: Context, delegate: int) -> _Attachment | None:
-        handles = (tensor.buffer_handle for tensor in context.tensors() if tensor.delegate == delegate)
+        handles = (tensor.buffer_handle for tensor in context.newest_tensors() if tensor.delegate == delegate)
         return next((_attachments[handle] for handle in handles if handle in _attachments), None)
 
     def replace_nodes(self) -> None:
@@ -85,7 +91,7 @@ class _Attachment:
                 _kernels[node.user_data] = self._kernels[subset]
 
 
-def _claim(context: Context, graph: Graph, delegate_session: DelegateSession) -> Claim:
+def _claim(context: Context, graph: Graph, delegate_session: DelegateSession, runtime: RuntimeContext) -> Claim:
     """Choose the nodes to delegate, such that the host will group them into the partitions that we expect.
 
     A host may or may not reorder nodes to make fewer partitions, and does not say which. So this tries both ways, and
@@ -93,14 +99,14 @@ def _claim(context: Context, graph: Graph, delegate_session: DelegateSession) ->
     """
     subgraph, indices = context.subgraph_index(), graph.node_indices()
     for clustering in (True, False):
-        claim = delegate_session.claim(graph, subgraph, clustering)
+        claim = delegate_session.claim(graph, subgraph, clustering, runtime)
         ours = {frozenset(indices[node] for node in part.nodes) for part in claim.partitions if part.delegated}
         if ours == {frozenset(subset.nodes) for subset in context.preview(_claimed(context, graph, claim))}:
             return claim
     for node in graph.nodes:
         if not all(tensor.is_constant for tensor in node.static_operands):
             withhold(node, "it needs a computed shape, and the host may cut its partition anywhere")
-    return delegate_session.claim(graph, subgraph)
+    return delegate_session.claim(graph, subgraph, context=runtime)
 
 
 def _claimed(context: Context, graph: Graph, claim: Claim) -> list[int]:
@@ -121,8 +127,11 @@ def _prepare_delegate(address: int, delegate: int) -> None:
 def _attach(context: Context, delegate: int) -> _Attachment | None:
     try:
         main = _Attachment.find(context.sibling(0), delegate)
-        delegate_session = main.delegate_session if main else _delegates[delegate].apply(context.num_threads, "host")
-        return _Attachment(context, delegate, delegate_session)
+        if main is None:
+            return _Attachment(context, delegate, _delegates[delegate].apply(context.num_threads, "host"), Composites())
+        if main.composites.never_runs(context.subgraph_index()):
+            return None
+        return _Attachment(context, delegate, main.delegate_session, main.composites)
     except Exception as error:
         if delegate in _delegates and _delegates[delegate].options.strict:
             raise

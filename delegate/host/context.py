@@ -6,7 +6,7 @@ import ctypes
 import functools
 import itertools
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from ctypes import byref, c_int, c_size_t, c_void_p
 from typing import Any, NamedTuple
 
@@ -74,6 +74,10 @@ class Context:
         tensor: TfLiteTensor = self.struct.tensors[index]
         return tensor
 
+    def newest_tensors(self) -> Iterator[TfLiteTensor]:
+        """All of them, from the last to the first."""
+        return map(self.tensor, reversed(range(self.struct.tensors_size)))
+
     def tensors(self) -> list[TfLiteTensor]:
         return [self.tensor(index) for index in range(self.struct.tensors_size)]
 
@@ -110,12 +114,13 @@ class Context:
         is_present = self._call("GetModelMetadata", name.encode(), byref(data), byref(size)) == OK
         return ctypes.string_at(data, size.value) if is_present else b""
 
-    def model_file(self) -> memoryview | None:
-        """The bytes that the host read the model from, found through a constant. Valid while the host lives.
+    def model_file(self, other: int = 0) -> memoryview | None:
+        """The bytes that the host read the model from, valid while the host lives.
 
+        They are found through a constant of this subgraph or of the `other` one.
         A constant points to a C++ `tflite::Allocation`, whose virtual `base()` and `bytes()` follow its destructors.
         """
-        for tensor in itertools.chain(self.tensors(), self.sibling(0).tensors()):
+        for tensor in itertools.chain(self.tensors(), self.sibling(other).tensors()):
             if tensor.allocation_type == Allocation.CONSTANT and tensor.allocation:
                 methods = ctypes.POINTER(c_void_p).from_address(tensor.allocation)
                 start, size = (_Getter(methods[slot])(tensor.allocation) for slot in (_BASE_SLOT, _BYTES_SLOT))

@@ -33,6 +33,7 @@ from delegate.host.context import Context
 from delegate.host.params import UNREAD, read_params
 from delegate.host.structs import Allocation, QuantizationType, TfLiteNode, TfLiteRegistration, TfLiteTensor
 from delegate.ops import REGISTRY, Opaque
+from delegate.ops.control.subgraphs import Composite
 from delegate.ops.core.base import Contextual
 from delegate.ops.core.custom_op import CustomOp
 
@@ -47,6 +48,9 @@ class _HostOnlyOp(Op):
 
     def shape(self, *inputs: Any, **unused: Any) -> Shape:
         raise UnsupportedError(self.reason)
+
+
+UNREAD_COMPOSITE = _HostOnlyOp(Composite.name, "its decomposition cannot be read from the host")
 
 
 def withhold(node: Node, reason: str) -> None:
@@ -106,6 +110,8 @@ def _read_op(node: TfLiteNode, registration: TfLiteRegistration) -> Op:
         return Opaque(name, code, custom_options=options)
     if unread := unread_version(name, registration.version):
         return _HostOnlyOp(name, Opaque(name, code, unread=unread).reason)
+    if kind is Composite:
+        return UNREAD_COMPOSITE
     if issubclass(kind, Contextual):
         return _HostOnlyOp(name, "control flow and resources stay with the host")
     try:

@@ -113,6 +113,10 @@ class TfLiteRegistration(Structure):
     )
 
 
+class TfLiteStablehloCompositeParams(Structure):
+    _fields_ = (("name", c_char_p), ("subgraph_index", c_int))
+
+
 class TfLiteContext(Structure):
     _fields_ = (
         ("tensors_size", c_size_t),

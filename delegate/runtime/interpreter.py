@@ -101,6 +101,7 @@ class Interpreter:
         def view() -> Array:
             with session.lock:
                 session.expose(0, tensor_index)
+                session.watch(0)
                 return access.view(session, 0, tensor_index).view()
 
         return view

@@ -4,17 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Sequence
 
-from delegate.errors import PreparationError, UnsupportedError
+from delegate.errors import UnsupportedError
 from delegate.flatbuffer.operators import CUSTOM
 from delegate.graph import Graph, Op
-from delegate.graph.validation import MAX_NESTING, validate
+from delegate.graph.validation import validate
 from delegate.ops import Opaque
-from delegate.ops.core.base import Contextual
+from delegate.ops.control.subgraphs import reached_from
 
 
 def require_runnable(subgraphs: Sequence[Graph], entry: int, custom_ops: Collection[str]) -> None:
     """Check a subgraph and all that it calls. One error names every op that we lack."""
-    reached = [subgraphs[index] for index in sorted(_reached(subgraphs, entry))]
+    reached = [subgraphs[index] for index in sorted(reached_from(subgraphs, entry))]
     _require_implemented((node.op for graph in reached for node in graph.nodes), custom_ops)
     for graph in reached:
         validate(graph)
@@ -28,20 +28,6 @@ def _require_implemented(ops: Iterable[Op], custom_ops: Collection[str]) -> None
     if missing:
         sentences = (f"{', '.join(names)}: {advice}." for advice, names in by_advice.items())
         raise UnsupportedError(" ".join(["The model uses ops that are not implemented.", *sentences]))
-
-
-def _reached(subgraphs: Sequence[Graph], entry: int) -> set[int]:
-    reached: set[int] = set()
-    level = {entry}
-    for _ in range(MAX_NESTING + 1):
-        reached |= level
-        ops = (node.op for index in level for node in subgraphs[index].nodes)
-        level = {index for op in ops if isinstance(op, Contextual) for index in op.subgraphs}
-        if absent := level - set(range(len(subgraphs))):
-            raise PreparationError(f"a node calls subgraph {min(absent)}, but the model has {len(subgraphs)}")
-        if not level:
-            return reached
-    raise PreparationError(f"subgraphs call one another in a circle, or nest more than {MAX_NESTING} deep")
 
 
 def _label(op: Opaque) -> str:

@@ -8,17 +8,19 @@ import os
 import sys
 import threading
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
+from delegate.alignment import aligned_empty
 from delegate.execution.binding import Given
 from delegate.execution.executor import Executor
 from delegate.graph import Array, Graph, Shape, Tensor
 from delegate.recent import Recent
 from delegate.runtime.allocation import Allocation, Setup
 from delegate.runtime.refusal import require_runnable
+from delegate.state import State
 
 if TYPE_CHECKING:
     from delegate.compiler.plan import KernelTime
@@ -52,6 +54,10 @@ class Session:
         self._ready: dict[int, Executor] = {}
         """The entry subgraphs that have not been resized since their latest allocation."""
         self._recent = Recent[Allocation]()
+        self._lent: dict[int, dict[int, Array]] = {}
+        """By subgraph, the arrays that stood in for the buffers of its inputs and outputs in its latest run."""
+        self._watched: set[int] = set()
+        """The subgraphs whose buffers are used from outside, and so must always hold the latest values."""
 
     def graph(self, subgraph: int) -> Graph:
         """The subgraph as the file has it."""
@@ -81,6 +87,8 @@ class Session:
         """
         if (executor := self._ready.get(subgraph)) is None:
             return None
+        if subgraph in self._lent:
+            self.watch(subgraph)
         store = executor.store
         return store.states[index].on_host() if index in store.states else store.buffers.get(index)
 
@@ -99,6 +107,7 @@ class Session:
     def resize(self, subgraph: int, index: int, shape: Shape) -> None:
         if shape != self.shape(subgraph, index):
             self._ready.pop(subgraph, None)
+            self._lent.pop(subgraph, None)
             self._resized[subgraph][index] = shape
 
     def allocate(self, subgraph: int) -> None:
@@ -113,6 +122,8 @@ class Session:
         self._latest[subgraph], self._ready[subgraph] = allocation, allocation.entry
 
     def invoke(self, subgraph: int) -> None:
+        if subgraph in self._lent:
+            self.watch(subgraph)
         executor = self._ready.get(subgraph)
         if executor is None or executor.uses_numpy:
             self._run(subgraph, Executor.run)
@@ -125,7 +136,33 @@ class Session:
         run = executor.bind(inputs, outputs)
         return functools.partial(self._with_numpy_settings, run) if executor.uses_numpy else run
 
+    def invoke_on(self, subgraph: int, inputs: dict[int, Array], wanted: Collection[int]) -> dict[int, Array] | None:
+        """Run an allocated subgraph on the caller's arrays, into new ones. None if its own buffers must be used."""
+        executor, graph = self._ready[subgraph], self.subgraphs[subgraph]
+        slots = [*inputs, *wanted]
+        if (
+            subgraph in self._watched
+            or self._setup.preserve
+            or not len(slots) == len(set(slots)) == len(graph.inputs) + len(graph.outputs)
+            or not all(slot in executor.shapes and _is_plain(graph.tensors[slot]) for slot in slots)
+            or any(array.dtype != graph.tensors[slot].type.dtype for slot, array in inputs.items())
+        ):
+            return None
+        self._lent.pop(subgraph, None)
+        read = {slot: _lendable(array) for slot, array in inputs.items()}
+        written = {slot: aligned_empty(executor.shapes[slot], graph.tensors[slot].type.dtype) for slot in wanted}
+        self.bind(subgraph, *([(slot, State(array)) for slot, array in side.items()] for side in (read, written)))()
+        self._lent[subgraph] = read | written
+        return written
+
+    def watch(self, subgraph: int) -> None:
+        """Bring the subgraph's buffers up to date with `invoke_on`, and keep them so from now on."""
+        self._watched.add(subgraph)
+        for slot, array in self._lent.pop(subgraph, {}).items():
+            self._ready[subgraph].store.buffers[slot][...] = array
+
     def profile(self, subgraph: int) -> list[KernelTime]:
+        self.watch(subgraph)
         return self._run(subgraph, Executor.profile)
 
     def reset_variables(self) -> None:
@@ -158,3 +195,14 @@ class Session:
         if subgraph in self._latest:
             return self._latest[subgraph].entry
         return next((found.executors[subgraph] for found in self._latest.values() if subgraph in found.executors), None)
+
+
+def _is_plain(tensor: Tensor) -> bool:
+    return tensor.type.is_native and tensor.data is None and not tensor.is_variable
+
+
+def _lendable(array: Array) -> Array:
+    """The array, or a copy if kernels cannot read it or its memory is another's, who may want to close it."""
+    owner = array if array.base is None else array.base
+    is_numpys = isinstance(owner, np.ndarray) and owner.flags.owndata
+    return array if is_numpys and array.flags.c_contiguous and array.flags.aligned else array.copy()

@@ -12,6 +12,9 @@ from delegate.runtime import access
 from delegate.runtime.details import Details, tensor_details
 from delegate.runtime.session import Session
 
+_LEAST_LENT = 4 * 2**20
+"""Bytes of inputs that take longer to copy than a partition takes to be bound to other arrays."""
+
 
 def signature_indices(signature: Signature, subgraphs: list[Graph]) -> dict[str, dict[str, int]]:
     """The tensor index of each input and output name, sorted by name as in LiteRT."""
@@ -26,18 +29,24 @@ class SignatureRunner:
     def __init__(self, session: Session, signature: Signature) -> None:
         self._session, self._subgraph = session, signature.subgraph
         self._inputs, self._outputs = signature_indices(signature, session.subgraphs).values()
+        self._slots = list(self._outputs.values())
 
     def __call__(self, /, **inputs: ArrayLike) -> dict[str, Any]:
-        """Resize to fit the inputs, allocate, run, and return copies of the outputs by name."""
+        """Resize to fit the inputs, allocate, run, and return new arrays by name. The inputs never change."""
         if inputs.keys() != self._inputs.keys():
             raise ValueError(f"The signature takes the inputs {list(self._inputs)}, but got {sorted(inputs)}")
-        session, subgraph = self._session, self._subgraph
+        session, subgraph, size = self._session, self._subgraph, 0
         arrays = {self._inputs[name]: np.asarray(value) for name, value in inputs.items()}
         with session.lock:
             for index, array in arrays.items():
-                if (buffer := session.buffer(subgraph, index)) is None or buffer.shape != array.shape:
-                    session.resize(subgraph, index, array.shape)
+                session.resize(subgraph, index, array.shape)
+                size += array.nbytes
             session.allocate(subgraph)
+            if size >= _LEAST_LENT and (results := session.invoke_on(subgraph, arrays, self._slots)) is not None:
+                return {
+                    name: results[index] if results[index].ndim else results[index][()]
+                    for name, index in self._outputs.items()
+                }
             for index, array in arrays.items():
                 access.write(session, subgraph, index, array)
             session.invoke(subgraph)

@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from delegate.errors import PreparationError
-from delegate.graph import Array, Evaluator, Node, Shape, Tensor, TensorType
+from delegate.graph import Array, Evaluator, Graph, Node, Shape, Tensor, TensorType
+from delegate.graph.validation import MAX_NESTING
 from delegate.ops.core.base import Context, Contextual, DataDependentShape, SubgraphShapes, require
 
 
@@ -152,6 +153,21 @@ class Composite(Contextual):
 
     def prepare_in(self, node: Node, context: Context) -> Evaluator:
         return context.subgraph(self.decomposition_subgraph_index, node.operands, _types(node.outputs))
+
+
+def reached_from(subgraphs: Sequence[Graph], entry: int) -> set[int]:
+    """A subgraph and all that it calls. Raises PreparationError if one is missing, or the calls go too deep."""
+    reached: set[int] = set()
+    level = {entry}
+    for _ in range(MAX_NESTING + 1):
+        reached |= level
+        ops = (node.op for index in level for node in subgraphs[index].nodes)
+        level = {index for op in ops if isinstance(op, Contextual) for index in op.subgraphs}
+        if absent := level - set(range(len(subgraphs))):
+            raise PreparationError(f"a node calls subgraph {min(absent)}, but the model has {len(subgraphs)}")
+        if not level:
+            return reached
+    raise PreparationError(f"subgraphs call one another in a circle, or nest more than {MAX_NESTING} deep")
 
 
 def _possible_results(indices: Sequence[int], shapes: list[Shape], through: SubgraphShapes) -> list[list[Shape] | None]:
