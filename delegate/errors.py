@@ -25,5 +25,9 @@ class KernelRefusedError(DeviceError):
     """The driver would not build a kernel, or not run it in groups of its size."""
 
 
+class WrongAnswerError(KernelRefusedError):
+    """The driver built a kernel, and it does not compute what its source says."""
+
+
 class DeviceLostError(DeviceError):
     """The device worked in the process that this one was forked from, and cannot be used here."""

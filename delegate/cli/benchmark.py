@@ -14,7 +14,7 @@ from delegate.cli.input_layers import layer_feed
 from delegate.cli.terminal import say, show, show_json
 from delegate.delegation.options import Options
 from delegate.tools import Benchmark, Duration, LoadedModel
-from delegate.tools.tables import Table, placement_table, time_table
+from delegate.tools.tables import Table, choice_table, placement_table, time_table
 from delegate.tools.wording import size, summary
 
 _DEFAULTS = Duration()
@@ -88,6 +88,7 @@ def _show(loaded: LoadedModel, result: Benchmark, peak: int | None) -> None:
         say(f"The answer agrees with NumPy's, to a relative error of {result.error:.1e}.")
     if result.report:
         show(placement_table(result.report))
+        show(choice_table(result.report))
     show(time_table(result.kernels))
     show(_comparison_table(result.comparison))
     timing = result.inference

@@ -14,7 +14,7 @@ from delegate.delegation.options import Options
 from delegate.files import write_atomically
 from delegate.tools import Explanation
 from delegate.tools.explaining import tables
-from delegate.tools.tables import time_table
+from delegate.tools.tables import choice_table, time_table
 from delegate.tools.wording import summary
 
 
@@ -51,6 +51,7 @@ def explain(
 def _show(explanation: Explanation) -> None:
     say(f"{explanation.title}: {summary(explanation.report)}")
     show(tables.partition_table(explanation))
+    show(choice_table(explanation.report))
     show(tables.refusal_table(explanation))
     show(tables.fusion_table(explanation))
     show(time_table(explanation.times))

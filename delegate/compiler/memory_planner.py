@@ -108,6 +108,9 @@ class MemoryPlan:
         for result, operand in needs.replaced.items():
             self._places[result] = self._places[operand]
 
+    def has_place(self, buffer: Buffer) -> bool:
+        return buffer in self._places
+
     def place(self, buffer: Buffer, element: int = 0) -> Place:
         region, offset = self._places[buffer]
         return Place(region, offset + element * buffer.dtype.itemsize)

@@ -13,6 +13,7 @@ from __future__ import annotations
 import math
 from dataclasses import replace
 
+from delegate.compiler.checking.checkpoints import Checkpoint
 from delegate.compiler.fusion.half_storage import roundable, store_halves
 from delegate.compiler.fusion.mutation import mutate_in_place
 from delegate.compiler.ir.steps import Computation
@@ -32,9 +33,14 @@ def backend_for(target: Target) -> Backend:
     return _BACKENDS[target.family](target)
 
 
-def compile_graph(graph: Graph, target: Target, weights: WeightSink, states: int = 0) -> Plan:
-    """The last `states` inputs keep their values between runs, and the last `states` outputs are their new values."""
-    return compile_fused(lower_and_fuse(graph, target, states), target, weights)
+def compile_graph(
+    graph: Graph, target: Target, weights: WeightSink, states: int = 0, checkpoints: list[Checkpoint] | None = None
+) -> Plan:
+    """The last `states` inputs keep their values between runs, and the last `states` outputs are their new values.
+
+    `checkpoints` is filled if it is given. They hold on to the IR and the unpacked weights, so a plan has none.
+    """
+    return compile_fused(lower_and_fuse(graph, target, states), target, weights, checkpoints)
 
 
 def lower_and_fuse(graph: Graph, target: Target, states: int = 0) -> Computation:
@@ -45,12 +51,16 @@ def lower_and_fuse(graph: Graph, target: Target, states: int = 0) -> Computation
     return mutate_in_place(replace(fused, steps=store_halves(fused.steps, halves)) if halves else fused)
 
 
-def compile_fused(fused: Computation, target: Target, weights: WeightSink) -> Plan:
+def compile_fused(
+    fused: Computation, target: Target, weights: WeightSink, checkpoints: list[Checkpoint] | None = None
+) -> Plan:
     backend = backend_for(target)
     phases = backend.group(fused)
     program = backend.schedule(phases, fused)
     memory = MemoryPlan(program.needs, fused, weights)
     code, launches, profile_launches = program.render(memory)
+    if checkpoints is not None:
+        checkpoints += [Checkpoint.of(jobs, memory) for jobs in program.jobs_by_launch()]
     return Plan(
         code=code,
         launches=launches,

@@ -103,6 +103,15 @@ class Plan:
         return str(self.code)
 
 
+class Stepper(Protocol):
+    """A run of a plan that its caller takes through the `profile_launches`, in order."""
+
+    def launch(self, number: int) -> None: ...
+
+    def read(self, place: Place, size: int) -> Array:
+        """A copy of these bytes, as the launches so far have left them."""
+
+
 class Cost(NamedTuple):
     """The work of one node."""
 

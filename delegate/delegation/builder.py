@@ -2,22 +2,28 @@
 
 from __future__ import annotations
 
-import logging
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import NamedTuple
 
 from delegate.compiler.target import Target
-from delegate.delegation.caching.plan_cache import PlanCache, optimized
+from delegate.delegation.caching.plan_cache import PlanCache
+from delegate.delegation.loading import Loader
 from delegate.delegation.options import Options
 from delegate.delegation.progress import observer
-from delegate.delegation.report_builder import ReportBuilder
-from delegate.delegation.tuning.record import TuningRecord
-from delegate.devices.discovery import cpu_devices, warn_of_fork
+from delegate.delegation.racing import RaceRecord, microseconds
+from delegate.delegation.report_builder import Race, ReportBuilder
+from delegate.devices import drivers
+from delegate.devices.discovery import best_gpu, cpu_devices, warn_of_fork
 from delegate.devices.interface import Device, Program, storage_in
-from delegate.errors import DeviceError, DeviceLostError, KernelRefusedError
+from delegate.errors import DeviceError, DeviceLostError, WrongAnswerError
 from delegate.graph import Graph
 
-_logger = logging.getLogger(__name__)
+
+class Built(NamedTuple):
+    program: Program
+    device: Device
+    race: Race | None = None
 
 
 class ProgramBuilder:
@@ -25,26 +31,25 @@ class ProgramBuilder:
 
     def __init__(self, options: Options, device: Device, threads: int | None, report: ReportBuilder) -> None:
         self.options, self.device, self.threads, self._report = options, device, threads, report
+        self.has_rival = options.device == options.schedules == "auto" and device.is_cpu and drivers.may_have_gpu()
+        """Whether a GPU may take those partitions from the device on which it proves quicker."""
 
     def target(self, device: Device) -> Target:
         return replace(device.target(self.options.schedules, self.threads), precision=self.options.precision)
 
-    def build(self, graph: Graph, states: int = 0) -> Program:
+    def build(self, graph: Graph, states: int = 0) -> Built:
         """For a graph with inferred shapes. If no device can take it, raises the first one's DeviceError."""
-        plans, errors = PlanCache(graph, states, storage_in(self.options.cache_folder)), list[DeviceError]()
+        plans = PlanCache(graph, states, storage_in(self.options.cache_folder))
         with observer().compiling():
-            for device in self._devices():
-                try:
-                    program = self._build_on(device, plans)
-                except DeviceError as error:
-                    if self.options.strict and not isinstance(error, DeviceLostError):
-                        raise
-                    errors.append(error)
-                    continue
-                if errors:
-                    self._moved(device, errors[0])
-                return program
-        raise errors[0]
+            return self._on_quicker(plans) if self.has_rival else self._on_first(plans)
+
+    def rival_gpu(self) -> Device | None:
+        """This loads the drivers."""
+        try:
+            return best_gpu(self.options.cache_folder)
+        except DeviceLostError:
+            warn_of_fork(self.device.name)
+            return None
 
     def leave_lost_device(self) -> None:
         """In a forked child, settle on a device that works there."""
@@ -53,37 +58,62 @@ class ProgramBuilder:
         except DeviceLostError as error:
             if (device := next(cpu_devices(self.options.cache_folder), None)) is None:
                 raise
-            self._moved(device, error)
+            self._moved(self.device, device, error)
+
+    def _on_first(self, plans: PlanCache) -> Built:
+        errors: list[DeviceError] = []
+        for device in self._devices():
+            try:
+                built = self._on(device, plans)
+            except DeviceError as error:
+                if self.options.strict and not isinstance(error, DeviceLostError):
+                    raise
+                errors.append(error)
+                continue
+            if errors:
+                self._moved(self.device, device, errors[0])
+            return built
+        raise errors[0]
+
+    def _on_quicker(self, plans: PlanCache) -> Built:
+        record = RaceRecord(self.device.cache, plans.key_for(self.target(self.device)))
+        race = None if self.options.tune else record.find()
+        if race and not race.gpu_wins:
+            return self._on_first(plans)._replace(race=race)
+        if (gpu := self.rival_gpu()) is None:
+            return self._on_first(plans)
+        try:
+            on_gpu = self._on(gpu, plans)
+            if race and race.gpu == gpu.name:
+                return on_gpu._replace(race=race)
+            gpu_us = microseconds(on_gpu.program, plans.graph, plans.states)
+        except DeviceError as error:
+            if self.options.strict:
+                raise
+            on_cpu = self._on_first(plans)
+            self._moved(gpu, on_cpu.device, error)
+            # Any other refusal, such as for lack of memory, may not last.
+            if isinstance(error, WrongAnswerError):
+                return on_cpu._replace(race=record.keep(Race(gpu.name, None, on_cpu.device.name, None)))
+            return on_cpu
+        try:
+            on_cpu = self._on(self.device, plans)
+            cpu_us = microseconds(on_cpu.program, plans.graph, plans.states)
+        except DeviceError:  # As with a shipped cache that lacks this shape, and no compiler.
+            return on_gpu
+        race = record.keep(Race(gpu.name, gpu_us, self.device.name, cpu_us))
+        return (on_gpu if race.gpu_wins else on_cpu)._replace(race=race)
+
+    def _on(self, device: Device, plans: PlanCache) -> Built:
+        return Built(Loader(device, plans, self.options, self._report).load(self.target(device)), device)
 
     def _devices(self) -> Iterator[Device]:
         yield (first := self.device)
         yield from (device for device in cpu_devices(self.options.cache_folder) if device is not first)
 
-    def _moved(self, device: Device, error: DeviceError) -> None:
+    def _moved(self, left: Device, device: Device, error: DeviceError) -> None:
         if isinstance(error, DeviceLostError):
             warn_of_fork(device.name)
             self.device, self._report.device = device, device.name
         else:
-            self._report.warn_once(f"A partition moves from {self.device.name} to {device.name}: {error}")
-
-    def _build_on(self, device: Device, plans: PlanCache) -> Program:
-        target = self._tuned(device, plans)
-        refusal: DeviceError = DeviceError(f"no compiler is installed, and {device.cache.folder} has no code for it")
-        for candidate in (target, *device.alternatives(target)):
-            if plan := plans.find(candidate) or (plans.compile(candidate) if device.can_build else None):
-                try:
-                    return device.load(plan)
-                except KernelRefusedError as error:
-                    _logger.info("A plan for groups of up to %d work-items is refused: %s", candidate.group_size, error)
-                    refusal = error
-        raise refusal
-
-    def _tuned(self, device: Device, plans: PlanCache) -> Target:
-        """The target with the configs on record. Under `tune`, the graph's kernels that have none are timed first."""
-        target = self.target(device)
-        record = TuningRecord(device, target)
-        if self.options.tune and device.can_build:
-            from delegate.delegation.tuning.search import search
-
-            search(optimized(plans.graph), plans.states, device, target, record)
-        return replace(target, tuned={name: config for name, config in sorted(record.configs.items()) if config})
+            self._report.warn_once(f"A partition moves from {left.name} to {device.name}: {error}")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import logging
 from typing import Any
@@ -42,6 +43,10 @@ class Delegate:
 
     def _open(self) -> Device | None:
         options = self.options
+        if options.device == "auto" and options.schedules != "gpu":
+            # A GPU must win each partition from this device, and its driver is loaded only when it gets the chance.
+            with contextlib.suppress(DeviceError):
+                return find_device("cpu", options.cache_folder, options.schedules)
         try:
             return find_device(options.device, options.cache_folder, options.schedules)
         except DeviceError as error:

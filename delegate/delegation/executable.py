@@ -82,11 +82,11 @@ class Executable:
 
     def _built(self) -> Program | NumPyProgram:
         try:
-            program = self._builder.build(self._graph, self._states)
+            built = self._builder.build(self._graph, self._states)
         except Exception as error:  # A fault of the compiler must not cost the user the answer.
             return self._on_numpy(error)
-        self.outcome = Outcome(len(program.plan.launches))
-        return program
+        self.outcome = Outcome(len(built.program.plan.launches), device=built.device.name, race=built.race)
+        return built.program
 
     def _bound(self, inputs: Sequence[Array], outputs: Sequence[Array], states: Sequence[State]) -> Run:
         try:

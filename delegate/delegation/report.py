@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 
@@ -26,16 +26,32 @@ class Refusal:
 
 
 @dataclass(frozen=True)
+class DeviceChoice:
+    """Where `device="auto"` put a partition, for its latest shapes, and the times that decided it."""
+
+    subgraph: int
+    nodes: list[int]
+    device: str
+    gpu: str
+    gpu_us: float | None
+    """None if the GPU's kernels gave wrong answers."""
+    cpu: str
+    cpu_us: float | None
+
+
+@dataclass(frozen=True)
 class Report:
     """Every node is in exactly one partition. One that the delegate folds away counts as delegated."""
 
     device: str | None
+    """The one that runs the most nodes."""
     nodes: int
     delegated_nodes: int
     kernels: int
     """Launches per invoke."""
     partitions: list[PartitionReport]
     refused: list[Refusal]
+    choices: list[DeviceChoice] = field(default_factory=list)
 
     def as_dict(self) -> dict[str, Any]:
         """The record as JSON types, which schema/report.schema.json describes."""

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import logging
+from collections import Counter
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from delegate.delegation.report import PartitionReport, Refusal, Report
+from delegate.delegation.report import DeviceChoice, PartitionReport, Refusal, Report
 from delegate.errors import DeviceError, PreparationError, UnsupportedError
 from delegate.graph import Graph
 from delegate.partition import Partitioning
@@ -24,12 +25,27 @@ def reason_for(error: Exception, strict: bool) -> str:
     return f"lowering failed with {type(error).__name__}: {error}"
 
 
+class Race(NamedTuple):
+    """The names of two devices, and a partition's time on each. There are no times if the GPU's answers were wrong."""
+
+    gpu: str
+    gpu_us: float | None
+    cpu: str
+    cpu_us: float | None
+
+    @property
+    def gpu_wins(self) -> bool:
+        return self.gpu_us is not None and self.cpu_us is not None and self.gpu_us < self.cpu_us
+
+
 @dataclass(frozen=True)
 class Outcome:
     """What became of a partition for one set of shapes."""
 
     launches: int = 0
     failure: str | None = None
+    device: str | None = None
+    race: Race | None = None
 
 
 class SubgraphRecord:
@@ -66,6 +82,13 @@ class SubgraphRecord:
         reasons = sorted((self._reasons | self._fallen()).items())
         return [Refusal(self._subgraph, node, self.ops[node], reason) for node, reason in reasons]
 
+    def choices(self) -> list[DeviceChoice]:
+        return [
+            DeviceChoice(self._subgraph, list(nodes), outcome.device, *outcome.race)
+            for nodes, outcome in sorted(self.outcomes.items())
+            if outcome.race and outcome.device
+        ]
+
     def _fallen(self) -> dict[int, str]:
         return {
             node: f"its partition runs on NumPy because the device could not take it: {outcome.failure}"
@@ -93,13 +116,21 @@ class ReportBuilder:
         records = [self.subgraphs[index] for index in sorted(self.subgraphs)]
         nodes = sum(len(record.ops) for record in records)
         refused = [refusal for record in records for refusal in record.refused()]
+        shares = Counter(
+            outcome.device
+            for record in records
+            for indices, outcome in record.outcomes.items()
+            for _ in indices
+            if outcome.device
+        )
         return Report(
-            device=self.device,
+            device=max(shares, key=shares.__getitem__, default=self.device),
             nodes=nodes,
             delegated_nodes=nodes - len(refused),
             kernels=sum(outcome.launches for record in records for outcome in record.outcomes.values()),
             partitions=[part for record in records for part in record.partitions()],
             refused=refused,
+            choices=[choice for record in records for choice in record.choices()],
         )
 
 

@@ -12,7 +12,7 @@ from delegate.delegation.report_builder import PartitionRecord, ReportBuilder, S
 from delegate.delegation.runner import Runner
 from delegate.delegation.runtime_context import RuntimeContext
 from delegate.delegation.selection.choosing import select
-from delegate.delegation.selection.cost_model import CostModel, Fallback
+from delegate.delegation.selection.cost_model import CostModel, EitherDevice, Fallback, WantedGpu
 from delegate.devices.interface import Device
 from delegate.errors import DeviceLostError, ModelError
 from delegate.graph import Graph, Node, Tensor
@@ -45,13 +45,23 @@ class DelegateSession:
                 return Partitioning(partition(graph, (), clustering), dict.fromkeys(graph.nodes, "no device works"))
             builder.leave_lost_device()
             survey = SurveyCache(graph, builder.device.cache)
-            model = CostModel(builder.device, builder.target(builder.device), self._fallback, builder.threads)
+            model = self._cost_model(builder)
             partitioning = select(graph, self.options, model, survey.cost_of, clustering, context)
         except (ModelError, DeviceLostError) as error:
             whole = Partition(False, graph.nodes, graph.inputs, graph.outputs)
             return Partitioning([whole], dict.fromkeys(graph.nodes, str(error)))
         survey.save()
         return partitioning
+
+    def _cost_model(self, builder: ProgramBuilder) -> CostModel:
+        def gpu_model() -> CostModel | None:
+            gpu = builder.rival_gpu()
+            return CostModel(gpu, builder.target(gpu), self._fallback, builder.threads) if gpu else None
+
+        arguments = builder.device, builder.target(builder.device), self._fallback, builder.threads
+        if builder.has_rival:
+            return EitherDevice(*arguments, gpu_model)
+        return CostModel(*arguments) if builder.device.is_cpu else WantedGpu(*arguments)
 
 
 class Claim:

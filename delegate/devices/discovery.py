@@ -14,7 +14,7 @@ from delegate.cache import default_folder
 from delegate.devices import drivers
 from delegate.devices.interface import Device, DeviceInfo, storage_in
 from delegate.devices.native.device import NativeDevice, describe
-from delegate.errors import DeviceError
+from delegate.errors import DeviceError, DeviceLostError
 
 ADVICE = {
     "NVIDIA": "the NVIDIA driver; in a container, also a file /etc/OpenCL/vendors/nvidia.icd that holds the line "
@@ -58,6 +58,17 @@ def find_device(wanted: str | int = "auto", cache_folder: Path | None = None, sc
     wish = "no device works" if wanted == "auto" else f"no working device matches {wanted!r}"
     advice = f"`delegate devices` says what to install for a GPU. For a CPU: {ADVICE['CPU']}"
     raise DeviceError(". ".join([wish, *problems, advice]))
+
+
+def best_gpu(cache_folder: Path) -> Device | None:
+    """None if none works. Raises DeviceLostError if one might have, but for a fork."""
+    with _Opening.lock:
+        for opened in _candidates("gpu", cache_folder, "auto"):
+            if opened == drivers.FORKED:
+                raise DeviceLostError(opened)
+            if isinstance(opened, Device):
+                return opened
+    return None
 
 
 def cpu_devices(cache_folder: Path) -> Iterator[Device]:

@@ -8,18 +8,19 @@ import textwrap
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
 from delegate.cache import Cache
-from delegate.compiler.plan import FIRST_WEIGHT, KernelTime, Plan
+from delegate.compiler.plan import FIRST_WEIGHT, KernelTime, Plan, Stepper
 from delegate.compiler.target import Target
 from delegate.devices.weights import WeightStore
 from delegate.graph import Array
 from delegate.state import State
 
 Run: TypeAlias = Callable[[], None]
+Finding = TypeVar("Finding")
 
 
 @dataclass(frozen=True)
@@ -71,6 +72,8 @@ class Device(abc.ABC):
     is_cpu: bool
     can_build = True
     """False if it can load only what the cache holds."""
+    has_driver = True
+    """Whether kernels go through a compiler that we do not ship, and so must be checked before they are trusted."""
 
     def __init__(self, storage: Storage) -> None:
         self.cache, self.weights = storage
@@ -119,9 +122,25 @@ class Program(abc.ABC):
         self, inputs: Sequence[Array], outputs: Sequence[Array], states: Sequence[State] = ()
     ) -> list[KernelTime]:
         """Run once, and time each kernel."""
-        flags = [np.zeros(self.plan.checks, bool)] if self.plan.checks else []
-        timed = zip(self.plan.profile_launches, self._time(inputs, [*outputs, *flags], states), strict=True)
+        timed = zip(self.plan.profile_launches, self._time(inputs, self._with_flags(outputs), states), strict=True)
         return [KernelTime(launch.name, launch.ops, seconds) for launch, seconds in timed]
+
+    def bind_trial(self, inputs: Sequence[Array], outputs: Sequence[Array], states: Sequence[State]) -> Run:
+        """Like `bind`, for made-up data. An index out of range is harmless, and here it is no error."""
+        return self._bind(inputs, self._with_flags(outputs), states)
+
+    def step_through(
+        self,
+        inputs: Sequence[Array],
+        outputs: Sequence[Array],
+        states: Sequence[State],
+        inspect: Callable[[Stepper], Finding],
+    ) -> Finding:
+        """Run once, with `inspect` making the launches. A device that has a driver must offer this."""
+        raise NotImplementedError
+
+    def _with_flags(self, outputs: Sequence[Array]) -> Sequence[Array]:
+        return [*outputs, np.zeros(self.plan.checks, bool)] if self.plan.checks else outputs
 
     @abc.abstractmethod
     def _bind(self, inputs: Sequence[Array], outputs: Sequence[Array], states: Sequence[State]) -> Run:
@@ -132,10 +151,15 @@ class Program(abc.ABC):
         """The seconds of each of the plan's `profile_launches`."""
 
 
+def host_regions(plan: Plan, inputs: Sequence[Array], outputs: Sequence[Array], states: Sequence[State]) -> list[Array]:
+    """The regions from `FIRST_WEIGHT` on, for kernels in our address space."""
+    return [*(weight.data for weight in plan.weights), *(state.expose() for state in states), *inputs, *outputs]
+
+
 def arena_header(plan: Plan, inputs: Sequence[Array], outputs: Sequence[Array], states: Sequence[State]) -> bytes:
     """How the arena must begin, for kernels in our address space: with zeros, and the address of each region."""
     assert plan.address_table is not None
-    regions = [*(weight.data for weight in plan.weights), *(state.expose() for state in states), *inputs, *outputs]
+    regions = host_regions(plan, inputs, outputs, states)
     addresses = np.array([0] * FIRST_WEIGHT + [array.ctypes.data for array in regions], np.uint64)
     return bytes(plan.address_table) + addresses.tobytes()
 

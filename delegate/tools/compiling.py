@@ -35,7 +35,7 @@ class Compiled(NamedTuple):
 class _CrossDelegate(Delegate):
     def __init__(self, options: Options, device: CrossDevice) -> None:
         self._cross = device
-        super().__init__(**vars(dataclasses.replace(options, strict=True)))
+        super().__init__(**vars(dataclasses.replace(options, device="cpu", strict=True)))
 
     def _open(self) -> Device:
         return self._cross

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from delegate.compiler.plan import KernelTime
-from delegate.delegation.report import PartitionReport, Report
+from delegate.delegation.report import DeviceChoice, PartitionReport, Report
 from delegate.tools.wording import ranges
 
 
@@ -25,10 +25,21 @@ def placement_table(report: Report) -> Table:
     return Table("Partitions", ["#", "subgraph", "runs on", "nodes", "indices"], ">><><", rows)
 
 
+def choice_table(report: Report) -> Table:
+    """Empty unless a GPU and the CPU device were timed against each other."""
+    headings = ["subgraph", "indices", "chosen", "GPU", "GPU us", "CPU us"]
+    return Table("Choice of device, by measurement", headings, "><<<>>", list(map(_choice, report.choices)))
+
+
 def time_table(times: Sequence[KernelTime]) -> Table:
     total = sum(each.seconds for each in times) or 1.0
     rows = [[f"{1e6 * seconds:.1f}", f"{seconds / total:.1%}", name, " + ".join(ops)] for name, ops, seconds in times]
     return Table("Time per kernel, each run alone", ["us", "share", "kernel", "ops"], ">><<", rows)
+
+
+def _choice(choice: DeviceChoice) -> list[object]:
+    times = ["wrong answers", ""] if choice.gpu_us is None else [f"{choice.gpu_us:.0f}", f"{choice.cpu_us:.0f}"]
+    return [choice.subgraph, ranges(choice.nodes), choice.device, choice.gpu, *times]
 
 
 def _placement(number: int, partition: PartitionReport) -> list[object]:

@@ -23,7 +23,8 @@ def summary(report: Report) -> str:
         return "no OpenCL device works, so every node runs on NumPy"
     partitions = counted(sum(part.delegated for part in report.partitions), "partition")
     launches = counted(report.kernels, "launch", "launches")
-    return f"{report.delegated_nodes} of {report.nodes} nodes on {report.device}, in {partitions} and {launches}"
+    devices = " and ".join(dict.fromkeys([report.device, *(choice.device for choice in report.choices)]))
+    return f"{report.delegated_nodes} of {report.nodes} nodes on {devices}, in {partitions} and {launches}"
 
 
 def ranges(indices: Iterable[int]) -> str:

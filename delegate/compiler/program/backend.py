@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import abc
 from collections.abc import Sequence
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from delegate.compiler.ir.steps import Computation, Step
 from delegate.compiler.ir.views import Axes
 from delegate.compiler.kernels.kernel import Kernel
+from delegate.compiler.kernels.sharing import Job
 from delegate.compiler.memory_planner import MemoryNeeds, MemoryPlan
 from delegate.compiler.plan import Code, Launch
 from delegate.compiler.target import Target
@@ -40,6 +41,10 @@ class ScheduledProgram(abc.ABC):
     @abc.abstractmethod
     def render(self, memory: MemoryPlan) -> Rendered:
         """Write the source and the launches."""
+
+    @abc.abstractmethod
+    def jobs_by_launch(self) -> list[list[Job[Any]]]:
+        """For each of the profile's launches, its jobs in an order in which they could run."""
 
 
 class Backend(abc.ABC):

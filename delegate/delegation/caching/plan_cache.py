@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -17,6 +18,9 @@ from delegate.devices.interface import Storage
 from delegate.errors import ModelError
 from delegate.graph import Array, Graph
 from delegate.importing import without_collections
+
+if TYPE_CHECKING:
+    from delegate.compiler.checking.checkpoints import Checkpoint
 
 _LEAST_BORROWED = 2**20
 """Bytes from which a constant that needs no packing is used where the model has it."""
@@ -47,15 +51,19 @@ class PlanCache:
                 return read_plan(content, self._weight)
         return None
 
-    def compile(self, target: Target) -> Plan:
+    def compile(self, target: Target, checkpoints: list[Checkpoint] | None = None) -> Plan:
         with without_collections():
             from delegate.compiler import pipeline  # A warm start does without the compiler.
 
-            plan = pipeline.compile_graph(optimized(self.graph), target, self, self.states)
+            plan = pipeline.compile_graph(optimized(self.graph), target, self, self.states, checkpoints)
         # Constants that changed meanwhile have made a plan for some other model than the key names.
         if self._fingerprint and self._digests.still_hold():
             self._cache.put(self._key(target), *write_plan(plan))
         return plan
+
+    def key_for(self, target: Target) -> str | None:
+        """What tells this plan from all others, or None if nothing can."""
+        return self._key(target) if self._fingerprint else None
 
     def add(self, data: Array) -> Weight:
         """Where the compiler puts each large constant."""

@@ -1,16 +1,14 @@
-"""Timing a device and this machine's NumPy, once. Each time is the best of many short runs, which a busy machine
-still gets right."""
+"""Timing a device and this machine's NumPy, once."""
 
 from __future__ import annotations
 
 import functools
-import timeit
-from collections.abc import Callable
 
 import numpy as np
 
 from delegate.cache import key_of
 from delegate.compiler.target import Target
+from delegate.delegation.trial_data import least_microseconds
 from delegate.devices.interface import Calibration, Device
 from delegate.graph import Graph
 from delegate.ops import GraphBuilder
@@ -45,7 +43,7 @@ def _measure(device: Device, target: Target) -> Calibration:
         inputs, outputs = (
             [np.ones(tensor.shape, np.float32) for tensor in side] for side in (graph.inputs, graph.outputs)
         )
-        return _best(device.load(compile_graph(graph, target, device.weights)).bind(inputs, outputs))
+        return least_microseconds(device.load(compile_graph(graph, target, device.weights)).bind(inputs, outputs))
 
     def beyond(whole: float, part: float) -> float:
         return max(whole - part, whole * _LEAST_SHARE)
@@ -66,12 +64,9 @@ def _measure_numpy() -> tuple[float, float, float]:
 
     square, (source, result) = np.ones((_WIDTH, _WIDTH), np.float32), np.ones((2, _VALUES), np.float32)
     with threadpoolctl.threadpool_limits(1, "blas"):
-        product = _best(lambda: square @ square) / _WIDTH**3
-    return _best(lambda: source[:16] + 1), product, _best(lambda: np.negative(source, result)) / (8 * _VALUES)
-
-
-def _best(call: Callable[[], object]) -> float:
-    return 1e6 * min(timeit.repeat(call, number=1, repeat=40))
+        product = least_microseconds(lambda: square @ square) / _WIDTH**3
+    byte = least_microseconds(lambda: np.negative(source, result)) / (8 * _VALUES)
+    return least_microseconds(lambda: source[:16] + 1), product, byte
 
 
 def _layers(rows: int, width: int, count: int) -> Graph:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
-from collections.abc import Mapping
+import logging
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Literal, TypeAlias
 
@@ -13,6 +15,7 @@ from delegate.compiler.target import Target
 from delegate.delegation.selection.calibration import calibrated
 from delegate.devices.interface import Calibration, Device
 from delegate.devices.native.cores import usable_cores
+from delegate.errors import DeviceError
 from delegate.graph import Node, Tensor, TensorType
 
 Fallback: TypeAlias = Literal["numpy", "host"]
@@ -36,6 +39,10 @@ _NUMPY_CALLS = 6
 _NUMPY_EFFICIENCY = 0.3
 _NUMPY_PASSES = 4
 """NumPy goes over a tensor once for each step of a formula."""
+_LEAST_GPU_US = 100
+"""Work that takes less elsewhere is not worth loading a GPU's driver to ask about: a few launches take as long."""
+
+_logger = logging.getLogger(__name__)
 
 
 class CostModel:
@@ -48,7 +55,7 @@ class CostModel:
 
     @functools.cached_property
     def _calibration(self) -> Calibration:
-        """Measured only when there is something to judge."""
+        """Measured only when there is something to judge. Raises DeviceError if the device fails meanwhile."""
         target = replace(self._target, precision="float32")
         target = replace(target, workers=1) if target.family == "cpu" else target
         return self._device.known_calibration(target) or calibrated(self._device, target)
@@ -58,10 +65,12 @@ class CostModel:
 
         The numbers are the bytes of its tensors of each kind. `is_whole` says that it is all of its subgraph's work.
         """
-        ours, theirs = self._on_device(costs, crossing, inner), sum(map(self._on_fallback, costs, costs.values()))
-        if self.fallback == "host":
-            shares_cores = self._device.is_cpu and self._threads > 1 and not is_whole
-            ours += _BRIDGE_US + (_HANDOVER_US if shares_cores else 0)
+        try:
+            ours, theirs = self._times(costs, crossing, inner, is_whole)
+        except DeviceError as error:
+            # If it fails on the partition too, that moves to the next device, as after any other refusal.
+            _logger.info("%s cannot be timed: %s", self._device.name, error)
+            return None
         if ours < theirs:
             return None
         return (
@@ -69,14 +78,25 @@ class CostModel:
             f"{'NumPy' if self.fallback == 'numpy' else 'the host'} (selection='all' delegates it anyway)"
         )
 
-    def _on_device(self, costs: Mapping[Node, Cost], crossing: int, inner: int) -> float:
+    def _times(self, costs: Mapping[Node, Cost], crossing: int, inner: int, is_whole: bool) -> tuple[float, float]:
+        """On the device, and on the fallback."""
+        ours = self._overhead(costs, crossing) + self._work(costs, inner)
+        if self.fallback == "host":
+            shares_cores = self._device.is_cpu and self._threads > 1 and not is_whole
+            ours += _BRIDGE_US + (_HANDOVER_US if shares_cores else 0)
+        return ours, sum(map(self._on_fallback, costs, costs.values()))
+
+    def _overhead(self, costs: Mapping[Node, Cost], crossing: int) -> float:
+        times = self._calibration
+        return times.start + len(costs) * _KERNELS_PER_NODE * times.kernel + crossing * times.copied_byte
+
+    def _work(self, costs: Mapping[Node, Cost], inner: int) -> float:
         times, target = self._calibration, self._target
         integer = next(cost for name, cost in _INTEGER_COSTS.items() if name is None or target.has(name))
         products = sum(cost.multiply_adds * (integer if _is_integer(node) else 1) for node, cost in costs.items())
         # An inner tensor is counted by its writer and by its reader, and about half of them fuse away.
         moved = sum(cost.bytes_moved for cost in costs.values()) - inner
-        work = (products * times.multiply_add + moved * times.byte) / (target.workers if self._device.is_cpu else 1)
-        return times.start + len(costs) * _KERNELS_PER_NODE * times.kernel + crossing * times.copied_byte + work
+        return (products * times.multiply_add + moved * times.byte) / (target.workers if self._device.is_cpu else 1)
 
     def _on_fallback(self, node: Node, cost: Cost) -> float:
         times, threads = self._calibration, self._threads
@@ -90,6 +110,34 @@ class CostModel:
             products *= _HOST_WITHOUT_XNNPACK * threads
         products *= _HOST_INTEGER_COST if _is_integer(node) else 1
         return _HOST_NODE_US + products / _HOST_EFFICIENCY + moved / threads
+
+
+class WantedGpu(CostModel):
+    """A GPU that is used however slow it is. Only scraps of a model that would not repay their launches stay off it."""
+
+    def objection(self, costs: Mapping[Node, Cost], crossing: int, inner: int, is_whole: bool) -> str | None:
+        return None if is_whole else super().objection(costs, crossing, inner, is_whole)
+
+    def _work(self, costs: Mapping[Node, Cost], inner: int) -> float:
+        return 0.0
+
+
+class EitherDevice(CostModel):
+    """A CPU device that a GPU may beat. The GPU can add partitions, and never takes one away."""
+
+    def __init__(
+        self, cpu: Device, target: Target, fallback: Fallback, threads: int | None, gpu: Callable[[], CostModel | None]
+    ) -> None:
+        super().__init__(cpu, target, fallback, threads)
+        self._gpu = functools.cache(gpu)
+
+    def _times(self, costs: Mapping[Node, Cost], crossing: int, inner: int, is_whole: bool) -> tuple[float, float]:
+        ours, theirs = super()._times(costs, crossing, inner, is_whole)
+        if ours >= theirs > _LEAST_GPU_US:
+            with contextlib.suppress(DeviceError):
+                if gpu := self._gpu():
+                    ours = min(ours, gpu._times(costs, crossing, inner, is_whole)[0])
+        return ours, theirs
 
 
 def _is_integer(node: Node) -> bool:

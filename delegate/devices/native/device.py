@@ -25,6 +25,7 @@ class NativeDevice(Device):
     """Raises DeviceError unless it has a compiler, or a cache that was filled for this machine's processor."""
 
     is_cpu = True
+    has_driver = False
 
     def __init__(self, storage: Storage, processor: Processor | None = None) -> None:
         super().__init__(storage)

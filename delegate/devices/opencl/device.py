@@ -15,11 +15,11 @@ from delegate.devices.drivers import signals_kept
 from delegate.devices.interface import Device, Storage
 from delegate.devices.opencl.binaries import built, identity
 from delegate.devices.opencl.bindings import new_kernel
-from delegate.devices.opencl.driver import all_devices, refuse_fork, translating
+from delegate.devices.opencl.driver import all_devices, refuse_fork, refusing, translating
 from delegate.devices.opencl.memory import DeviceMemory
 from delegate.devices.opencl.probes import working_instructions
 from delegate.devices.opencl.program import OpenCLProgram
-from delegate.errors import DeviceError, KernelRefusedError
+from delegate.errors import DeviceError
 
 _PROBE = "__kernel void probe(__global ulong *words) { words[0] = (ulong)words; words[1] = 6 * words[1]; }"
 
@@ -75,10 +75,8 @@ class OpenCLDevice(Device):
 
     def load(self, plan: Plan) -> OpenCLProgram:
         with translating("load the kernels"):
-            try:
+            with refusing("build the kernels"):
                 kernels = self.build(plan.source) if plan.launches else None
-            except cl.Error as error:
-                raise KernelRefusedError(f"OpenCL could not build the kernels: {error}") from error
             return OpenCLProgram(plan, kernels, self.memory)
 
     def _build(self, source: str) -> cl.Program:

@@ -5,13 +5,21 @@ from __future__ import annotations
 import contextlib
 import functools
 import os
+import re
 from collections.abc import Iterator
 from importlib import metadata
 
 import pyopencl as cl
 
 from delegate.devices.drivers import FORKED, environment_kept, signals_kept
-from delegate.errors import DeviceError, DeviceLostError
+from delegate.errors import DeviceError, DeviceLostError, KernelRefusedError
+
+_MISSING_FUNCTION = re.compile(
+    r"not fully linked|symbols not found|cannot find symbol|undefined (symbol|reference|function)|unresolved|undeclared"
+    r"|implicit declaration",
+    re.IGNORECASE,
+)
+"""How compilers say that they lack a function, which they would lack under any schedule."""
 
 
 class Process:
@@ -30,6 +38,16 @@ def translating(action: str) -> Iterator[None]:
         yield
     except cl.Error as error:
         raise DeviceError(f"OpenCL could not {action}: {error}") from error
+
+
+@contextlib.contextmanager
+def refusing(action: str) -> Iterator[None]:
+    """Like `translating`, for what may fail because a kernel is too large."""
+    try:
+        yield
+    except cl.Error as error:
+        kind = DeviceError if _MISSING_FUNCTION.search(str(error)) else KernelRefusedError
+        raise kind(f"OpenCL could not {action}: {error}") from error
 
 
 @functools.cache

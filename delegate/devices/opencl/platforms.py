@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 import pyopencl as cl
 
-from delegate.devices.drivers import FORKED
+from delegate.devices.drivers import FORKED, environment_kept
 from delegate.devices.interface import Device, DeviceInfo, Storage, gist
 from delegate.devices.opencl.device import OpenCLDevice
 from delegate.devices.opencl.driver import Process, all_devices
@@ -36,7 +36,8 @@ def opened(wanted: str | int, storage: Storage) -> Iterator[Device | str]:
 @functools.cache
 def _open(index: int, storage: Storage) -> Device | str:
     try:
-        return OpenCLDevice(index, storage)
+        with environment_kept():
+            return OpenCLDevice(index, storage)
     except DeviceError as error:
         return str(error)
 

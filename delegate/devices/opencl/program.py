@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import pyopencl as cl
 
 from delegate.alignment import zeroed_pages
-from delegate.compiler.plan import ARENA, FIRST_WEIGHT, Launch, Place, Plan
-from delegate.devices.interface import Program, Run, arena_header
+from delegate.compiler.plan import ARENA, FIRST_WEIGHT, Launch, Place, Plan, Stepper
+from delegate.devices.drivers import signals_kept
+from delegate.devices.interface import Finding, Program, Run, arena_header, host_regions
 from delegate.devices.opencl.bindings import new_kernel
-from delegate.devices.opencl.driver import refuse_fork, translating
+from delegate.devices.opencl.driver import refuse_fork, refusing, translating
 from delegate.devices.opencl.memory import DeviceMemory
 from delegate.devices.opencl.transfers import Enqueue, Inlet, Mapped, PaddedInlet, Pinned, Span, Transfers
 from delegate.errors import DeviceError, KernelRefusedError
@@ -29,6 +30,24 @@ class _Ready(NamedTuple):
     group: tuple[int]
 
 
+class _Stepper(NamedTuple):
+    queue: cl.CommandQueue
+    ready: Callable[[int], _Ready]
+    regions: Sequence[cl.Buffer | Array]
+
+    def launch(self, number: int) -> None:
+        cl.enqueue_nd_range_kernel(self.queue, *self.ready(number))
+
+    def read(self, place: Place, size: int) -> Array:
+        self.queue.finish()
+        region, copy = self.regions[place.region], np.empty(size, np.uint8)
+        if isinstance(region, np.ndarray):
+            copy[:] = np.frombuffer(region, np.uint8, size, place.offset)
+        elif size:
+            cl.enqueue_copy(self.queue, copy, region, src_offset=place.offset)
+        return copy
+
+
 class OpenCLProgram(Program):
     can_be_lost = True
 
@@ -36,6 +55,7 @@ class OpenCLProgram(Program):
         super().__init__(plan)
         self._kernels, self._memory, flags = kernels, memory, cl.mem_flags
         self._transfers: Transfers | None = None
+        self._has_run = False
         self._in_place = in_place = plan.address_table is not None
         self._host_arena = zeroed_pages(plan.arena_bytes if in_place else plan.header_bytes)
         if in_place:
@@ -71,6 +91,27 @@ class OpenCLProgram(Program):
             self._bound(inputs, outputs, states, enqueue)()
             return [(event.profile.end - event.profile.start) * 1e-9 for event in events]
 
+    def step_through(
+        self,
+        inputs: Sequence[Array],
+        outputs: Sequence[Array],
+        states: Sequence[State],
+        inspect: Callable[[Stepper], Finding],
+    ) -> Finding:
+        findings, outputs = list[Finding](), self._with_flags(outputs)
+        on_host = host_regions(self.plan, inputs, outputs, states) if self._in_place else []
+        kernel, launches = functools.cache(self._kernel), self.plan.profile_launches
+
+        def ready(number: int) -> _Ready:
+            return self._ready(launches[number], kernel(launches[number].kernel))
+
+        def enqueue(queue: cl.CommandQueue) -> None:
+            buffers = self._regions[:FIRST_WEIGHT] if self._in_place else self._regions
+            findings.append(inspect(_Stepper(queue, ready, [*buffers, *on_host])))
+
+        self._bound(inputs, outputs, states, enqueue)()
+        return findings[0]
+
     def _enqueue(self, queue: cl.CommandQueue) -> None:
         for kernel, items, group in self._launches:
             cl.enqueue_nd_range_kernel(queue, kernel, items, group)
@@ -96,7 +137,13 @@ class OpenCLProgram(Program):
             refuse_fork()
             try:
                 arena_start[:] = header
-                transfer(memory.queue, uploads, downloads, enqueue)
+                if self._has_run:
+                    transfer(memory.queue, uploads, downloads, enqueue)
+                else:
+                    # Drivers put off compiling and allocating until now, so this is still part of loading.
+                    with refusing("launch the kernels"), signals_kept():
+                        transfer(memory.queue, uploads, downloads, enqueue)
+                    self._has_run = True
             except cl.Error as error:
                 raise DeviceError(f"OpenCL could not run a partition: {error}") from error
             for state in states:
@@ -132,7 +179,8 @@ class OpenCLProgram(Program):
 
     def _kernel(self, name: str) -> cl.Kernel:
         assert self._kernels is not None
-        return new_kernel(self._kernels, name)
+        with refusing("make a kernel"):
+            return new_kernel(self._kernels, name)
 
     def _ready(self, launch: Launch, kernel: cl.Kernel) -> _Ready:
         if launch.group_size > (most := _group_limit(kernel)):

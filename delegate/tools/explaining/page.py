@@ -10,7 +10,7 @@ from delegate.tools.explaining import tables
 from delegate.tools.explaining.drawing import anchor, colour, draw
 from delegate.tools.explaining.explanation import Explanation, Part
 from delegate.tools.explaining.markup import tag
-from delegate.tools.tables import Table, time_table
+from delegate.tools.tables import Table, choice_table, time_table
 from delegate.tools.wording import counted, summary
 
 
@@ -39,6 +39,7 @@ def _sidebar(explanation: Explanation) -> Iterator[Element]:
     yield from _table(tables.partition_table(explanation), starts, [colour(part) for part in explanation.parts])
     firsts = [_link(explanation, found[0].subgraph, [found[0].node]) for found in explanation.refusals.values()]
     yield from _table(tables.refusal_table(explanation), firsts)
+    yield from _table(choice_table(explanation.report))
     yield from _table(tables.fusion_table(explanation))
     yield from _table(time_table(explanation.times))
 

@@ -89,6 +89,9 @@ class TaskTable(ScheduledProgram):
         # Without shared memory, only the end of a launch makes one work-group's writes visible to the others.
         return Rendered(self._code(), launches[-1:] if self._target.shares_memory else launches, launches)
 
+    def jobs_by_launch(self) -> list[list[CpuJob]]:
+        return [wave.jobs for wave in self.waves]
+
     def _name(self, wave: Wave) -> str:
         job = max(wave.jobs, key=lambda job: job.kernel.cycles)
         return self._functions.name(self._functions.number(job.kernel, job.in_place))

@@ -53,6 +53,9 @@ class Launches(ScheduledProgram):
         kernels = "\n".join(definition for _, definition in self._kernels.values())
         return Rendered(Code(prelude, functions, "", kernels), launches, launches)
 
+    def jobs_by_launch(self) -> list[list[GpuJob]]:
+        return [[job for jobs in batch for job in jobs] for batch in self._batches]
+
     def _launch(self, batch: list[_Jobs], memory: MemoryPlan) -> Launch:
         places, first = [memory.place(view.buffer, view.offset) for view in _views(batch)], batch[0][0]
         regions = list(dict.fromkeys([ARENA, CONSTANTS, *(place.region for place in places)]))
