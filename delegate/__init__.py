@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from delegate.api import OpenCLDelegate, load_delegate
     from delegate.flatbuffer.files import load, save
     from delegate.host import library_path
+    from delegate.language.model import LanguageModel
     from delegate.runtime import Interpreter, OpResolverType, SignatureRunner
     from delegate.runtime.compiled_model import CompiledModel, HardwareAccelerator
     from delegate.runtime.tensor_buffer import TensorBuffer
@@ -22,6 +23,7 @@ __all__ = [
     "EditError",
     "HardwareAccelerator",
     "Interpreter",
+    "LanguageModel",
     "ModelError",
     "OpResolverType",
     "OpenCLDelegate",
@@ -43,6 +45,7 @@ _MODULES = {
     "CompiledModel": "delegate.runtime.compiled_model",
     "HardwareAccelerator": "delegate.runtime.compiled_model",
     "TensorBuffer": "delegate.runtime.tensor_buffer",
+    "LanguageModel": "delegate.language.model",
     "OpenCLDelegate": "delegate.api",
     "load_delegate": "delegate.api",
     "library_path": "delegate.host",

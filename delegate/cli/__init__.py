@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from delegate.cli import benchmark, compile, devices, explain, run, tune, verify
+from delegate.cli import benchmark, compile, devices, explain, generate, run, tune, verify
 from delegate.cli.activity import Activity
 from delegate.cli.flags import Command
 from delegate.cli.terminal import WarningHandler, complain, say
@@ -31,6 +31,7 @@ app = typer.Typer(
 )
 for _command in (
     run.run,
+    generate.generate,
     benchmark.benchmark,
     verify.verify,
     explain.explain,

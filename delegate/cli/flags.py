@@ -15,7 +15,7 @@ from typer.core import TyperCommand
 from delegate import zoo
 from delegate.delegation.options import Options
 
-MODEL_HELP = f"A .tflite file, or a built-in model with seeded weights: {', '.join(zoo.ALL_NAMES)}."
+MODEL_HELP = f"A .tflite or .litertlm file, or a built-in model with seeded weights: {', '.join(zoo.ALL_NAMES)}."
 
 ModelArgument: TypeAlias = Annotated[str, typer.Argument(metavar="MODEL", help=MODEL_HELP)]
 InputsArgument: TypeAlias = Annotated[

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import json
 import logging
+import re
+import sys
 from typing import Any
 
 import rich.table
@@ -13,6 +15,8 @@ from delegate.tools.tables import Table
 from delegate.tools.wording import printable
 
 _UNBOUNDED = 10_000
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+"""All control characters but the tab and the line feed."""
 
 
 class WarningHandler(logging.Handler):
@@ -26,6 +30,12 @@ class WarningHandler(logging.Handler):
 def say(text: str = "", stderr: bool = False) -> None:
     console = _console(stderr)
     console.print(_encodable(text, console), soft_wrap=True)
+
+
+def stream(text: str) -> None:
+    """Print a piece of running text at once, with its own lines and no other."""
+    escaped, encoding = _CONTROL.sub(lambda found: printable(found[0]), text), sys.stdout.encoding or "utf-8"
+    print(escaped.encode(encoding, "backslashreplace").decode(encoding), end="", flush=True)
 
 
 def complain(kind: str, message: str) -> None:

@@ -18,9 +18,19 @@ from typing import Any
 import numpy as np
 from flatbuffers import number_types
 
-from delegate.flatbuffer.generated import compiled_generated, tflite_additions_generated, tflite_metadata_generated
+from delegate.flatbuffer.generated import (
+    compiled_generated,
+    litertlm_generated,
+    tflite_additions_generated,
+    tflite_metadata_generated,
+)
 
-_BINDINGS: list[ModuleType] = [tflite_additions_generated, tflite_metadata_generated, compiled_generated]
+_BINDINGS: list[ModuleType] = [
+    tflite_additions_generated,
+    tflite_metadata_generated,
+    compiled_generated,
+    litertlm_generated,
+]
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,7 @@ _KINDS = [
     ),
     (rb"\x1f\x8b\x08", "it is a gzip archive; unpack it and use the .tflite file in it"),
     (rb"\x89HDF\r\n", "it is an HDF5 file, such as a Keras model; convert it to .tflite first"),
-    (rb"LITERTLM", "it is a LiteRT-LM bundle; extract a .tflite file from it"),
+    (rb"LITERTLM", "it is a LiteRT-LM bundle; open it with delegate.LanguageModel or `delegate generate`"),
     (rb"GGUF", "it is a GGUF model; convert its source to .tflite instead"),
     # Protocol buffers have no identifier. Both formats begin with a small version number in field 1. A SavedModel's
     # is 1, and ONNX, whose versions begin at 3 in practice, goes on with a producer, a domain or a graph.

@@ -49,7 +49,7 @@ def read_model(source: str | os.PathLike[Any] | Content, *, with_extras: bool = 
         return _read(content, io.BufferedReader(_MemoryFile(content)), with_extras)
     try:
         with Path(source).open("rb") as file:
-            return _read(_map(file), file, with_extras)
+            return _read(map_file(file), file, with_extras)
     except OSError as error:
         raise ModelError(f"could not open {os.fspath(source)!r}: {error.strerror}") from error
     except ModelError as error:
@@ -96,7 +96,7 @@ def _op_or_opaque(operator: Table, codes: Sequence[OpCode], unread: Mapping[int,
         return Opaque(code.name, code.code, unread=f"options that cannot be read ({error})")
 
 
-def _map(file: BinaryIO) -> memoryview:
+def map_file(file: BinaryIO) -> memoryview:
     status = os.fstat(file.fileno())
     if not stat.S_ISREG(status.st_mode):
         raise ModelError("it is a pipe or a device, which cannot be mapped; save the model to a file first")

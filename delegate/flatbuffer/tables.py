@@ -44,9 +44,9 @@ class Appended(NamedTuple):
 
 
 @contextlib.contextmanager
-def reading(content: memoryview, root: str, identifier: bytes, what: str) -> Iterator[Table]:
+def reading(content: memoryview, root: str, identifier: bytes | None, what: str) -> Iterator[Table]:
     """The root table. Within the block, a read outside `content` raises a ModelError about `what`."""
-    if content[4:8] != identifier:
+    if identifier and content[4:8] != identifier:
         raise ModelError(
             f"not a {what}: {identify_format(content) or f'the identifier {identifier.decode()} is missing'}"
         )

@@ -1,10 +1,16 @@
-"""What the commands do, as library calls. Each takes the `LoadedModel` that `load` returns."""
+"""What the commands do, as library calls. Each takes the `LoadedModel` that `load` returns.
+
+Those for generation take what `load_language_model` returns.
+"""
 
 from delegate.delegation.options import Options
 from delegate.tools.benchmarking.measurement import Benchmark, Duration, benchmark
 from delegate.tools.explaining.explanation import Explanation, explain
 from delegate.tools.explaining.page import render_page
 from delegate.tools.inputs.samples import sample_feed
+from delegate.tools.language.checking import verify_generation
+from delegate.tools.language.decoders import load_language_model
+from delegate.tools.language.timing import GenerationBenchmark, benchmark_generation
 from delegate.tools.loading import LoadedModel, load
 from delegate.tools.verifying import Verdict, verify
 
@@ -12,13 +18,17 @@ __all__ = [
     "Benchmark",
     "Duration",
     "Explanation",
+    "GenerationBenchmark",
     "LoadedModel",
     "Options",
     "Verdict",
     "benchmark",
+    "benchmark_generation",
     "explain",
     "load",
+    "load_language_model",
     "render_page",
     "sample_feed",
     "verify",
+    "verify_generation",
 ]

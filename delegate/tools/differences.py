@@ -39,9 +39,16 @@ class Tolerance:
     @classmethod
     def of(cls, model: Model, precision: str = "float32") -> Tolerance:
         """Integers are exact, unless the model makes them from floats that it has computed."""
-        if any(_rounds_floats(graph, node) for graph in model.subgraphs for node in graph.nodes):
+        if rounds_floats(model):
             return cls(_ROUNDED, _ROUNDED)
         return cls(_FLOAT16 if precision == "float16" else _FLOAT32)
+
+    @classmethod
+    def given(cls, error: float) -> Tolerance:
+        """A user's own, for every output."""
+        if not error >= 0:
+            raise ValueError(f"the tolerance must not be negative, but is {error}")
+        return cls(error, error)
 
     def compare(self, got: Array, expected: Array) -> Difference:
         got, expected = np.asarray(got), np.asarray(expected)
@@ -58,6 +65,11 @@ class Tolerance:
         error, worst = _distance(got, expected, differs)
         place = [int(index) for index in np.unravel_index(worst, got.shape)]
         return Difference(error, allowed, f"worst at {place}: {got.flat[worst]!s} instead of {expected.flat[worst]!s}")
+
+
+def rounds_floats(model: Model) -> bool:
+    """Whether the model quantizes floats that it has computed."""
+    return any(_rounds_floats(graph, node) for graph in model.subgraphs for node in graph.nodes)
 
 
 def _distance(got: Array, expected: Array, differs: Array) -> tuple[float, int]:

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import importlib
 import importlib.util
+import logging
 from collections.abc import Callable, Mapping
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias, TypeVar
 
 from delegate.api import OpenCLDelegate
 from delegate.delegation.delegate import Delegate
@@ -18,10 +19,24 @@ from delegate.tools.loading import LoadedModel
 Arrays: TypeAlias = dict[str, Array]
 Peer: TypeAlias = Literal["numpy", "litert", "xnnpack"]
 """What to compare the delegate with: our NumPy executor, LiteRT's reference kernels, or LiteRT with XNNPACK."""
+Reference: TypeAlias = Literal["numpy", "litert"]
+
+_Answer = TypeVar("_Answer")
+_logger = logging.getLogger(__name__)
 
 
 def has_litert() -> bool:
     return importlib.util.find_spec("ai_edge_litert") is not None
+
+
+def on_reference(against: Reference | None, compute: Callable[[Reference], _Answer]) -> tuple[Reference, _Answer]:
+    """By default that is LiteRT's reference kernels, where they are installed and can run the model, or else NumPy."""
+    if against is None and has_litert():
+        try:
+            return "litert", compute("litert")
+        except (ValueError, RuntimeError) as error:
+            _logger.warning("Comparing with NumPy, since LiteRT's reference kernels fail: %s", error)
+    return against or "numpy", compute(against or "numpy")
 
 
 class Engine:
@@ -76,5 +91,7 @@ def _interpreter(kind: Options | Delegate | Peer, **keywords: Any) -> Any:
     if not has_litert():
         raise RuntimeError("LiteRT is not installed: pip install ai-edge-litert")
     litert = importlib.import_module("ai_edge_litert.interpreter")
+    if isinstance(keywords.get("model_content"), memoryview):
+        keywords["model_content"] = bytes(keywords["model_content"])  # LiteRT takes no other type.
     resolver = litert.OpResolverType["BUILTIN_REF" if kind == "litert" else "AUTO"]
     return litert.Interpreter(experimental_op_resolver_type=resolver, **keywords)

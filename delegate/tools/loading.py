@@ -11,6 +11,7 @@ from typing import Any
 from delegate import zoo
 from delegate.flatbuffer import read_model, write_model
 from delegate.graph import Model, Tensor
+from delegate.language.bundle import is_bundle, read_bundle
 
 
 @dataclass(frozen=True)
@@ -22,15 +23,12 @@ class LoadedModel:
     source: dict[str, Any] = field(repr=False)
     """`model_path` or `model_content`, as the keyword argument for our `Interpreter` or LiteRT's."""
     signature: str | None = None
+    is_built_in: bool = False
 
     def __post_init__(self) -> None:
         if self.signature is not None and self.signature not in self.model.signatures:
             known = list(self.model.signatures)
             raise ValueError(f"{self.name} has no signature {self.signature!r}; its signatures are {known}")
-
-    @property
-    def is_built_in(self) -> bool:
-        return "model_content" in self.source
 
     @property
     def title(self) -> str:
@@ -60,15 +58,23 @@ class LoadedModel:
 
 
 def load(model: str | os.PathLike[str], signature: str | None = None, batch: int | None = None) -> LoadedModel:
-    """`model` is the name of a built-in model, or else a path. `batch` is for built-in ones."""
+    """`model` is the name of a built-in model, or else a path. `batch` is for built-in ones.
+
+    A .litertlm file gives the decoder that it holds, and by default its signature `decode`.
+    """
     if isinstance(model, str) and model in zoo.ALL_NAMES:
         content = write_model(zoo.build(model, 1 if batch is None else batch))
-        return LoadedModel(model, read_model(content), {"model_content": content}, signature)
+        return LoadedModel(model, read_model(content), {"model_content": content}, signature, is_built_in=True)
     path = Path(model)
     if not path.exists():
         raise ValueError(f"{os.fspath(model)!r} is neither a file nor a built-in model ({', '.join(zoo.ALL_NAMES)})")
     if batch is not None:
         raise ValueError("a batch size is for built-in models; give a file's inputs the shapes that you want")
+    if is_bundle(path):
+        bundle = read_bundle(path)
+        with bundle.named_in_errors():
+            decoder = read_model(bundle.decoder)
+        return LoadedModel(path.name, decoder, {"model_content": bundle.decoder}, signature or "decode")
     return LoadedModel(path.name, read_model(path), {"model_path": str(path)}, signature)
 
 

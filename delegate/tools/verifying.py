@@ -4,22 +4,16 @@ from __future__ import annotations
 
 import bisect
 import dataclasses
-import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
 
 from delegate.delegation.options import Options
 from delegate.delegation.report import Report
 from delegate.graph import Array, TensorType
 from delegate.tools.differences import Difference, Tolerance
-from delegate.tools.engines import Arrays, Engine, has_litert
+from delegate.tools.engines import Arrays, Engine, Reference, on_reference
 from delegate.tools.inputs.samples import sample_feed
 from delegate.tools.loading import LoadedModel
-
-Reference: TypeAlias = Literal["numpy", "litert"]
-
-_logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -67,14 +61,12 @@ def verify(
     `tolerance` replaces the relative error allowed of every output.
     """
     options = options or Options(selection="all")
-    if tolerance is not None and not tolerance >= 0:
-        raise ValueError(f"the tolerance must not be negative, but is {tolerance}")
-    limits = Tolerance.of(loaded.model, options.precision) if tolerance is None else Tolerance(tolerance, tolerance)
+    limits = Tolerance.of(loaded.model, options.precision) if tolerance is None else Tolerance.given(tolerance)
     comparison = _Comparison(loaded, feeds or [sample_feed(loaded, seed) for seed in range(3)], limits, num_threads)
     # Ours goes first: it validates the file, and LiteRT may crash on a malformed one.
     engine = Engine(loaded, options, num_threads)
     answers = comparison.answers(engine)
-    reference, expected = comparison.reference_answers(against)
+    reference, expected = on_reference(against, lambda kind: comparison.answers(Engine(loaded, kind)))
     verdict = Verdict(reference, engine.report(), comparison.worst(answers, expected), None)
     if verdict.holds:
         return verdict
@@ -95,16 +87,6 @@ class _Comparison:
 
     def answers(self, engine: Engine) -> list[Arrays]:
         return [engine.bind(feed)() for feed in self.feeds]
-
-    def reference_answers(self, against: Reference | None) -> tuple[Reference, list[Arrays]]:
-        if against is not None:
-            return against, self.answers(Engine(self.loaded, against))
-        if has_litert():
-            try:
-                return self.reference_answers("litert")
-            except (ValueError, RuntimeError) as error:
-                _logger.warning("Comparing with NumPy, since LiteRT's reference kernels fail: %s", error)
-        return self.reference_answers("numpy")
 
     def worst(self, answers: list[Arrays], expected: list[Arrays]) -> dict[str, Difference]:
         pairs = list(zip(answers, expected, strict=True))

@@ -185,13 +185,15 @@ class _DecoderBuilder(GraphBuilder):
         return self.add(FullyConnected(keep_num_dims=True), x, self._matrix(name, channels, x.shape[-1]), None)
 
     def _embedding_table(self) -> Tensor:
-        return self._matrix("embedding", self._sizes.vocabulary, self._sizes.width)
+        """A table of its own is as large as what the layers add to it, so that each token has a say in the next."""
+        sizes = self._sizes
+        return self._matrix("embedding", sizes.vocabulary, sizes.width, None if sizes.tied_embeddings else 1.0)
 
-    def _matrix(self, name: str, rows: int, columns: int) -> Tensor:
-        """Weights that keep the variance of their input. Those of one name are the same in every signature."""
+    def _matrix(self, name: str, rows: int, columns: int, spread: float | None = None) -> Tensor:
+        """By default they keep the variance of their input. Weights of one name are the same in every signature."""
         if known := next((tensor for tensor in self.graph.tensors if tensor.name == name), None):
             return known
-        matrix = self.constant(_noise(name, (rows, columns)) * np.float32(columns**-0.5), name)
+        matrix = self.constant(_noise(name, (rows, columns)) * np.float32(spread or columns**-0.5), name)
         if self._sizes.weights == "int8":
             quantize_rows_to_int8(matrix)
         elif self._sizes.weights == "int4":

@@ -1,14 +1,19 @@
 """A tiny language model, and a way to run it through signature runners."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from delegate.zoo import Llama
+from tests.support.engines import oracle, to_bytes
 
 HIDDEN = -0.7 * float(np.finfo(np.float32).max)
 TINY = Llama(
     layers=2, heads=4, key_value_heads=2, head_width=16, hidden_width=96, vocabulary=320, cache_length=96,
     prefill_lengths=(8,),
 )  # fmt: skip
+TALKER = replace(TINY, tied_embeddings=False)
+"""For tests of text. With a shared table, seeded weights soon repeat one token."""
 
 
 def step(interpreter, key, tokens, start=0, cache=None):
@@ -34,3 +39,13 @@ def decode_each(interpreter, tokens, start=0, cache=None):
         cache = step(interpreter, "decode", [token], position, cache)
         logits.append(cache["logits"].ravel())
     return np.array(logits)
+
+
+def greedy_letters(prompt, count):
+    """LiteRT's likeliest lower-case letters after the prompt's tokens, decoded one at a time."""
+    interpreter, tokens, cache = oracle(to_bytes(TALKER.build())), list(prompt), None
+    for position in range(len(prompt) + count - 1):
+        cache = step(interpreter, "decode", tokens[position : position + 1], position, cache)
+        if position == len(tokens) - 1:
+            tokens.append(ord("a") + int(cache["logits"].ravel()[ord("a") : ord("z") + 1].argmax()))
+    return bytes(tokens[len(prompt) :]).decode()

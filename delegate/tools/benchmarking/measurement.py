@@ -99,7 +99,7 @@ def benchmark(
     should_check = check and report is not None and report.delegated_nodes > 0
     error = check_answer(loaded, options.precision, feed, answer) if should_check else None
     if require_full_delegation:
-        _require_full_delegation(report)
+        require_all_delegated(report)
     warmup = repeat(call, duration.warmup_runs, duration.warmup_min_secs, duration.max_secs)
     inference = repeat(call, duration.num_runs, duration.min_secs, duration.max_secs)
     kernels = profile_kernels(loaded, engine) if profile else []
@@ -152,7 +152,7 @@ def _compare(
     return {name: 1e6 * seconds for name, seconds in interleave(calls, rounds, duration.min_secs / rounds).items()}
 
 
-def _require_full_delegation(report: Report | None) -> None:
+def require_all_delegated(report: Report | None) -> None:
     if report is None:
         raise ValueError("full delegation is required, but the delegate is switched off")
     if report.refused:
