@@ -1,4 +1,4 @@
-"""Quicker imports."""
+"""Quicker imports and loading."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from typing import Any
 
 @contextlib.contextmanager
 def without_collections() -> Iterator[None]:
-    """Imports make many objects and no garbage. Searching them again and again takes a sixth of their time."""
+    """Imports and graphs make many objects and no garbage. Searching them repeatedly takes a sixth of their time."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:

@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from delegate.compiler.target import Target
+from delegate.delegation.caching.origins import Deferred
 from delegate.delegation.caching.plan_cache import PlanCache
 from delegate.delegation.loading import Loader
 from delegate.delegation.options import Options
@@ -37,9 +38,9 @@ class ProgramBuilder:
     def target(self, device: Device) -> Target:
         return replace(device.target(self.options.schedules, self.threads), precision=self.options.precision)
 
-    def build(self, graph: Graph, states: int = 0) -> Built:
+    def build(self, graph: Graph, states: int = 0, deferred: Deferred | None = None) -> Built:
         """For a graph with inferred shapes. If no device can take it, raises the first one's DeviceError."""
-        plans = PlanCache(graph, states, storage_in(self.options.cache_folder))
+        plans = PlanCache(graph, states, storage_in(self.options.cache_folder), deferred)
         with observer().compiling():
             return self._on_quicker(plans) if self.has_rival else self._on_first(plans)
 

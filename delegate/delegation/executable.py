@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Hashable, Sequence
 from typing import Any
 
 from delegate.compiler.plan import KernelTime, Plan
 from delegate.delegation.builder import ProgramBuilder
+from delegate.delegation.caching.origins import Deferred
 from delegate.delegation.numpy_program import NumPyProgram
 from delegate.delegation.report_builder import Outcome, PartitionRecord, reason_for
 from delegate.delegation.variables import ResourceVariables
@@ -30,6 +32,7 @@ class Executable:
         record: PartitionRecord,
         resources: dict[Hashable, Any],
         in_place: InPlace = (),
+        deferred: Deferred | None = None,
     ) -> None:
         self.output_shapes = [tensor.shape for tensor in graph.outputs]
         self.outcome = Outcome()
@@ -43,8 +46,12 @@ class Executable:
         results = [x for x in graph.outputs if x not in replaced.values()]
         outputs = [*results, *updates.values(), *self._variables.outputs]
         needs_run = not all(tensor.is_constant for tensor in outputs)
-        self._graph = Graph.around(graph.nodes if needs_run else [], inputs, outputs)
+        self._given, self._deferred = Graph.around(graph.nodes if needs_run else [], inputs, outputs), deferred
         self._program = self._built() if needs_run else NumPyProgram(self._graph)
+
+    @functools.cached_property
+    def _graph(self) -> Graph:
+        return self._deferred.expanded(self._given) if self._deferred else self._given
 
     @property
     def plan(self) -> Plan | None:
@@ -82,7 +89,7 @@ class Executable:
 
     def _built(self) -> Program | NumPyProgram:
         try:
-            built = self._builder.build(self._graph, self._states)
+            built = self._builder.build(self._given, self._states, self._deferred)
         except Exception as error:  # A fault of the compiler must not cost the user the answer.
             return self._on_numpy(error)
         self.outcome = Outcome(len(built.program.plan.launches), device=built.device.name, race=built.race)

@@ -18,3 +18,5 @@ class RuntimeContext:
     resources: dict[Hashable, Any] = field(default_factory=dict)
     guessed: Collection[Tensor] = ()
     """The tensors of the claimed graph whose shapes may turn out otherwise when it runs."""
+    origin: Hashable = None
+    """Names the graph in any process, by its file, its subgraph and its input shapes. Its shapes must be inferred."""

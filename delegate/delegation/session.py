@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 
 from delegate.delegation.builder import ProgramBuilder
+from delegate.delegation.caching.origins import Note, origin_of
 from delegate.delegation.caching.survey_cache import SurveyCache
 from delegate.delegation.options import Options
 from delegate.delegation.report import Report
@@ -15,8 +16,9 @@ from delegate.delegation.selection.choosing import select
 from delegate.delegation.selection.cost_model import CostModel, EitherDevice, Fallback, WantedGpu
 from delegate.devices.interface import Device
 from delegate.errors import DeviceLostError, ModelError
-from delegate.graph import Graph, Node, Tensor
+from delegate.graph import Graph, Model, Node, Tensor
 from delegate.partition import Partition, Partitioning, partition
+from delegate.passes.constant_folding import fold_constants
 
 
 class DelegateSession:
@@ -36,6 +38,10 @@ class DelegateSession:
         claim.record.activate()
         return claim
 
+    def origin_of(self, model: Model) -> Hashable:
+        """For `RuntimeContext.origin`. Ask as soon as the model is read, since its file may change afterwards."""
+        return self._builder and origin_of(model, self._builder.device.cache)
+
     def report(self) -> Report:
         return self._report.report()
 
@@ -44,6 +50,12 @@ class DelegateSession:
             if (builder := self._builder) is None:
                 return Partitioning(partition(graph, (), clustering), dict.fromkeys(graph.nodes, "no device works"))
             builder.leave_lost_device()
+            device, target = builder.device, builder.target(builder.device)
+            settings = repr(self.options), device.identity, target, self._fallback, builder.threads, clustering
+            is_taken_whole = Note(device.cache, context.origin, "taken whole", settings)
+            if is_taken_whole.read():
+                fold_constants(graph)
+                return Partitioning(partition(graph, set(graph.nodes), clustering), {})
             survey = SurveyCache(graph, builder.device.cache)
             model = self._cost_model(builder)
             partitioning = select(graph, self.options, model, survey.cost_of, clustering, context)
@@ -51,6 +63,8 @@ class DelegateSession:
             whole = Partition(False, graph.nodes, graph.inputs, graph.outputs)
             return Partitioning([whole], dict.fromkeys(graph.nodes, str(error)))
         survey.save()
+        if not partitioning.refusals:
+            is_taken_whole.write(b"yes")
         return partitioning
 
     def _cost_model(self, builder: ProgramBuilder) -> CostModel:

@@ -27,6 +27,7 @@ from delegate.flatbuffer.tables import Table, item, locate, reading
 from delegate.graph import Array, Graph, Model, Node, Op, Signature, Tensor, TensorType
 from delegate.graph.tensor import PACKED_BITS
 from delegate.graph.validation import require_within_limits
+from delegate.importing import without_collections
 from delegate.ops import Opaque
 
 IDENTIFIER = b"TFL3"
@@ -104,6 +105,7 @@ def map_file(file: BinaryIO) -> memoryview:
     return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if status.st_size else b"")
 
 
+@without_collections()
 def _read(content: memoryview, file: BinaryIO, with_extras: bool) -> Model:
     with reading(content, "Model", IDENTIFIER, "TFLite model") as root:
         if (version := root.scalar("version")) != SCHEMA_VERSION:
@@ -124,6 +126,8 @@ def _read(content: memoryview, file: BinaryIO, with_extras: bool) -> Model:
         model = Model(subgraphs, signatures, metadata, files or {}, root.text("description"))
         if with_extras:
             add_extras(model, root, buffers, file, lost_files=files is None)
+        else:
+            model.content = content
         return model
 
 

@@ -34,6 +34,8 @@ class Setup:
     clustering: bool
     preserve: bool
     custom_ops: Mapping[str, CustomFunction]
+    origin: Hashable = None
+    """Names the model's file as it is now, if that can be done."""
     lazy: bool = False
     """Whether partitions are compiled when they first run, and not when they are allocated."""
     resources: dict[Hashable, Any] = field(default_factory=dict)
@@ -51,7 +53,8 @@ class Allocation:
         unknown = infer_shapes(graph, setup.subgraphs)
         guess_shapes(graph, unknown)
         require_room(graph, unknown)
-        self.entry = self._add(index, graph, unknown, entry=True)
+        origin = (setup.origin, index, *sorted(shapes.items())) if setup.origin and not setup.preserve else None
+        self.entry = self._add(index, graph, unknown, entry=True, origin=origin)
 
     def subgraph(self, index: int, operands: Sequence[Tensor], results: Sequence[TensorType]) -> Evaluator:
         stored = self._setup.subgraphs[index]
@@ -78,11 +81,11 @@ class Allocation:
         for executor in self.executors.values():
             executor.reset_variables()
 
-    def _add(self, index: int, graph: Graph, unknown: set[Tensor], entry: bool) -> Executor:
+    def _add(self, index: int, graph: Graph, unknown: set[Tensor], entry: bool, origin: Hashable = None) -> Executor:
         setup = self._setup
         # A partition keeps none of the tensors of the subgraphs that it takes in.
         callees = () if setup.preserve else setup.subgraphs
-        context = RuntimeContext(callees, setup.resources, unknown if entry else set(graph.tensors))
+        context = RuntimeContext(callees, setup.resources, unknown if entry else set(graph.tensors), origin)
         claim = (
             setup.delegate_session.claim(graph, index, setup.clustering, context) if setup.delegate_session else None
         )

@@ -66,7 +66,13 @@ class CompiledModel:
         self._delegate_session = _chosen(delegate, hardware_accel).apply(num_threads, "numpy")
         functions = custom_functions(custom_ops or {})
         setup = Setup(
-            model.subgraphs, self._delegate_session, clustering=True, preserve=False, custom_ops=functions, lazy=True
+            model.subgraphs,
+            self._delegate_session,
+            clustering=True,
+            preserve=False,
+            custom_ops=functions,
+            origin=self._delegate_session.origin_of(model),
+            lazy=True,
         )
         session, signatures = Session(setup, num_threads), model.signatures or {_PLACEHOLDER: _main_signature(model)}
         self._signatures = {key: CompiledSignature(session, key, signature) for key, signature in signatures.items()}

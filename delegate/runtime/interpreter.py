@@ -64,6 +64,7 @@ class Interpreter:
             clustering=not experimental_disable_delegate_clustering,
             preserve=experimental_preserve_all_tensors,
             custom_ops=functions,
+            origin=self._delegate_session and self._delegate_session.origin_of(self._model),
         )
         self._session = Session(setup, num_threads)
         main = self._model.subgraphs[0]

@@ -17,6 +17,7 @@ from delegate.alignment import aligned_empty
 from delegate.execution.binding import Given
 from delegate.execution.executor import Executor
 from delegate.graph import Array, Graph, Shape, Tensor
+from delegate.importing import without_collections
 from delegate.recent import Recent
 from delegate.runtime.allocation import Allocation, Setup
 from delegate.runtime.refusal import require_runnable
@@ -169,6 +170,7 @@ class Session:
         for allocation in self._latest.values():
             allocation.reset_variables()
 
+    @without_collections()
     def _new_allocation(self, subgraph: int, shapes: dict[int, Shape]) -> Allocation:
         require_runnable(self.subgraphs, subgraph, self._setup.custom_ops)
         allocation = Allocation(self._setup, subgraph, shapes)

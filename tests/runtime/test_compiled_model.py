@@ -101,9 +101,9 @@ def builds(monkeypatch):
     """The number of states of each program that is built."""
     counts, build = [], ProgramBuilder.build
 
-    def counting(self, graph, states=0):
+    def counting(self, graph, states, *rest):
         counts.append(states)
-        return build(self, graph, states)
+        return build(self, graph, states, *rest)
 
     monkeypatch.setattr(ProgramBuilder, "build", counting)
     return counts

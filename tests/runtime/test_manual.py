@@ -1,4 +1,4 @@
-"""The examples of docs/interpreter.md."""
+"""The examples of docs/interpreter.md and docs/compiled-model.md."""
 
 import re
 
@@ -14,9 +14,9 @@ from tests.support.engines import run
 from tests.support.rewriting import Sketch
 
 
-def example(containing, graph):
+def example(containing, graph, page="interpreter.md"):
     """The names that the example leaves, with `graph` as its model."""
-    blocks = re.findall(r"```python\n(.*?)```", (DOCS / "interpreter.md").read_text(), re.DOTALL)
+    blocks = re.findall(r"```python\n(.*?)```", (DOCS / page).read_text(), re.DOTALL)
     (code,) = (block for block in blocks if containing in block)
     delegate.save(graph, "model.tflite")
     exec(code, names := {})
@@ -39,3 +39,10 @@ def test_the_custom_op(tmp_path, monkeypatch):
     graph.nodes.append(Node(Opaque("Shrink", BuiltinOperator.CUSTOM, custom_options=options), [x], [y]))
     (result,) = run(example("custom_ops", graph)["interpreter"], [np.float32([-2, 0.5, 3])])
     assert result.tolist() == [-2, 0, 3]
+
+
+def test_the_compiled_model(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    add = Sketch()
+    graph = add.finish(add("ADD", add.input(3), 1.5))
+    assert example("CompiledModel", graph, "compiled-model.md")["first_two"].tolist() == [2.5, 2.5]

@@ -13,6 +13,7 @@ import json
 import os
 import time
 from bisect import bisect_right
+from collections.abc import Hashable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -85,6 +86,11 @@ class Digests:
         if id(array) not in self._known:
             self._known[id(array)] = self._hashed(array)
         return self._known[id(array)].digest
+
+    def stamp_of(self, array: Array) -> Hashable:
+        """Where the array lies in a file, and the stamp of that. None unless a change of its bytes would show."""
+        file, offset = self._origin(array)
+        return (file.key, offset, array.nbytes) if file and file.shows_writes else None
 
     def large(self, least_bytes: int) -> list[Hashed]:
         """The arrays that were hashed and are large and contiguous."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -13,6 +14,7 @@ from delegate.compiler.plan import Plan, Weight
 from delegate.compiler.target import Target
 from delegate.delegation.caching.digests import Digests
 from delegate.delegation.caching.fingerprints import fingerprint
+from delegate.delegation.caching.origins import Deferred, Note
 from delegate.delegation.caching.plan_format import read_plan, write_plan
 from delegate.devices.interface import Storage
 from delegate.errors import ModelError
@@ -32,18 +34,23 @@ class PlanCache:
     Options reach a plan only through the graph's nodes and the target, so a key needs no more of them.
     """
 
-    def __init__(self, graph: Graph, states: int, storage: Storage) -> None:
-        self.graph, self.states = graph, states
+    def __init__(self, graph: Graph, states: int, storage: Storage, deferred: Deferred | None = None) -> None:
+        self._given, self._deferred, self.states = graph, deferred, states
         self._cache, self._store = storage
         self._digests = Digests(self._cache)
-        self._fingerprint = fingerprint(states, graph.inputs, graph.nodes, graph.outputs, digest=self._digests.of)
-        self._digests.save()
-        self._borrowed = {
-            hashed.digest: Weight(hashed.digest, hashed.array.reshape(-1).view(np.uint8), hashed.still_holds)
-            for hashed in self._digests.large(_LEAST_BORROWED)
-            if hashed.array.flags.aligned
-        }
-        self._by_span = {_span(weight.data): weight for weight in self._borrowed.values()}
+        self._note = Note(self._cache, deferred and deferred.origin, "fingerprint")
+        self._fingerprint = self._note.read()
+        self._is_examined = False
+        if self._fingerprint:
+            for data in _large_constants(graph):
+                self._digests.of(data)
+            self._borrow()
+        else:
+            self._examine()
+
+    @functools.cached_property
+    def graph(self) -> Graph:
+        return self._deferred.expanded(self._given) if self._deferred else self._given
 
     def find(self, target: Target) -> Plan | None:
         if self._fingerprint and (content := self._cache.get(self._key(target))) is not None:
@@ -52,6 +59,8 @@ class PlanCache:
         return None
 
     def compile(self, target: Target, checkpoints: list[Checkpoint] | None = None) -> Plan:
+        if not self._is_examined:
+            self._examine()
         with without_collections():
             from delegate.compiler import pipeline  # A warm start does without the compiler.
 
@@ -69,6 +78,24 @@ class PlanCache:
         """Where the compiler puts each large constant."""
         return self._by_span.get(_span(data)) or self._store.add(data)
 
+    def _examine(self) -> None:
+        graph, self._is_examined = self.graph, True
+        self._fingerprint = fingerprint(self.states, graph.inputs, graph.nodes, graph.outputs, digest=self._digests.of)
+        self._borrow()
+        # Whoever reads the note will find only the constants that the graph has before it is expanded.
+        at_hand = set(map(id, _large_constants(self._given)))
+        if self._fingerprint and all(id(hashed.array) in at_hand for hashed in self._digests.large(_LEAST_BORROWED)):
+            self._note.write(self._fingerprint)
+
+    def _borrow(self) -> None:
+        self._digests.save()
+        self._borrowed = {
+            hashed.digest: Weight(hashed.digest, hashed.array.reshape(-1).view(np.uint8), hashed.still_holds)
+            for hashed in self._digests.large(_LEAST_BORROWED)
+            if hashed.array.flags.aligned
+        }
+        self._by_span = {_span(weight.data): weight for weight in self._borrowed.values()}
+
     def _weight(self, name: str, size: int) -> Weight:
         if (weight := self._borrowed.get(name) or self._store.find(name, size)) is None:
             raise ModelError("a weight of the plan is no longer in the cache")
@@ -82,6 +109,10 @@ def optimized(graph: Graph) -> Graph:
     """A copy, since plans are filed under the graph as it came."""
     passes.optimize(copy := graph.copy())
     return copy
+
+
+def _large_constants(graph: Graph) -> list[Array]:
+    return [x.data for x in graph.tensors if x.data is not None and x.data.nbytes >= _LEAST_BORROWED]
 
 
 def _span(data: Array) -> tuple[int, int]:
