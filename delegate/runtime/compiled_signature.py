@@ -52,7 +52,8 @@ class CompiledSignature:
             "input": _ports("input", signature.inputs, graph.inputs, graph),
             "output": _ports("output", signature.outputs, graph.outputs, graph),
         }
-        self.forget_buffers()
+        self._runs = Recent[Callable[[], None]]()
+        self._latest: _Latest | None = None
 
     def port(self, side: Side, which: str | int) -> Port:
         """By its name or its position."""
@@ -100,8 +101,7 @@ class CompiledSignature:
 
     def forget_buffers(self) -> None:
         """A buffer calls this when it dies, so no run keeps its memory, and its `id` is never taken for another's."""
-        self._runs = Recent[Callable[[], None]]()
-        self._latest: _Latest | None = None
+        self._runs, self._latest = Recent(), None
 
     def _in_order(self, side: Side, given: Buffers) -> list[TensorBuffer]:
         ports = self.ports[side]

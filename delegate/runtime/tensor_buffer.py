@@ -41,7 +41,8 @@ class TensorBuffer:
             raise ValueError(f"Unsupported dtype: {data_array.dtype}")
         if not data_array.flags.c_contiguous:
             raise ValueError("data_array must be C-contiguous, since it is used in place")
-        return cls(State(np.require(data_array, requirements="AE").view(), is_exposed=True), (data_array.size,))
+        array = np.require(np.asarray(data_array), requirements="A").view()
+        return cls(State(array, is_exposed=True), (array.size,))
 
     def write(self, data_array: Array) -> None:
         """Copy the array's bytes to the start of the buffer. As in LiteRT, nothing is converted."""
