@@ -71,5 +71,9 @@ def test_subnormals_may_be_flushed_and_halves_rounded():
     assert half.admits(np.float16([1, 1.003, np.inf])).tolist() == [True, False, True]
 
 
+def test_a_limit_of_infinity_hides_nothing():
+    assert applied("minimum", FLOAT, [exact(1, 1), exact(np.inf)]).admits(np.float32([1, 2])).tolist() == [True, False]
+
+
 def test_nan_is_not_taken_for_a_number():
     assert applied("exp", FLOAT, [exact(1, 1)]).admits(np.float32([np.nan, np.e])).tolist() == [False, True]

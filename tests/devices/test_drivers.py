@@ -35,10 +35,11 @@ signal.signal(signal.SIGTERM, print)
 before, add = process(), Sketch()
 graph = add.finish(add.convolve(add.input(1, 6, 6, 4)))
 working = [device for device in list_devices()[:-1] if not device.problem]
-expect_no_change("listed and opened")
+expect_no_change("listed")
 for device in working:
     for path in ("cpu-schedules", "gpu-schedules"):
         interpreter, opencl = engine(to_bytes(graph), path, device=device.index)
+        expect_no_change(f"opened {device.name}")
         interpreter.allocate_tensors()
         expect_no_change(f"built on {device.name}")
         run(interpreter, seeded_feed(graph))
@@ -115,9 +116,13 @@ def python(script, *arguments, **variables):
 
 
 def test_signal_handlers_the_environment_and_pyopencl_s_cache_are_as_we_found_them(tmp_path):
-    if not list_devices()[:-1]:
-        pytest.skip("no OpenCL driver is installed")
     python(GUEST, XDG_CACHE_HOME=str(tmp_path))
+
+
+def test_a_driver_that_ends_its_process_is_listed_as_failing(monkeypatch):
+    monkeypatch.setattr("delegate.devices.opencl.platforms._PROBING", "import os; os.kill(os.getpid(), 9)")
+    *from_drivers, native = list_devices()
+    assert ({device.problem for device in from_drivers}, native.problem) == ({"its process ended with status -9"}, None)
 
 
 def test_a_variable_that_a_driver_sets_in_c_is_undone_and_the_user_s_is_not(monkeypatch):

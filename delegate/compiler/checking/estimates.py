@@ -60,8 +60,8 @@ def given(value: Array, error: Array = Estimate._field_defaults["error"]) -> Est
     """Values as a device reads them from memory."""
     if value.dtype.kind != "f":
         return Estimate(value, error)
-    size = np.abs(value := value.astype(_FLOAT, copy=False))
-    return Estimate(value, np.where(np.isnan(value), np.inf, error + size * (size < _TINY)))
+    value = value.astype(_FLOAT, copy=False)
+    return Estimate(value, np.where(np.isnan(value), np.inf, error + _flushed(value)))
 
 
 def stored(x: Estimate, dtype: np.dtype[Any]) -> Estimate:
@@ -92,7 +92,7 @@ def applied(function: str, dtype: np.dtype[Any], operands: Sequence[Estimate]) -
     value = exact.astype(_FLOAT)
     if function not in _NEVER_ROUNDED:
         is_exact = (value == exact) & (error == 0) & (function in _CORRECTLY_ROUNDED)
-        error = error + np.where(is_exact, np.abs(exact) * (np.abs(exact) < _TINY), _rounding(function, exact, error))
+        error = error + np.where(is_exact, _flushed(exact), _rounding(function, exact, error))
     return _settled(value, error)
 
 
@@ -127,6 +127,11 @@ def _sum(value: Array, inherited: Array, reach: Array, count: int) -> Estimate:
     """In any order, each term loses at most half an ulp of `reach`, the sum of the terms' magnitudes."""
     error = inherited + (count + 4) * (reach * _ULP / 2 + 2 * _TINY)
     return _settled(value.astype(_FLOAT), np.where(reach < _GREATEST, error, np.inf))
+
+
+def _flushed(value: Array) -> Array:
+    """What is lost if subnormals count as zero."""
+    return np.where((size := np.abs(value)) < _TINY, size, 0)
 
 
 def _total_error(operands: Sequence[Estimate]) -> Array:

@@ -3,15 +3,21 @@
 from __future__ import annotations
 
 import functools
+import subprocess
+import sys
 from collections.abc import Iterator
+from pathlib import Path
 
 import pyopencl as cl
 
 from delegate.devices.drivers import FORKED, environment_kept
-from delegate.devices.interface import Device, DeviceInfo, Storage, gist
+from delegate.devices.interface import Device, DeviceInfo, Storage, gist, storage_in
 from delegate.devices.opencl.device import OpenCLDevice
 from delegate.devices.opencl.driver import Process, all_devices
 from delegate.errors import DeviceError
+
+_PROBE_SECONDS = 60
+_PROBING = f"import sys; from {__name__} import exit_with_problem; exit_with_problem(int(sys.argv[1]), sys.argv[2])"
 
 
 def device_count() -> int:
@@ -60,8 +66,25 @@ def _rank(found: cl.Device) -> tuple[int, bool, bool, int]:
     return order, bool(found.host_unified_memory), is_second_choice, -found.max_compute_units
 
 
+def exit_with_problem(index: int, cache_folder: str) -> None:
+    """The whole work of a probing process."""
+    device = _open(index, storage_in(Path(cache_folder)))
+    sys.exit(None if isinstance(device, Device) else device)
+
+
+def _probe_in_child(index: int, storage: Storage) -> str | None:
+    """A broken driver may end the process, as PoCL does where there is no linker, and the rest must still be listed."""
+    command = [sys.executable, "-c", _PROBING, str(index), str(storage.cache.folder)]
+    try:
+        done = subprocess.run(command, capture_output=True, timeout=_PROBE_SECONDS, check=False)
+    except subprocess.TimeoutExpired:
+        return f"it gave no answer in {_PROBE_SECONDS} s"
+    if done.returncode == 0:
+        return None
+    return done.stderr.decode(errors="replace").strip() or f"its process ended with status {done.returncode}"
+
+
 def _describe(index: int, found: cl.Device, storage: Storage) -> DeviceInfo:
-    device = _open(index, storage)
-    problem = None if isinstance(device, Device) else device
+    problem = _probe_in_child(index, storage)
     names = found.name.strip(), found.platform.name, found.driver_version
     return DeviceInfo(index, *names, _kind(found), found.max_compute_units, found.global_mem_size, problem)
