@@ -5,6 +5,7 @@ import pytest
 
 import delegate
 from delegate.compiler.target import Target
+from delegate.delegation.selection.costs import MOST_VARIANTS
 from delegate.graph import Model, Quantization, TensorType
 from delegate.ops import REGISTRY, GraphBuilder
 from delegate.ops.control.subgraphs import Composite, If, While
@@ -175,7 +176,7 @@ def test_turns_that_differ_only_in_a_number_share_their_kernel():
     ("turns", "step", "options", "reason"),
     [
         (MOST_NODES, lambda inner, turn, x: add(inner, "NEG", x), {}, f"more than {MOST_NODES} nodes"),
-        (80, growing, {}, "its turns differ"),
+        (MOST_VARIANTS + 16, growing, {}, "its turns differ"),
         (3, lambda b, turn, x: add(b, "NEG", add(b, "ABS", x)), {"exclude_ops": ["ABS"]}, "ABS, which is listed"),
     ],
 )
