@@ -42,7 +42,7 @@ def layouts(path):
 
 
 def distinct_weights(programs):
-    return {weight.data.ctypes.data for program in programs for weight in program.plan.weights}
+    return {weight.data.ctypes.data for built in programs for weight in built.program.plan.weights}
 
 
 @pytest.mark.parametrize("path", DEVICE_PATHS)
@@ -85,10 +85,10 @@ def test_the_cache_holds_a_weight_once_and_plans_only_name_it(monkeypatch):
     with results_of(ProgramBuilder, "build") as programs:
         for rows in (1, 5, 70):
             engine(to_bytes(perceptron(rows, seed=seed)), "cpu-schedules")[0].allocate_tensors()
-    names = {weight.name for program in programs for weight in program.plan.weights}
+    names = {weight.name for built in programs for weight in built.program.plan.weights}
     assert sorted(name for name in written if name in names) == sorted(names)
     assert len(names) == 2
-    assert all(program.plan.constants.nbytes < WIDTH * WIDTH for program in programs)
+    assert all(built.program.plan.constants.nbytes < WIDTH * WIDTH for built in programs)
 
 
 @pytest.mark.parametrize("path", DEVICE_PATHS)
@@ -96,7 +96,7 @@ def test_weights_go_with_the_last_interpreter(path):
     with results_of(ProgramBuilder, "build") as programs, results_of(DeviceMemory, "for_weight") as buffers:
         interpreter, opencl = engine(to_bytes(perceptron(1, seed=7)), path)
         interpreter.allocate_tensors()
-    held = [weakref.ref(each) for each in (*programs[0].plan.weights, *buffers)]
+    held = [weakref.ref(each) for each in (*programs[0].program.plan.weights, *buffers)]
     del interpreter, opencl, programs[:], buffers[:]
     gc.collect()
     assert held and not any(each() for each in held)
