@@ -14,6 +14,9 @@ FACTORS: dict[str, tuple[np.dtype[Any], np.dtype[Any]]] = {
 }
 """Each function takes vectors of int (sums, left, right), and adds the products of the factors packed in each lane.
 DOT_SIGNED_BYTES needs the same word in every lane of `left`."""
+DOT_CODES = "dot_codes"
+"""For the same word of signed bytes in every lane on the left, and unsigned values of at most 4 bits, one in each byte,
+on the right. Its sums start at zero, take up to eight products, and are turned into ints by `dot_codes_total`."""
 FEWEST_LANES = 4
 
 
@@ -30,49 +33,74 @@ def _defined(function: str, body: str, before: str = "", spare_registers: int = 
     return Instruction(function, f"{before}{header} {{\n  {body}\n}}\n", spare_registers)
 
 
-def _accumulating(function: str, mnemonic: str, registers: str) -> Instruction:
-    operands = f'"+{registers}"(sums) : "{registers}"(left), "{registers}"(right)'
-    return _defined(function, f'__asm__("{mnemonic} %2, %1, %0" : {operands});\n  return sums;')
+def _dot_codes(body: str, total: str = "return sums;", before: str = "") -> Instruction:
+    return _defined(
+        DOT_CODES, body, f"{before}static inline int$n {DOT_CODES}_total$lanes(int$n sums) {{\n  {total}\n}}\n"
+    )
 
 
-SSE2 = (_defined(DOT_SHORTS, '__asm__("pmaddwd %1, %0" : "+x"(left) : "x"(right));\n  return sums + left;'),)
+def _assembly(instructions: str, results: str, operands: str) -> str:
+    return f'__asm__("{instructions}" : {results} : {operands});\n  return sums;'
+
+
+def _multiply_then_add(multiply: str, add: str, operands: str) -> str:
+    results = '"+v"(sums), "=&v"(both)'
+    return "int$n both;\n  " + _assembly(f"{multiply} %3, %2, %1; {add} %1, %0, %0", results, operands)
+
+
+def _vnni(prefix: str, register: str) -> tuple[Instruction, ...]:
+    def adding(mnemonic: str, first: str = "left", second: str = "right") -> str:
+        operands = f'"{register}"({first}), "{register}"({second})'
+        return _assembly(f"{prefix}{mnemonic} %2, %1, %0", f'"+{register}"(sums)', operands)
+
+    on_codes = _dot_codes(adding("vpdpbusd", "right", "left"))
+    return _defined(DOT_BYTES, adding("vpdpbusd")), _defined(DOT_SHORTS, adding("vpdpwssd")), on_codes
+
+
+def _neon(body: str, spare_registers: int, before: str = "") -> tuple[Instruction, ...]:
+    """Codes are small enough to be signed bytes."""
+    return _defined(DOT_SIGNED_BYTES, body, before, spare_registers), _dot_codes(body, before=before)
+
+
+# Sums of codes fit 16 bits, so without VNNI they are widened only once.
+SSSE3 = (
+    _defined(DOT_SHORTS, '__asm__("pmaddwd %1, %0" : "+x"(left) : "x"(right));\n  return sums + left;'),
+    _dot_codes(
+        _assembly("pmaddubsw %2, %1; paddw %1, %0", '"+x"(sums), "+&x"(right)', '"x"(left)'),
+        _assembly("pmaddwd %1, %0", '"+x"(sums)', '"x"((int$n)(0x10001))'),
+    ),
+)
+_AVX_CODES = _dot_codes(
+    _multiply_then_add("vpmaddubsw", "vpaddw", '"v"(right), "v"(left)'),
+    _assembly("vpmaddwd %1, %0, %0", '"+v"(sums)', '"v"((int$n)(0x10001))'),
+)
 AVX2 = (
     _defined(
         DOT_SHORTS,
         'int$n both;\n  __asm__("vpmaddwd %2, %1, %0" : "=v"(both) : "v"(left), "v"(right));\n  return sums + both;',
     ),
+    _AVX_CODES,
 )
 AVX512 = (
-    _defined(
-        DOT_SHORTS,
-        # Left to itself, the compiler puts the additions last, and a depthwise layer's products then spill.
-        'int$n both;\n  __asm__("vpmaddwd %3, %2, %1; vpaddd %1, %0, %0"'
-        ' : "+v"(sums), "=&v"(both) : "v"(left), "v"(right));\n  return sums;',
-        spare_registers=3,
-    ),
+    # Left to itself, the compiler puts the additions last, and a depthwise layer's products then spill.
+    _defined(DOT_SHORTS, _multiply_then_add("vpmaddwd", "vpaddd", '"v"(left), "v"(right)'), spare_registers=3),
+    _AVX_CODES,
 )
-AVX_VNNI = _accumulating(DOT_BYTES, "%{vex%} vpdpbusd", "x"), _accumulating(DOT_SHORTS, "%{vex%} vpdpwssd", "x")
-AVX512_VNNI = _accumulating(DOT_BYTES, "vpdpbusd", "v"), _accumulating(DOT_SHORTS, "vpdpwssd", "v")
+AVX_VNNI, AVX512_VNNI = _vnni("%{vex%} ", "x"), _vnni("", "v")
 
 # Arm needs no DOT_SHORTS: for plain products of narrow integers the compiler picks `smlal` itself.
-NEON_DOT = (
-    _defined(
-        DOT_SIGNED_BYTES,
-        # Left to itself, the compiler copies the word to every lane, which takes a turn of the units that multiply.
-        '__asm__("sdot %0.4s, %1.16b, %2.4b[0]" : "+w"(sums) : "w"(right), "w"(as_float(left.s0)));\n  return sums;',
-        spare_registers=4,
-    ),
+NEON_DOT = _neon(
+    # Left to itself, the compiler copies the word to every lane, which takes a turn of the units that multiply.
+    _assembly("sdot %0.4s, %1.16b, %2.4b[0]", '"+w"(sums)', '"w"(right), "w"(as_float(left.s0))'),
+    spare_registers=4,
 )
-NEON = (
-    _defined(
-        DOT_SIGNED_BYTES,
-        """char16 x = as_char16(as_short8(left).s00001111), y = as_char16(as_short8(right).s02461357);
+NEON = _neon(
+    """char16 x = as_char16(as_short8(left).s00001111), y = as_char16(as_short8(right).s02461357);
   sums += add_pairs(convert_short8(x.lo) * convert_short8(y.lo));
   __asm__("" : "+w"(sums));
   return sums + add_pairs(convert_short8(x.hi) * convert_short8(y.hi));""",
-        'int4 add_pairs(short8) __asm("llvm.aarch64.neon.saddlp.v4i32.v8i16");\n',
-        spare_registers=10,
-    ),
+    spare_registers=10,
+    before='int4 add_pairs(short8) __asm("llvm.aarch64.neon.saddlp.v4i32.v8i16");\n',
 )
 """A `smull` and a `sadalp` for each half of a word: adding the halves in 16 bits would overflow at -128. The empty
 assembly keeps the compiler from regrouping the sums, which would take a third instruction."""

@@ -1,6 +1,6 @@
 """From a partition's graph to a plan. Each stage runs once, in this order:
 
-1. lower: trace each node into steps of the IR.
+1. lower: trace each node, or each pattern of nodes, into steps of the IR.
 2. fuse: merge steps, so that values stay in registers.
 3. group: find the steps that can run together.
 4. schedule: give each distinct step a kernel, and share the work out among tasks or launches.
@@ -19,6 +19,8 @@ from delegate.compiler.fusion.mutation import mutate_in_place
 from delegate.compiler.ir.steps import Computation
 from delegate.compiler.lowering import lower_graph
 from delegate.compiler.memory_planner import MemoryPlan
+from delegate.compiler.patterns.attention import with_fused_attention
+from delegate.compiler.patterns.weight_only import with_quantized_weights
 from delegate.compiler.plan import Cost, Plan, WeightSink
 from delegate.compiler.program.backend import Backend
 from delegate.compiler.program.cpu.backend import CpuBackend
@@ -44,6 +46,7 @@ def compile_graph(
 
 
 def lower_and_fuse(graph: Graph, target: Target, states: int = 0) -> Computation:
+    graph = with_fused_attention(with_quantized_weights(graph), target.traits.least_attention_keys)
     lowered = lower_graph(graph, target, states)
     # What may be rounded is decided while each step still belongs to one node.
     halves = roundable(lowered) if target.precision == "float16" else set()

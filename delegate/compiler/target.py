@@ -26,9 +26,13 @@ class Traits(NamedTuple):
     """For both passes over one vector of a tile: measured on Zen 5, and for a GPU reckoned from memory bandwidth."""
     blocks_winograd: bool
     """Whether to take a large image in blocks of rows that stay in cache. On a GPU each would cost launches."""
+    least_attention_keys: int
+    """From which attention is one step. A GPU's GEMM kernels beat that step unless it can skip much of a cache."""
+    attention_rows: int
+    """About how many rows a task of attention takes. Where that makes too few tasks, the keys are split too."""
 
 
-_TRAITS = {"cpu": Traits(1, True, 9, True), "gpu": Traits(4, False, 96, False)}
+_TRAITS = {"cpu": Traits(1, True, 9, True, 64, 24), "gpu": Traits(4, False, 96, False, 512, 8)}
 _LEAST_WINOGRAD_WORK = {"cpu": 2**21, "gpu": 2**23}
 """Multiply-adds that repay four more passes: in all on a CPU, and for each compute unit on a GPU."""
 

@@ -13,6 +13,7 @@ from delegate.ops.core.applying import errors_attributed_to, evaluator, infer_ou
 
 _ALWAYS_FOLDED = 2**20
 """A constant of more values than this is folded only if it is not much larger than what it is made from."""
+_LEAST_KEPT_QUANTIZED = 2**16
 
 
 def fold_constants(graph: Graph) -> None:
@@ -32,8 +33,17 @@ def reads_only_constants(node: Node) -> bool:
 
 def fold_if_small(node: Node) -> None:
     made, read = (sum(tensor.size for tensor in set(side)) for side in (node.outputs, node.operands))
-    if made <= max(_ALWAYS_FOLDED, 2 * read):
+    if made <= max(_ALWAYS_FOLDED, 2 * read) and not is_weight_only(node):
         fold_node(node, [None if tensor is None else tensor.data for tensor in node.inputs])
+
+
+def is_weight_only(node: Node) -> bool:
+    """Whether it dequantizes a large matrix, which a device can multiply by as it is."""
+    if node.op.name != "DEQUANTIZE" or len(node.operands) != 1:
+        return False
+    (stored,) = node.operands
+    is_small_integer = stored.type in (TensorType.INT8, TensorType.INT4, TensorType.INT2)
+    return is_small_integer and stored.is_constant and stored.rank == 2 and stored.size >= _LEAST_KEPT_QUANTIZED
 
 
 def fold_node(node: Node, inputs: Sequence[Array | None]) -> None:

@@ -97,9 +97,9 @@ def execute(graph, plan, *feeds):
     return results
 
 
-def checked(graph, target, *feeds):
+def checked(graph, target, *feeds, resolver="BUILTIN_REF"):
     """What was compiled, once it has given LiteRT's answers. The second run shows what the first left behind."""
     feeds = feeds or [feed := seeded_feed(graph), [np.flip(x).copy() for x in feed]]
     found = compiled(graph, target)
-    assert_same(execute(graph, found.plan, *feeds), run(oracle(to_bytes(graph)), *feeds))
+    assert_same(execute(graph, found.plan, *feeds), run(oracle(to_bytes(graph), resolver), *feeds))
     return found

@@ -9,7 +9,7 @@ import numpy as np
 
 from delegate.compiler.codegen.formulas import BOOL, FLOAT, HALF, Formulas, Vector, stored_type
 from delegate.compiler.codegen.lane_order import from_memory, to_memory
-from delegate.compiler.codegen.source import Index, Source
+from delegate.compiler.codegen.source import ZERO, Index, Source
 from delegate.compiler.ir.steps import Step
 from delegate.compiler.ir.views import View
 from delegate.compiler.target import Target
@@ -49,6 +49,11 @@ class Access:
         name = self.source.let(kind, text, "spread")
         for lane in range(lanes):
             self._put(view, at + lane * stride, f"{name}.s{lane:x}")
+
+    def element_macro(self, view: View, outer: Sequence[Index]) -> str:
+        """For a view whose last two axes follow these: its element at the macro arguments `outer` and `inner`."""
+        start = sum((index * stride for index, stride in zip(outer, view.strides, strict=False)), ZERO)
+        return f"{self._moved_pointer(view, start)}[(outer) * {view.strides[-2]} + (inner) * {view.strides[-1]}]"
 
     def _role(self, view: View) -> str:
         return "output" if view in self.step.writes else "constant" if view.is_constant else "input"

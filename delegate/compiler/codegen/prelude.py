@@ -18,7 +18,8 @@ def resource(package: str, name: str) -> str:
 
 def prelude_for(body: str, instructions: Iterable[Instruction]) -> str:
     templates = {
-        name: resource("delegate.compiler.codegen", f"{name}.cl") for name in ("hyperbolic_tangent", "exponential")
+        name: resource("delegate.compiler.codegen", f"{name}.cl")
+        for name in ("hyperbolic_tangent", "exponential", "widen_bytes")
     }
     templates |= {instruction.function: instruction.template for instruction in instructions}
     prelude = ""

@@ -120,7 +120,7 @@ class _Dataflow:
         if consumer.core or consumer.scatters or not (writers := self._writers_of(consumer.reads)):
             return
         last = max(writers)
-        if self.steps[last].scatters:
+        if self.steps[last].is_closed:
             return
         whole = _fit(self.steps[last], consumer) and as_epilogue(consumer, self.steps[last])
         if not (epilogues := {last: whole} if whole else self._in_pieces(consumer, last)):

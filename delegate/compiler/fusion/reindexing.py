@@ -43,7 +43,7 @@ def as_operand(producer: Step, consumer: Step, read: View) -> Expr | None:
 def as_prologue(producer: Step, consumer: Step, read: View) -> Contraction | None:
     """The consumer's product, with the producer's one formula as its left factor. Each tile of columns repeats it."""
     core = consumer.core
-    if not isinstance(core, Contraction) or core.prologue or read != core.left or read == core.right:
+    if not isinstance(core, Contraction) or core.prologue or core.blocks or read != core.left or read == core.right:
         return None
     if producer.tables or (moved := _follow(producer, producer.stores[0].view, read)) is None:
         return None
@@ -115,7 +115,7 @@ def _follow(step: Step, source: View, target: View) -> dict[View, View] | None:
 
 def _reads_directly(step: Step, buffer: Buffer) -> bool:
     """Whether every read of `buffer` is a load from a known position."""
-    views = step.tables + (step.core.factors if isinstance(step.core, Contraction) else [])
+    views = step.tables + step.factors
     return all(view.buffer is not buffer for view in views)
 
 

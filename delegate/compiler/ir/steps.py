@@ -7,7 +7,7 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, ClassVar, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from delegate.compiler.ir.views import Buffer, View
 from delegate.compiler.plan import InputPadding
 from delegate.graph import Node, Shape
 
+BLOCK = KEY_BLOCK = 32
 _Work = TypeVar("_Work")
 
 
@@ -33,6 +34,23 @@ class Reduction:
         return self.initial.dtype
 
 
+class Blocks(NamedTuple):
+    """Marks a right factor of small integers, which are packed `bits` to each and may have a scale for each block.
+
+    The result is float32. A left factor of bytes is multiplied in integers, `BLOCK` values at a time.
+    """
+
+    bits: int
+    scales: View | None
+    """A constant with the axes (group, block, column)."""
+    left_sums: View | None
+    """For a left factor of bytes, the sum of each `BLOCK` of it, with the axes (group, *rows, block)."""
+
+    @property
+    def views(self) -> list[View]:
+        return [view for view in (self.scales, self.left_sums) if view]
+
+
 @dataclass(frozen=True)
 class Contraction:
     """A matrix product (GEMM) for each group. The step's axes are (group, *rows, column).
@@ -47,6 +65,7 @@ class Contraction:
     """A formula that gives the left factor. `left` is then one of its views, which all have that shape."""
     has_gaps: bool = False
     """Whether a negative zero in `right` marks a place that adds nothing, even where the left factor is not finite."""
+    blocks: Blocks | None = None
 
     @property
     def lefts(self) -> list[View]:
@@ -58,7 +77,50 @@ class Contraction:
 
     @property
     def factors(self) -> list[View]:
-        return [*self.lefts, self.right]
+        return [*self.lefts, self.right, *(self.blocks.views if self.blocks else ())]
+
+    def moved(self, moved: Callable[[View], View]) -> Contraction:
+        blocks = self.blocks and Blocks(self.blocks.bits, *(view and moved(view) for view in self.blocks[1:]))
+        return replace(self, left=moved(self.left), right=moved(self.right), blocks=blocks)
+
+
+@dataclass(frozen=True)
+class Attention:
+    """`softmax(beta * (scale * queries @ keys.T + bias)) @ values`, with a running softmax that stores no scores.
+
+    The step's axes are (*batch, split, row, channel). A split takes every so-manyth block of `KEY_BLOCK` keys. Its
+    channels are sums that are not yet normalised, then the greatest score, and then the sum of the weights.
+    """
+
+    queries: View
+    keys: View
+    values: View
+    """All three have the axes (*batch, position, channel)."""
+    bias: View | None
+    """With the axes (*batch, row, key)."""
+    is_visible: View | None
+    """With the axes (*batch, row, block of keys). A block that no row of a tile sees is skipped."""
+    scale: float
+    beta: float
+    bias_replaces: bool
+    """Whether a bias other than zero takes the place of the score, as a selection by a boolean mask does."""
+    dtype: ClassVar[np.dtype[Any]] = np.dtype(np.float32)
+
+    @property
+    def operands(self) -> tuple[View | None, ...]:
+        return self.queries, self.keys, self.values, self.bias, self.is_visible
+
+    @property
+    def factors(self) -> list[View]:
+        return [view for view in self.operands if view]
+
+    def moved(self, moved: Callable[[View], View]) -> Attention:
+        bias, is_visible = (view and moved(view) for view in (self.bias, self.is_visible))
+        queries, keys, values = map(moved, (self.queries, self.keys, self.values))
+        return replace(self, queries=queries, keys=keys, values=values, bias=bias, is_visible=is_visible)
+
+
+Core: TypeAlias = Reduction | Contraction | Attention
 
 
 class Store(NamedTuple):
@@ -71,7 +133,7 @@ class Step:
     """For each index of `shape`: compute the core if there is one, and then do the stores, which are its epilogue."""
 
     shape: Shape
-    core: Reduction | Contraction | None
+    core: Core | None
     stores: list[Store]
     nodes: list[Node]
     """The nodes that it does work for."""
@@ -89,8 +151,12 @@ class Step:
 
     @functools.cached_property
     def reads(self) -> list[View]:
-        factors = self.core.factors if isinstance(self.core, Contraction) else []
-        return factors + views_of(self.exprs)
+        return self.factors + views_of(self.exprs)
+
+    @property
+    def factors(self) -> list[View]:
+        """The views that its core reads by rules of its own, and not as loads in a formula."""
+        return self.core.factors if isinstance(self.core, Contraction | Attention) else []
 
     @functools.cached_property
     def writes(self) -> list[View]:
@@ -117,15 +183,22 @@ class Step:
         return is_call(self.stores[0].expr, SCATTER)
 
     @property
-    def mutates(self) -> bool:
-        """Whether it overwrites values that earlier steps may have read."""
-        return any(view.buffer.is_mutable for view in self.writes)
+    def is_closed(self) -> bool:
+        """Whether nothing can be appended to its epilogue."""
+        return self.scatters or isinstance(self.core, Attention)
+
+    @property
+    def stands_alone(self) -> bool:
+        """Whether it needs all earlier steps finished: it overwrites what they read, or reads it by no fixed rule."""
+        return isinstance(self.core, Attention) or any(view.buffer.is_mutable for view in self.writes)
 
     @property
     def depth(self) -> int:
         """How many values the core combines into each result."""
         if isinstance(self.core, Contraction):
             return self.core.right.shape[1]
+        if isinstance(self.core, Attention):
+            return 2 * self.core.keys.shape[-2] // self.shape[-3]
         return math.prod(self.core.extent) if self.core else 0
 
     def can_move(self, moved: Mapping[View, View]) -> bool:
@@ -137,7 +210,7 @@ class Step:
         core, exprs = self.core, rewrite([store.expr for store in self.stores], replacement)
         if isinstance(core, Reduction):
             core = replace(core, operand=rewrite([core.operand], replacement)[0])
-        elif core and core.prologue:
+        elif isinstance(core, Contraction) and core.prologue:
             core = replace(core, prologue=rewrite([core.prologue], replacement)[0])
         return Step(self.shape, core, list(map(Store, self.writes, exprs)), self.nodes, self.main_nodes)
 
@@ -145,8 +218,8 @@ class Step:
         """The same step over other views, which may have another shape."""
         step = self.rewritten(lambda expr: expr.of(moved(expr.view)) if isinstance(expr, Load) else expr)
         core, stores = step.core, [Store(moved(view), expr) for view, expr in step.stores]
-        if isinstance(core, Contraction):
-            core = replace(core, left=moved(core.left), right=moved(core.right))
+        if isinstance(core, Contraction | Attention):
+            core = core.moved(moved)
         return Step(stores[0].view.shape, core, stores, self.nodes, self.main_nodes)
 
 
@@ -179,7 +252,7 @@ def with_main_nodes(steps: list[Step]) -> list[Step]:
     """The same steps, with each node among the main nodes of the heaviest step that works for it."""
 
     def weight(step: Step) -> tuple[bool, bool, int]:
-        return isinstance(step.core, Contraction), step.core is not None, math.prod(step.shape) * max(step.depth, 1)
+        return bool(step.factors), step.core is not None, math.prod(step.shape) * max(step.depth, 1)
 
     candidates, main = defaultdict[Node, list[Step]](list), defaultdict[Step, list[Node]](list)
     for step in steps:

@@ -59,7 +59,7 @@ def split_sums(step: Step, parts: int) -> list[Step]:
         summing: Reduction | Contraction = replace(core, extent=extent, operand=move_loads(core.operand, split))
         adding = replace(core, extent=(parts,), operand=Load(core.dtype, view=by_part))
     else:
-        assert core is not None
+        assert isinstance(core, Contraction)
         left, right = split(core.left), core.right.reshape((parts, step.depth // parts, step.shape[-1]))
         assert right is not None
         axes = left.axes()

@@ -12,7 +12,7 @@ from delegate.compiler.codegen.formulas import Vector, held_type, stored_type
 from delegate.compiler.codegen.nest import Axis, Point, merged_axes, offset, widest
 from delegate.compiler.codegen.source import ZERO, Index
 from delegate.compiler.codegen.writer import Writer
-from delegate.compiler.instructions import FACTORS, FEWEST_LANES
+from delegate.compiler.instructions import DOT_SHORTS, FACTORS, FEWEST_LANES
 from delegate.compiler.ir.expressions import Call, Load, views_of, walk
 from delegate.compiler.ir.steps import Contraction, Step
 from delegate.compiler.ir.views import View
@@ -32,6 +32,8 @@ class Gemm:
         self._prologue, self._left_type = core.prologue, core.left_type
         outer = step.writes + views_of(step.epilogue)
         self.group = Axis(groups, {view: view.strides[0] for view in (*outer, *core.factors)})
+        self.blocks = blocks = core.blocks
+        outer += [blocks.left_sums] if blocks and blocks.left_sums else []
         self.rows = merged_axes([*outer, *core.lefts], range(1, rank - 1))
         self.columns = Axis(columns, {view: view.strides[-1] for view in (*outer, core.right)})
         self.depth = merged_axes(core.lefts, range(rank - 1, len(core.left.shape))) or [Axis(1, {})]
@@ -70,7 +72,22 @@ class Gemm:
     def right_words(self, writer: Writer, view: View, at: Index) -> Vector:
         """A vector of columns, from the right factor or from its packed form."""
         stride = self.columns.stride(view) if view is self.right else 1
-        return writer.formulas.cast(writer.load(view, at, stride, self.columns.lanes), self.dtype)
+        lanes = self.columns.lanes
+        if self.function == DOT_SHORTS and view.dtype.itemsize == 2:
+            return writer.formulas.named(
+                f"widen_bytes{lanes}({writer.memory(view, at, view.dtype, lanes)})", self.dtype, lanes
+            )
+        return writer.formulas.cast(writer.load(view, at, stride, lanes), self.dtype)
+
+    def decoded(self, writer: Writer, codes: Vector, shift: int | str, scales: Vector | None) -> Vector:
+        """Weights as floats, from the bits at `shift` in a vector of packed words."""
+        assert self.blocks is not None
+        bits, name = self.blocks.bits, writer.formulas.named
+        field = name(
+            f"({codes.text} >> {shift} & {(1 << bits) - 1}) - {1 << bits - 1}", codes.dtype, codes.lanes, "code"
+        )
+        value = writer.formulas.cast(field, self.dtype)
+        return name(f"{value.text} * {scales.text}", self.dtype, codes.lanes, "weight") if scales else value
 
     def new_accumulator(self, writer: Writer) -> Vector:
         lanes = self.columns.lanes
@@ -87,11 +104,12 @@ class Gemm:
         run, types = self.depth[-1], (self._left_type, self.right.dtype)
         fills_word = run.stride(self.left) == 1 and run.size * self._left_type.itemsize >= 4
         is_packable = self.right.is_constant and self.columns.size >= FEWEST_LANES
-        return types == FACTORS[function] and self.dtype == np.int32 and fills_word and is_packable
+        is_widened = function == DOT_SHORTS and types == (FACTORS[function][0], np.dtype(np.int8))
+        return (types == FACTORS[function] or is_widened) and self.dtype == np.int32 and fills_word and is_packable
 
 
 class GemmKernel(Kernel, abc.ABC):
-    """If the right factor is a constant, the function takes it packed."""
+    """If the right factor is a constant, the function takes it packed, and then the scales of its blocks."""
 
     kind = "gemm"
     gemm: Gemm
@@ -105,6 +123,15 @@ class GemmKernel(Kernel, abc.ABC):
         assert isinstance(step.core, Contraction)
         if not (right := step.core.right).is_constant:
             return step.pointers
+        forms = {right: packed(right, self.layout)}
+        if step.core.blocks and (scales := step.core.blocks.scales):
+            forms[scales] = packed(scales, Layout(self.layout.lanes, scales.shape[1], 1, 1, self.layout.in_panels))
         # An epilogue may read the same constant, in which case it stays.
-        is_needed = step.reads.count(right) > 1
-        return [packed(right, self.layout), *(view for view in step.pointers if view != right or is_needed)]
+        return [*forms.values(), *(view for view in step.pointers if view not in forms or step.reads.count(view) > 1)]
+
+    def coded_layout(self, in_panels: bool) -> Layout:
+        """For a right factor with blocks."""
+        gemm = self.gemm
+        assert gemm.blocks is not None
+        per_word = 32 // gemm.blocks.bits
+        return Layout(gemm.columns.lanes, gemm.words // per_word, per_word, gemm.words, in_panels, is_coded=True)

@@ -11,7 +11,7 @@ import numpy as np
 
 from delegate.compiler.codegen.writer import InPlace
 from delegate.compiler.ir.expressions import Call, Expr, Literal, Load, Scalar, walk
-from delegate.compiler.ir.steps import Contraction, Reduction, Step
+from delegate.compiler.ir.steps import Attention, Contraction, Reduction, Step
 from delegate.compiler.ir.views import View
 from delegate.compiler.kernels.kernel import Kernel
 from delegate.compiler.target import Target
@@ -73,7 +73,10 @@ def structure(step: Step, target: Target) -> Hashable:
 def _core_form(step: Step, places: dict[object, int]) -> Hashable:
     core = step.core
     if isinstance(core, Contraction):
-        return core.dtype, core.has_gaps, places[core.left], places[core.right], core.prologue is None
+        blocks = core.blocks and (core.blocks.bits, *map(places.get, core.blocks[1:]))
+        return core.dtype, core.has_gaps, places[core.left], places[core.right], core.prologue is None, blocks
+    if isinstance(core, Attention):
+        return core.scale, core.beta, core.bias_replaces, *map(places.get, core.operands)
     if isinstance(core, Reduction):
         return core.combine, core.dtype, repr(core.initial.value), core.extent, places[core.operand]
     return None

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import TypeVar
 
 from delegate.compiler.ir.expressions import Call
-from delegate.compiler.ir.steps import Contraction, Step
+from delegate.compiler.ir.steps import Reduction, Step
 from delegate.compiler.target import Config, Target
 
 _Config = TypeVar("_Config", bound=Config)
@@ -17,7 +17,7 @@ def digest(step: Step) -> str:
     """Of all that bears on speed. Layers that differ only in their numbers or their addresses share it."""
     layouts = [(view.dtype.str, view.shape, view.strides, view.is_constant) for view in step.reads + step.writes]
     functions = [expr.function for expr in step.exprs if isinstance(expr, Call)]
-    core = step.core.dtype.str if isinstance(step.core, Contraction) else step.core and step.core.combine
+    core = step.core.combine if isinstance(step.core, Reduction) else step.core and step.core.dtype.str
     problem = repr((step.shape, core, layouts, functions))
     return hashlib.sha256(problem.encode()).hexdigest()[:20]
 

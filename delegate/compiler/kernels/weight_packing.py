@@ -27,11 +27,13 @@ class Layout(NamedTuple):
     words: int
     """Along the depth, with room for zeros after the last."""
     per_word: int
-    """How many values of the depth share 32 bits, for a dot-product instruction. With 1 each keeps its own type."""
+    """How many values of the depth are held together, as a dot-product instruction takes them."""
     run: int
     """The depth is made of runs of this many values, and no word spans two."""
     in_panels: bool
     """Whether the words of one vector follow one another, as a CPU streams them, or else the vectors of one word."""
+    is_coded: bool = False
+    """Whether a word holds `per_word` unsigned codes: value `n` is in byte `n % 4`, and counts from the least."""
 
 
 def packed(weights: View, layout: Layout) -> View:
@@ -40,7 +42,9 @@ def packed(weights: View, layout: Layout) -> View:
     if key not in known:
         groups, _, columns = weights.shape
         shape = groups, -(-columns // layout.lanes), layout.words, layout.lanes
-        dtype = np.dtype(np.int32) if layout.per_word > 1 else weights.dtype
+        dtype = np.dtype(
+            np.int32 if layout.is_coded else f"{weights.dtype.kind}{layout.per_word * weights.dtype.itemsize}"
+        )
         order = (0, 1, 2, 3) if layout.in_panels else (0, 2, 1, 3)
         make = functools.partial(_pack, weights.array(), layout, shape, order)
         known[key] = View.dense(Buffer(dtype, math.prod(shape), make), shape, order)
@@ -48,7 +52,7 @@ def packed(weights: View, layout: Layout) -> View:
 
 
 def _pack(weights: Array, layout: Layout, shape: tuple[int, ...], order: tuple[int, ...]) -> Array:
-    words = _as_words(weights, layout) if layout.per_word > 1 else weights
+    words = _as_codes(weights, layout) if layout.is_coded else _as_words(weights, layout)
     (groups, depth, columns), lanes = words.shape, layout.lanes
     memory = np.zeros([shape[axis] for axis in order], words.dtype)
     vectors, whole = memory.transpose(order)[:, :, :depth], columns // lanes
@@ -59,8 +63,23 @@ def _pack(weights: Array, layout: Layout, shape: tuple[int, ...], order: tuple[i
 
 def _as_words(weights: Array, layout: Layout) -> Array:
     """Where the last word of a run moves back over values that are counted already, their weights are zero."""
+    if layout.per_word == 1:
+        return weights
     groups, _, columns = weights.shape
     runs = weights.swapaxes(1, 2).reshape(groups, columns, -1, layout.run)
     if spare := -layout.run % layout.per_word:
         runs = np.insert(runs, [layout.run + spare - layout.per_word] * spare, 0, axis=-1)
-    return np.ascontiguousarray(runs).reshape(groups, columns, -1).view(np.int32).swapaxes(1, 2)
+    return (
+        np.ascontiguousarray(runs)
+        .reshape(groups, columns, -1)
+        .view(f"i{layout.per_word * weights.itemsize}")
+        .swapaxes(1, 2)
+    )
+
+
+def _as_codes(weights: Array, layout: Layout) -> Array:
+    bits, fields = 32 // layout.per_word, layout.per_word // 4
+    codes = np.ascontiguousarray(weights.swapaxes(1, 2)).view(np.uint8) + np.uint8(1 << bits - 1)
+    quads = codes.view(np.int32).reshape(*codes.shape[:2], -1, fields)
+    words: Array = functools.reduce(np.bitwise_or, (quads[..., field] << bits * field for field in range(fields)))
+    return words.swapaxes(1, 2)

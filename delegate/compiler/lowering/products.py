@@ -62,7 +62,8 @@ def _as_factors(trace: Trace, x: Any, weights: Any, zero_point: int, dtype: Any,
             x, zero_point = x.astype(byte_type) ^ shift, zero_point + shift
         return x, weights if excess else weights.astype(np.int8, copy=False), zero_point
     if trace.target.has(DOT_SHORTS) and np.can_cast(np.result_type(x.dtype, weights.dtype), np.int16):
-        return x.astype(np.int16), weights.astype(np.int16, copy=False), zero_point
+        # A GEMM widens bytes as it loads them, so that they take no more memory than in the file.
+        return x.astype(np.int16), weights if weights.dtype == np.int8 else weights.astype(np.int16), zero_point
     return x, weights, zero_point
 
 

@@ -11,13 +11,13 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from delegate.compiler.ir.expressions import Expr, Literal, Load
-from delegate.compiler.ir.steps import Contraction, Reduction, Step, Store
+from delegate.compiler.ir.steps import Core, Step, Store
 from delegate.compiler.ir.views import Axes, Buffer, View
 from delegate.compiler.target import Target
 from delegate.errors import UnsupportedError
 from delegate.graph import Array, Node, Shape, Tensor
 from delegate.ops.core.base import placeholder
-from delegate.ops.core.primitives import Symbolic
+from delegate.ops.core.primitives import Symbolic, once
 
 MOST_ELEMENTS = 2**31 - 1
 MOST_STEPS = 32_000
@@ -66,6 +66,8 @@ class Trace:
         """The constants that the node reads."""
         self._constants: dict[Any, tuple[Array, Buffer]] = {}
         self._derived: dict[Any, Buffer] = {}
+        self.remembered: dict[Any, Any] = {}
+        """The results of `primitives.once`."""
 
     @contextlib.contextmanager
     def working_for(self, nodes: list[Node]) -> Iterator[None]:
@@ -107,7 +109,7 @@ class Trace:
             return Literal(view.dtype, value=view.buffer.values().item())
         return Load(view.dtype, view=view.broadcast_to(shape))
 
-    def store(self, view: View, expr: Expr, core: Reduction | Contraction | None = None) -> Value:
+    def store(self, view: View, expr: Expr, core: Core | None = None) -> Value:
         _require_few(len(self.steps) - self._first_step)
         if view.size:
             self.steps.append(Step(view.shape, core, [Store(view, expr)], self.nodes))
@@ -215,3 +217,10 @@ class Value(Symbolic, NDArrayOperatorsMixin):
         refuse("kernel for this op")
 
     __array__ = __bool__ = __int__ = __float__ = __index__ = _refuse_reading
+
+
+@handles(once)
+def _once(trace: Trace, function: Callable[..., Any], x: Value, *arguments: Any) -> Any:
+    if (key := (function, x.view, *arguments)) not in trace.remembered:
+        trace.remembered[key] = function(x, *arguments)
+    return trace.remembered[key]

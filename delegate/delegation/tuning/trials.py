@@ -11,7 +11,7 @@ import numpy as np
 
 from delegate.alignment import aligned_zeros
 from delegate.compiler.ir.expressions import Accumulator, Call, Expr, Load, walk
-from delegate.compiler.ir.steps import Computation, Contraction, Step, Store
+from delegate.compiler.ir.steps import Computation, Contraction, Reduction, Step, Store
 from delegate.compiler.ir.views import Buffer, View
 from delegate.compiler.kernels.tuned import digest
 from delegate.compiler.pipeline import compile_fused
@@ -31,7 +31,9 @@ _logger = logging.getLogger(__name__)
 
 
 def can_be_tried(step: Step) -> bool:
-    return isinstance(step.core, Contraction) or (step.core is not None and _takes_noise(walk([step.core.operand])))
+    return isinstance(step.core, Contraction) or (
+        isinstance(step.core, Reduction) and _takes_noise(walk([step.core.operand]))
+    )
 
 
 class Trial:

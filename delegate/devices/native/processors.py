@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from delegate.compiler.instructions import AVX2, AVX512, AVX512_VNNI, AVX_VNNI, NEON, NEON_DOT, SSE2, Instruction
+from delegate.compiler.instructions import AVX2, AVX512, AVX512_VNNI, AVX_VNNI, NEON, NEON_DOT, SSSE3, Instruction
 
 _MIB = 2**20
 
@@ -48,7 +48,7 @@ PROCESSORS = [
     Processor("x86-64-v4", "x86_64", "-march=x86-64-v4", _V4, 16, 32, _MIB, AVX512),
     Processor("x86-64-v3-vnni", "x86_64", "-march=x86-64-v3 -mavxvnni", _V3 | {"avx_vnni"}, 8, 16, _MIB, AVX_VNNI),
     Processor("x86-64-v3", "x86_64", "-march=x86-64-v3", _V3, 8, 16, _MIB // 2, AVX2),
-    Processor("x86-64-v2", "x86_64", "-march=x86-64-v2", _V2, 4, 16, _MIB // 4, SSE2),
+    Processor("x86-64-v2", "x86_64", "-march=x86-64-v2", _V2, 4, 16, _MIB // 4, SSSE3),
     Processor("armv8-dotprod", "aarch64", "-march=armv8.2-a+dotprod", _DOTPROD, 4, 32, _MIB // 2, NEON_DOT),
     # Where GCC is installed, clang would otherwise call its library for each atomic operation.
     Processor("armv8", "aarch64", "-march=armv8-a -mno-outline-atomics", _ARMV8, 4, 32, _MIB // 4, NEON),

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, TypeAlias, TypeVar, cast
 
 import numpy as np
@@ -23,6 +23,7 @@ PadWidths: TypeAlias = Sequence[tuple[int, int]]
 """How many values come before and after the input along each axis."""
 
 _BLOCK_VALUES = 2**15
+_Result = TypeVar("_Result")
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
@@ -112,6 +113,29 @@ def matmul(x: Array, weights: Array, zero_point: int = 0, dtype: DTypeLike = np.
     return accumulator.multiply(accumulator.load(x, zero_point), accumulator.load(weights), sums).reshape(
         *batch, sums.shape[-1]
     )
+
+
+@primitive
+def block_matmul(x: Array, weights: Array, scales: Array | None) -> Array:
+    """`x @ weights` in float32, for a matrix of int8 or float32 and a constant one of int8.
+
+    `scales` has a row for each of some equal blocks of the depth. A device packs the weights as tightly as it can.
+    """
+    if scales is None:
+        return matmul(x, weights, 0, np.float32 if x.dtype == np.float32 else np.int32).astype(np.float32)
+    blocks = weights.reshape(len(scales), -1, weights.shape[1])
+    # With many rows, the sums for each block would outgrow the weights as floats.
+    if len(x) > blocks.shape[1] or x.dtype == np.float32:
+        return matmul(x.astype(np.float32), (blocks * scales[:, np.newaxis]).reshape(weights.shape))
+    sums = matmul(x.reshape(len(x), *blocks.shape[:2]).swapaxes(0, 1), blocks, 0, np.int32)
+    total: Array = (sums.astype(np.float32) * scales[:, np.newaxis]).sum(axis=0)
+    return total
+
+
+@primitive
+def once(function: Callable[..., _Result], x: Any, *arguments: Hashable) -> _Result:
+    """`function(x, *arguments)`. A device computes it once, however many nodes ask."""
+    return function(x, *arguments)
 
 
 @primitive

@@ -29,7 +29,7 @@ def plain_values(tensor: Tensor) -> Array:
     """A constant as a dense array of its own shape. Values narrower than a byte become int8."""
     if tensor.data is None:
         raise ValueError(f"{tensor.name!r} must be a constant")
-    values = _unpack(tensor.data, tensor.type) if tensor.type in PACKED_BITS else tensor.data
+    values = unpack(tensor.data.view(np.uint8), tensor.type).ravel() if tensor.type in PACKED_BITS else tensor.data
     if tensor.sparsity:
         return densify(values, tensor.sparsity, tensor.shape)
     return values.reshape(-1)[: tensor.size].reshape(tensor.shape)
@@ -63,8 +63,11 @@ def as_type(x: Any, dtype: DTypeLike) -> Any:
     return x if x.dtype == dtype else x.astype(dtype)
 
 
-def _unpack(stored: Array, type: TensorType) -> Array:
-    """The first value of a byte is in its lowest bits."""
+def unpack(stored: Any, type: TensorType) -> Any:
+    """Bytes as int8 values, along a new last axis. The first value of a byte is in its lowest bits."""
     bits = PACKED_BITS[type]
-    raised = stored.reshape(-1, 1).view(np.uint8) << np.arange(8 - bits, -1, -bits, dtype=np.uint8)
-    return ((raised if type is TensorType.UINT4 else raised.view(np.int8)) >> 8 - bits).view(np.int8).ravel()
+    shifts, is_unsigned = range(8 - bits, -1, -bits), type is TensorType.UINT4
+    # NumPy is slow along so short an axis, so each value of a byte takes a pass of its own.
+    raised = [stored << np.uint8(shift) for shift in shifts]
+    parts = [(part if is_unsigned else part.astype(np.int8)) >> 8 - bits for part in raised]
+    return as_type(np.stack(parts, axis=-1), np.int8)

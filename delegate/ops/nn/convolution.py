@@ -14,7 +14,7 @@ from delegate.graph import Array, BlockQuantization, Evaluator, Node, Shape, Ten
 from delegate.ops.core.base import FLOAT_AND_HALF, require, require_rank
 from delegate.ops.core.layer import Layer, require_bias
 from delegate.ops.core.options import Padding
-from delegate.ops.core.primitives import convolve, convolve_channels, matmul
+from delegate.ops.core.primitives import convolve, convolve_channels, matmul, once
 from delegate.ops.core.weighted import Activated, Formula, plus
 from delegate.ops.core.windows import Slide, output_shape, require_modest_padding
 from delegate.ops.quantized.blockwise import blockwise_product, has_block_shape
@@ -186,7 +186,7 @@ class FullyConnected(Activated):
         return super().float_product(layer)
 
     def quantize_input(self, x: Array) -> QuantizedRows:
-        return quantize_rows(x, self.asymmetric_quantize_inputs)
+        return once(quantize_rows, x, self.asymmetric_quantize_inputs)
 
     def activator(self, layer: Layer, bias: Array) -> Formula:
         """With dynamic-range weights LiteRT leaves an infinity as it is."""

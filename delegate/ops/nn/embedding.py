@@ -11,10 +11,11 @@ import numpy as np
 
 from delegate.errors import UnsupportedError
 from delegate.graph import Array, BlockQuantization, Evaluator, Node, Quantization, Shape, Tensor, TensorType
+from delegate.graph.tensor import PACKED_BITS
 from delegate.ops.core.base import FLOAT, FLOAT_AND_HALF, require, require_rank, require_types
 from delegate.ops.core.moving import INTEGERS, Moving, read_shape
 from delegate.ops.core.primitives import checked, take
-from delegate.ops.core.storage import channel_scales, reader
+from delegate.ops.core.storage import channel_scales, reader, unpack
 from delegate.ops.movement.gathering import flat_positions
 from delegate.ops.movement.scattering import combine_rows
 from delegate.ops.quantized.blockwise import BLOCK_SHAPE_TYPES, Runs, has_block_shape
@@ -43,10 +44,11 @@ class EmbeddingLookup(Moving):
         require_types([ids], INTEGERS)
         require_types([table], BLOCK_SHAPE_TYPES if has_block_shape(table) else _SMALL_INTEGERS)
         require_types([output], FLOAT_AND_HALF)
-        values, scales = _values_and_scales(table)
+        length = table.shape[0]
+        look_up, scales = _rows_and_scales(table)
 
         def evaluate(ids: Array, table: Array) -> Any:
-            rows = self.evaluate(ids, values(table)).astype(np.float32)
+            rows = look_up(checked(ids, length), table).astype(np.float32)
             if scales.ndim == 0:
                 return rows * scales
             blocks = rows.reshape((len(ids), scales.shape[1], math.prod(rows.shape[1:]) // scales.shape[1]))
@@ -58,20 +60,31 @@ class EmbeddingLookup(Moving):
         return take(table, checked(ids, len(table)))
 
 
-def _values_and_scales(table: Tensor) -> tuple[Evaluator, Array]:
-    """A reader of the table's centred values, and one scale in all or an array of shape (rows, runs of a row, 1)."""
+def _rows_and_scales(table: Tensor) -> tuple[Evaluator, Array]:
+    """A function from ids and the table to centred rows, and their scales: one, or (rows, runs of a row, 1)."""
     found = table.quantization
     if not isinstance(found, BlockQuantization):
         require(not (isinstance(found, Quantization) and found.zero_points.any()), "the table's zero point must be 0")
         scales = channel_scales(table, 0)
-        return reader(table, signed), scales.reshape(-1, 1, 1) if scales.ndim else scales
+        return _signed_rows(table), scales.reshape(-1, 1, 1) if scales.ndim else scales
     runs = Runs.of(table)
     scales = runs.scales.reshape(table.shape[0], -1, 1)
     if has_block_shape(table):
-        return reader(table, lambda values: runs.centre(values).reshape(values.shape)), scales
+        read = reader(table, lambda values: runs.centre(values).reshape(values.shape))
+        return lambda ids, values: take(read(values), ids), scales
     if runs.zero_points is not None:
         raise UnsupportedError("blockwise tables have zero points only together with a block shape")
-    return reader(table, signed), scales
+    return _signed_rows(table), scales
+
+
+def _signed_rows(table: Tensor) -> Evaluator:
+    """Rows that fill whole bytes are unpacked only once they are picked, so that the table stays as the file has it."""
+    (length, *row), bits = table.shape, PACKED_BITS.get(table.type, 0)
+    if not bits or not table.is_constant or table.sparsity or math.prod(row) * bits % 8:
+        read = reader(table, signed)
+        return lambda ids, values: take(read(values), ids)
+    stored = np.asarray(table.data)[: table.size * bits // 8].reshape(length, math.prod(row) * bits // 8)
+    return lambda ids, _: unpack(take(stored, ids), table.type).reshape(len(ids), *row)
 
 
 class Combiner(enum.IntEnum):

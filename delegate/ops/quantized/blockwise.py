@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -12,7 +13,7 @@ import numpy as np
 from delegate.errors import UnsupportedError
 from delegate.graph import Array, BlockQuantization, Shape, Tensor, TensorType
 from delegate.ops.core.base import FLOAT_AND_HALF, require, require_types
-from delegate.ops.core.primitives import matmul
+from delegate.ops.core.primitives import block_matmul, matmul, once
 from delegate.ops.core.storage import centred, plain_values
 from delegate.ops.quantized.row_quantization import quantize_rows
 
@@ -83,18 +84,20 @@ def blockwise_product(weights: Tensor, asymmetric: bool) -> Callable[[Any], Any]
     if not weights.is_constant:
         raise UnsupportedError("blockwise weights are implemented only as constants")
     runs, (outputs, inputs) = Runs.of(weights), weights.shape
-    count, size = inputs // runs.length, runs.length
-    values = runs.centre(plain_values(weights)).reshape(outputs, count, size).transpose(1, 2, 0)
-    scales = runs.scales.reshape(outputs, 1, count).T
-    may_overflow = weights.type is TensorType.INT16
+    values, scales = runs.centre(plain_values(weights)).reshape(outputs, inputs).T, runs.scales.reshape(outputs, -1).T
+    if values.dtype != np.int8:
+        real = runs.dequantize(plain_values(weights)).T
+        return lambda x: matmul((rows := quantize_rows(x, asymmetric)).values.astype(np.float32), real) * rows.scales
+
+    @functools.cache
+    def totals() -> Array:
+        by_block = values.T.reshape(outputs, -1, runs.length).sum(axis=2, dtype=np.int32)
+        return np.asarray((by_block * scales.T).sum(axis=1), np.float32)
 
     def product(x: Any) -> Any:
-        rows = quantize_rows(x, asymmetric)
-        # With many rows, the sums for each run would outgrow the weights as floats.
-        if len(x) > size or may_overflow:
-            real = (values * scales).astype(np.float32, copy=False)
-            return matmul(rows.values.astype(np.float32), real.reshape(inputs, outputs)) * rows.scales
-        sums = matmul(rows.values.reshape(len(x), count, size).swapaxes(0, 1), values, 0, np.int32)
-        return (sums.astype(np.float32) * scales).sum(axis=0) * rows.scales
+        """Zero points are allowed for afterwards, so that both factors are bytes."""
+        rows = once(quantize_rows, x, asymmetric)
+        sums = block_matmul(rows.steps.astype(np.int8), values, scales)
+        return (sums if rows.zero_points is None else sums - rows.zero_points * totals()) * rows.scales
 
     return product

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from delegate.graph import Array, Tensor
-from delegate.ops.core.primitives import matmul
+from delegate.graph.tensor import PACKED_BITS
+from delegate.ops.core.primitives import block_matmul, matmul
 from delegate.ops.core.storage import as_type, channel_scales, plain_values
 from delegate.ops.quantized.row_quantization import QuantizedRows
 
@@ -20,16 +21,19 @@ class HybridWeights:
 
     values: Array
     scales: Array
+    is_packed: bool = False
+    """Whether the file has several values to a byte."""
 
     @classmethod
     def of(cls, tensor: Tensor) -> HybridWeights:
-        return cls(signed(plain_values(tensor)), channel_scales(tensor, 0))
+        return cls(signed(plain_values(tensor)), channel_scales(tensor, 0), tensor.type in PACKED_BITS)
 
     def multiply(self, rows: QuantizedRows) -> Any:
         """`rows @ weights.T` in float32. Zero points are allowed for afterwards, so that both factors are bytes."""
-        sums = matmul(rows.steps.astype(np.int8), self.values.T, 0, np.int32)
+        steps, weights = rows.steps.astype(np.int8), self.values.T
+        sums = block_matmul(steps, weights, None) if self.is_packed else matmul(steps, weights, 0, np.int32)
         if rows.zero_points is not None:
-            sums = sums - rows.zero_points.astype(np.int32) * self._totals
+            sums = sums - rows.zero_points.astype(sums.dtype) * self._totals.astype(sums.dtype)
         return rows.scale_back(sums, self.scales)
 
     @functools.cached_property

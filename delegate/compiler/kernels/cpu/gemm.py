@@ -11,6 +11,7 @@ from delegate.compiler.codegen.nest import Point, offset, tile_count, tile_point
 from delegate.compiler.codegen.source import ZERO, Index, linearize
 from delegate.compiler.codegen.writer import Writer
 from delegate.compiler.ir.steps import Step
+from delegate.compiler.ir.views import View
 from delegate.compiler.kernels.cpu.kernel import CpuKernel
 from delegate.compiler.kernels.gemm import Gemm, GemmKernel
 from delegate.compiler.kernels.tuned import picked, tuned_config
@@ -21,6 +22,8 @@ _MOST_ROWS = 9
 """More rows than this are more streams than the first-level cache can hold apart."""
 _MOST_VECTORS = 8
 _LINE_BYTES = 64
+_LEAST_STREAMED = 2**16
+"""Weights from which a layer with one tile of rows is taken to read them from main memory."""
 
 # The cost model, in cycles. The first two are those of Zen 3 to 5 and of Intel's cores since Skylake; the others were
 # fitted to the tuner's timings on Zen 5.
@@ -58,7 +61,7 @@ class CpuGemm(GemmKernel, CpuKernel):
 
         def fits(blocks: tuple[int, ...]) -> bool:
             rows, vectors = math.prod(blocks[:-1]), blocks[-1]
-            return rows <= _MOST_ROWS and rows * vectors + vectors + gemm.spare_registers <= self.target.registers
+            return rows <= _MOST_ROWS and rows * vectors + self._other_registers(vectors) <= self.target.registers
 
         every = filter(fits, itertools.product(*(range(1, limit + 1) for limit in limits)))
         best, *others = sorted(every, key=self._cycles_with)
@@ -74,6 +77,10 @@ class CpuGemm(GemmKernel, CpuKernel):
         if gemm.has_gaps:
             self._repeat_if_spoiled(writer, tile, accumulators)
         writer.finish_tile(tile, accumulators)
+
+    def _other_registers(self, vectors: int) -> int:
+        """Those that do not hold accumulators."""
+        return vectors + self.gemm.spare_registers
 
     def _set_tile(self, blocks: Sequence[int]) -> float:
         for axis, block in zip([*self.gemm.rows[-2:], self.gemm.columns], blocks, strict=True):
@@ -105,9 +112,8 @@ class CpuGemm(GemmKernel, CpuKernel):
         with source.loops([axis.tiles for axis in gemm.depth], "word", "nounroll") as words:
             (depth,) = tile_points(source, dict(zip(gemm.depth, words, strict=True)))
             weights = [self._weights(writer, tile, words, depth, vector) for vector in range(vectors)]
-            streams = self._columns_first and self.target.shares_memory and tile_count(gemm.rows) > 1
-            if streams and gemm.right.is_constant and not skips_gaps:
-                self._prefetch(writer, tile, words)
+            if not skips_gaps:
+                self._prefetch(writer, tile, words, [axis.tiles for axis in gemm.depth])
             for number, row in enumerate(rows):
                 left = gemm.left_word(writer, row | depth)
                 for accumulator, right in zip(accumulators[number * vectors :], weights, strict=False):
@@ -126,18 +132,26 @@ class CpuGemm(GemmKernel, CpuKernel):
             start = columns.position(writer.source, tile[columns], ZERO + vector)
             point = {gemm.group: tile[gemm.group], columns: start} | depth
             return gemm.right_words(writer, gemm.right, offset(gemm.right, point))
-        packed, panel = self.views[0], tile[columns] * columns.block + vector
+        word = linearize(words, [axis.tiles for axis in gemm.depth])
+        return gemm.right_words(writer, self.views[0], self._in_panel(writer, self.views[0], tile, vector, word))
+
+    def _in_panel(self, writer: Writer, packed: View, tile: Point, vector: int, word: Index) -> Index:
+        """Where a word of one of the tile's vectors lies in a packed view."""
+        columns = self.gemm.columns
+        panel = tile[columns] * columns.block + vector
         if (columns.tiles - 1) * columns.block + vector >= packed.shape[1]:
             panel = writer.source.at_most(panel, packed.shape[1] - 1, "panel")
-        word = linearize(words, [axis.tiles for axis in gemm.depth])
-        return gemm.right_words(writer, packed, linearize([tile[gemm.group], panel, word], packed.shape))
+        return linearize([tile[self.gemm.group], panel, word], packed.shape)
 
-    def _prefetch(self, writer: Writer, tile: Point, words: list[Index]) -> None:
+    def _prefetch(self, writer: Writer, tile: Point, turns: list[Index], counts: list[int], position: int = 0) -> None:
         """The next tile's weights arrive bit by bit during the sweep over the rows, and not all when it begins."""
-        gemm, packed, block = self.gemm, self.views[0], self.gemm.columns.block
-        sweep = [*gemm.rows, *gemm.depth]
-        turn = linearize([tile[axis] for axis in gemm.rows] + words, [axis.tiles for axis in sweep])
-        per_turn = -(-block * math.prod(packed.shape[2:]) // tile_count(sweep))
+        gemm, packed, block = self.gemm, self.views[position], self.gemm.columns.block
+        is_streamed = self._columns_first and (tile_count(gemm.rows) > 1 or gemm.right.size >= _LEAST_STREAMED)
+        if not (is_streamed and gemm.right.is_constant and self.target.shares_memory):
+            return
+        sweep = [axis.tiles for axis in gemm.rows] + counts
+        turn = linearize([tile[axis] for axis in gemm.rows] + turns, sweep)
+        per_turn = -(-block * math.prod(packed.shape[2:]) // math.prod(sweep))
         at = linearize([tile[gemm.group], (tile[gemm.columns] + 1) * block], packed.shape) + turn * per_turn
         for ahead in range(0, per_turn, _LINE_BYTES // packed.dtype.itemsize):
             writer.source.line(f"__builtin_prefetch(&{writer.memory(packed, at + ahead, packed.dtype)}, 0, 2);")

@@ -29,10 +29,12 @@ class GpuGemm(GemmKernel, GpuKernel):
         # Zeros follow the depth up to the end of the longest stage that any schedule has.
         stage = MOST_STAGED_WORDS if target.has_local_memory else 1
         self.layout = Layout(columns.lanes, -(-gemm.words // stage) * stage, run.lanes, run.size, in_panels=False)
+        if gemm.blocks:
+            self.layout = self.coded_layout(in_panels=False)
 
     def candidates(self) -> list[Config]:
         return [tuple(schedule) for schedule in ranked(self.gemm, self.target)]
 
     def write_group(self, writer: GpuWriter) -> None:
-        packed = self.views[0] if self.gemm.right.is_constant else None
+        packed = self.views[:2] if self.gemm.right.is_constant else []
         (StagedTile if self.schedule.words else DirectTile)(writer, self.gemm, packed, self.schedule).write()

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from delegate.compiler.codegen.formulas import Vector
 from delegate.compiler.codegen.nest import Axis, Point, offset, tile_points
 from delegate.compiler.codegen.source import Index
+from delegate.compiler.ir.steps import Blocks
 from delegate.compiler.ir.views import View
 from delegate.compiler.kernels.gemm import Gemm
 from delegate.compiler.kernels.gpu.gemm_schedules import Schedule
@@ -28,7 +29,8 @@ class Tile(abc.ABC):
     So the stores have no test for the edge. PoCL 7.1's optimizer was seen to drop one, and the clamp behind it too.
     """
 
-    def __init__(self, writer: GpuWriter, gemm: Gemm, packed: View | None, schedule: Schedule) -> None:
+    def __init__(self, writer: GpuWriter, gemm: Gemm, packed: Sequence[View], schedule: Schedule) -> None:
+        """`packed` begins with the packed weights, if they are constant, and then the scales of their blocks."""
         self._packed = packed
         self._writer, self._source, self._gemm, self._schedule = writer, writer.source, gemm, schedule
         self._group, top, self._tile = self._source.delinearize(GROUP, schedule.tiles(gemm), "tile")
@@ -70,14 +72,35 @@ class Tile(abc.ABC):
 
     def _right(self, word: Index, vector: Index) -> Vector:
         gemm = self._gemm
-        if packed := self._packed:
-            number = self._tile * self._schedule.width + vector
-            if packed.shape[1] % self._schedule.width:
-                number = self._source.at_most(number, packed.shape[1] - 1, "vector")
-            at = self._group * packed.strides[0] + number * packed.strides[1] + word * packed.strides[2]
-            return gemm.right_words(self._writer, packed, at)
+        if gemm.blocks:
+            return self._decoded(gemm.blocks, word, vector)
+        if self._packed:
+            return gemm.right_words(self._writer, self._packed[0], self._in_packed(self._packed[0], word, vector))
         point = {gemm.group: self._group} | self._depth(word, 1) | self._column(vector)
         return gemm.right_words(self._writer, gemm.right, offset(gemm.right, point))
+
+    def _in_packed(self, packed: View, word: Index, vector: Index) -> Index:
+        number = self._tile * self._schedule.width + vector
+        if packed.shape[1] % self._schedule.width:
+            number = self._source.at_most(number, packed.shape[1] - 1, "vector")
+        return self._group * packed.strides[0] + number * packed.strides[1] + word * packed.strides[2]
+
+    def _decoded(self, blocks: Blocks, word: Index, vector: Index) -> Vector:
+        """Past the depth it repeats the last weights, which are finite and meet zeros."""
+        gemm, source, (codes, scales) = self._gemm, self._source, self._packed
+
+        def load(packed: View, position: Index) -> Vector:
+            return self._writer.load(packed, self._in_packed(packed, position, vector), 1, gemm.columns.lanes)
+
+        word = source.at_most(word, gemm.words - 1, "word") if self._depth_words > gemm.words else word
+        number, field, byte = source.delinearize(word, [codes.shape[2], 8 // blocks.bits, 4], "code")
+        block = (
+            source.delinearize(word, [scales.shape[2], gemm.words // scales.shape[2]], "block")[0]
+            if blocks.scales
+            else None
+        )
+        shift = f"({byte * 8 + field * blocks.bits})"
+        return gemm.decoded(self._writer, load(codes, number), shift, None if block is None else load(scales, block))
 
     def _row(self, row: Index) -> Point:
         number = self._top + row

@@ -6,7 +6,9 @@ import itertools
 from dataclasses import replace
 
 from delegate.compiler.fusion.merging import fuse
-from delegate.compiler.ir.steps import Computation, Contraction, Step, phases_of
+from delegate.compiler.ir.steps import Attention, Computation, Contraction, Step, phases_of
+from delegate.compiler.kernels.cpu.attention import CpuAttention
+from delegate.compiler.kernels.cpu.block_gemm import CpuBlockGemm
 from delegate.compiler.kernels.cpu.gemm import CpuGemm
 from delegate.compiler.kernels.cpu.kernel import CpuKernel
 from delegate.compiler.kernels.cpu.map_reduce import CpuMapReduce
@@ -33,5 +35,7 @@ class CpuBackend(Backend):
 
     def kernel(self, step: Step) -> CpuKernel:
         if isinstance(step.core, Contraction):
-            return CpuGemm(step, self.target)
+            return (CpuBlockGemm if step.core.blocks else CpuGemm)(step, self.target)
+        if isinstance(step.core, Attention):
+            return CpuAttention(step, self.target)
         return row_kernel(step, self.target) or CpuMapReduce(step, self.target)

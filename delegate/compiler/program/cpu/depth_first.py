@@ -163,7 +163,7 @@ def _options(phases: list[list[CpuJob]], external: Collection[Buffer], target: T
     earliest = 0
     for last, phase in enumerate(phases):
         # Strips run at their own pace and repeat one another's work, so none may overwrite what another reads.
-        if any(job.step.mutates for job in phase):
+        if any(job.step.stands_alone for job in phase):
             earliest = last + 1
         alone = sum(job.kernel.cycles for job in phase) + _traffic(touched[last], target) + _BARRIER_CYCLES
         options, seen = [_Option(last, alone, born[last + 1] - dead[last], phase)], Counter(touched[last])

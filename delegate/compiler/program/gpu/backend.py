@@ -7,7 +7,8 @@ from collections import defaultdict
 from dataclasses import replace
 
 from delegate.compiler.fusion.merging import fuse
-from delegate.compiler.ir.steps import Computation, Contraction, Step, phases_of
+from delegate.compiler.ir.steps import Attention, Computation, Contraction, Step, phases_of
+from delegate.compiler.kernels.gpu.attention import GpuAttention
 from delegate.compiler.kernels.gpu.gemm import GpuGemm
 from delegate.compiler.kernels.gpu.gemm_schedules import prologue_pays
 from delegate.compiler.kernels.gpu.kernel import GpuKernel
@@ -41,4 +42,6 @@ class GpuBackend(Backend):
         return Launches(phases, jobs, fused.external, self.target)
 
     def kernel(self, step: Step) -> GpuKernel:
+        if isinstance(step.core, Attention):
+            return GpuAttention(step, self.target)
         return (GpuGemm if isinstance(step.core, Contraction) else GpuMapReduce)(step, self.target)

@@ -93,7 +93,7 @@ def _is_product(step: Step) -> bool:
 
 def _may_join(steps: list[Step]) -> bool:
     """Whether the last step can follow the others. Products with weights keep their tiles and their packed form."""
-    if steps[-1].mutates or any(map(_is_product, steps[1:-1])):
+    if steps[-1].stands_alone or any(map(_is_product, steps[1:-1])):
         return False
     core = steps[-1].core
     return not isinstance(core, Contraction) or (_is_product(steps[0]) and not core.right.is_constant)

@@ -1,0 +1,70 @@
+// Lanes run along the rows. So keys and values are only broadcast, in whatever layout they have, and the softmax
+// never looks across lanes.
+const float$n lowest = -0x1.fffffep127f;
+float$n queries[$depth][$vectors], sums[$channels + $unrolled][$vectors], weights[$block][$vectors];
+float$n peaks[$vectors], totals[$vectors], decays[$vectors];
+const int first_row = $first_row, rows = min($tile_rows, $rows - first_row);
+#pragma nounroll
+for (int row = 0; row < $tile_rows; row++) {
+  #pragma nounroll
+  for (int at = 0; at < $depth; at++) ((float *)queries[at])[row] = QUERY(first_row + min(row, rows - 1), at);
+}
+#pragma nounroll
+for (int at = 0; at < $channels + $unrolled; at++) $each_vector sums[at][v] = 0.0f;
+$each_vector { peaks[v] = lowest; totals[v] = 0.0f; }
+#pragma nounroll
+for (int start = ($split) * $block; start < $keys; start += $splits * $block) {
+  int is_seen = 0;
+  #pragma nounroll
+  for (int row = 0; row < rows; row++) is_seen |= IS_VISIBLE(first_row + row, start / $block);
+  if (!is_seen) continue;
+  const int count = $keys % $block ? min($block, $keys - start) : $block;
+  #pragma nounroll
+  for (int key = 0; key < count; key += $unrolled) {
+    float$n products[$unrolled][$vectors];
+    $each_unrolled $each_vector products[u][v] = 0.0f;
+    #pragma nounroll
+    for (int at = 0; at < $depth; at++) $each_unrolled {
+      float factor = KEY($keys % $unrolled ? min(start + key + u, $keys - 1) : start + key + u, at);
+      $each_vector products[u][v] = factor * queries[at][v] + products[u][v];
+    }
+    $each_unrolled $each_vector weights[key + u][v] = products[u][v];
+  }
+  #pragma nounroll
+  for (int v = 0; v < $vectors; v++) {
+    float$n peak = peaks[v], total = 0.0f;
+    #pragma nounroll
+    for (int key = 0; key < count; key++) {
+      float$n score = weights[key][v], bias;
+      #pragma unroll
+      for (int lane = 0; lane < $lanes; lane++)
+        bias[lane] = BIAS(first_row + min(v * $lanes + lane, rows - 1), start + key);
+      $score
+      weights[key][v] = score;
+      peak = peak < score ? score : peak;
+    }
+    #pragma nounroll
+    for (int key = 0; key < count; key++)
+      total += weights[key][v] = exponential$lanes((weights[key][v] - peak) * $beta);
+    decays[v] = exponential$lanes((peaks[v] - peak) * $beta);
+    totals[v] = totals[v] * decays[v] + total;
+    peaks[v] = peak;
+  }
+  #pragma nounroll
+  for (int channel = 0; channel < $channels; channel += $unrolled) {
+    float$n products[$unrolled][$vectors];
+    $each_unrolled $each_vector products[u][v] = sums[channel + u][v] * decays[v];
+    #pragma nounroll
+    for (int key = 0; key < count; key++) $each_unrolled {
+      float factor = VALUE(start + key, $channels % $unrolled ? min(channel + u, $channels - 1) : channel + u);
+      $each_vector products[u][v] = factor * weights[key][v] + products[u][v];
+    }
+    $each_unrolled $each_vector sums[channel + u][v] = products[u][v];
+  }
+}
+$each_vector { sums[$channels][v] = peaks[v]; sums[$channels + 1][v] = totals[v]; }
+#pragma nounroll
+for (int row = 0; row < rows; row++) {
+  #pragma nounroll
+  for (int at = 0; at < $channels + 2; at++) OUTPUT(first_row + row, at) = ((float *)sums[at])[row];
+}
