@@ -13,6 +13,9 @@ from delegate.devices.opencl.device import OpenCLDevice
 from delegate.errors import WrongAnswerError
 from tests.compiler.compiling import opencl_device
 from tests.compiler.gpu.targets import TARGETS, pose_as
+from tests.compiler.networks import Layers
+from tests.compiler.test_attention import attention
+from tests.compiler.test_block_products import quantized
 from tests.support.comparing import compare
 from tests.support.engines import engine, run, to_bytes
 from tests.support.rewriting import Sketch, seeded_feed
@@ -60,6 +63,16 @@ def indexed():
     return add.finish(add("ABS", add("GATHER", table, rows)))
 
 
+def masked_attention():
+    return attention(2, 3, 512, 8, 8, mask=(3, 512))
+
+
+def blockwise_weights():
+    add = Layers()
+    weights = quantized(add, delegate.graph.TensorType.INT4, 24, 64, block=32)
+    return add.finish(add("FULLY_CONNECTED", add.input(2, 64), weights, None))
+
+
 WITHOUT_FABS = replacing(r"\bfabs\(", "(")
 CORRUPTIONS = {
     "a call is dropped": (layers, WITHOUT_FABS),
@@ -67,6 +80,8 @@ CORRUPTIONS = {
     "a shift is off": (functools.partial(layers, np.int8), replacing(r">> (?=\S)", ">> 1 + ")),
     "behind NaN": (after_a_logarithm, WITHOUT_FABS),
     "behind indices": (indexed, WITHOUT_FABS),
+    "attention is scaled wrongly": (masked_attention, replacing(r"score \*= ", "score *= 1.01f * ")),
+    "weights are unpacked wrongly": (blockwise_weights, replacing(r"& 15\)", "& 7)")),
 }
 
 
@@ -76,6 +91,14 @@ def test_a_corrupted_kernel_is_caught(monkeypatch, options, path, model, change)
     corrupt(monkeypatch, options, change)
     with pytest.raises(WrongAnswerError, match=r"on seeded data, \w+ \(.+\) gives .* instead of"):
         engine(to_bytes(model()), path, **options)[0].allocate_tensors()
+
+
+@pytest.mark.parametrize("path", ["gpu-schedules", "cpu-schedules"])
+def test_right_attention_and_blockwise_products_pass(options, path):
+    for model in (masked_attention, blockwise_weights):
+        interpreter, opencl = engine(to_bytes(model()), path, **options)
+        interpreter.allocate_tensors()
+        assert (opencl.report().device, opencl.report().refused) == (opencl_device().name, [])
 
 
 def test_a_partition_that_is_wrong_under_every_schedule_moves_to_the_cpu(monkeypatch, options, caplog):

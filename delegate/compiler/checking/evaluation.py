@@ -13,7 +13,7 @@ import numpy as np
 
 from delegate.compiler.checking.estimates import Estimate, applied, given, multiplied, reduced, stored
 from delegate.compiler.ir.expressions import Accumulator, Call, Expr, Literal, Load, Scalar, walk
-from delegate.compiler.ir.steps import Contraction, Reduction, Step
+from delegate.compiler.ir.steps import KEY_BLOCK, Attention, Contraction, Reduction, Step
 from delegate.compiler.ir.views import Buffer, View
 from delegate.graph import Array
 
@@ -107,14 +107,60 @@ def _contraction(evaluator: _Evaluator, core: Contraction, grid: Grid) -> Estima
     left_grid = [groups, *rows, *whole_grid(core.left.shape[len(grid) - 1 :])]
     right_grid = [groups, np.arange(depth), columns]
     left = evaluator.formulas([core.prologue], left_grid)[0] if core.prologue else evaluator.load(core.left, left_grid)
-    right = evaluator.load(core.right, right_grid).broadcast_to(_shape(right_grid))
+    right = evaluator.load(core.right, right_grid)
+    if core.blocks and (scales := core.blocks.scales):
+        blocks = np.arange(depth) * scales.shape[1] // depth
+        right = applied("multiply", core.dtype, [right, evaluator.load(scales, [groups, blocks, columns])])
+    right = right.broadcast_to(_shape(right_grid))
     matrices = len(groups), math.prod(_shape(rows))
     left = Estimate(*(x.reshape(*matrices, depth) for x in left.broadcast_to(_shape(left_grid))))
     sums = multiplied(left, right, core.dtype).broadcast_to((*matrices, len(columns)))
     return Estimate(*(x.reshape(_shape(grid)) for x in sums))
 
 
-_CORES: dict[type, Callable[[_Evaluator, Any, Grid], Estimate]] = {Reduction: _reduction, Contraction: _contraction}
+def _attention(evaluator: _Evaluator, core: Attention, grid: Grid) -> Estimate:
+    *batch, splits, rows, channels = grid
+    keys = np.arange(core.keys.shape[-2])
+    parts = [_split(evaluator, core, batch, rows, keys[keys // KEY_BLOCK % core.splits == split]) for split in splits]
+    return Estimate(*(np.stack(x, axis=-3)[..., channels] for x in zip(*parts, strict=True)))
+
+
+def _split(evaluator: _Evaluator, core: Attention, batch: Grid, rows: Array, keys: Array) -> Estimate:
+    """All the channels of one split of attention."""
+
+    def load(view: View, outer: Array, inner: Array | None = None) -> Estimate:
+        grid = [*batch, outer, np.arange(view.shape[-1]) if inner is None else inner]
+        return evaluator.load(view, grid).broadcast_to(_shape(grid))
+
+    def apply(function: str, *operands: Estimate | float) -> Estimate:
+        estimates = [x if isinstance(x, Estimate) else given(np.array(x, core.dtype)) for x in operands]
+        return applied(function, core.dtype, estimates).broadcast_to(_shape([*batch, rows, keys]))
+
+    def over_keys(combine: str, terms: Estimate) -> Estimate:
+        return Estimate(*(x[..., np.newaxis] for x in reduced(combine, core.dtype, terms, (-1,))))
+
+    transposed = Estimate(*(x.swapaxes(-1, -2) for x in load(core.keys, keys)))
+    scores = apply("multiply", multiplied(load(core.queries, rows), transposed, core.dtype), core.scale)
+    if core.bias:
+        bias = load(core.bias, rows, keys)
+        is_kept = Estimate(bias.value == 0)
+        scores = apply("where", is_kept, scores, bias) if core.bias_replaces else apply("add", scores, bias)
+    peaks = over_keys("maximum", scores)
+    weights = apply("exp", apply("multiply", apply("subtract", scores, peaks), core.beta))
+    parts = multiplied(weights, load(core.values, keys), core.dtype), peaks, over_keys("add", weights)
+    value, error = (np.concatenate(x, axis=-1) for x in zip(*parts, strict=True))
+    if core.is_visible:
+        # Whether a row goes through hidden blocks depends on the other rows of its tile.
+        sees_any = load(core.is_visible, rows, np.unique(keys // KEY_BLOCK)).value.any(axis=-1, keepdims=True)
+        error = np.where(sees_any, error, np.inf)
+    return Estimate(value, error)
+
+
+_CORES: dict[type, Callable[[_Evaluator, Any, Grid], Estimate]] = {
+    Reduction: _reduction,
+    Contraction: _contraction,
+    Attention: _attention,
+}
 
 
 def _shape(grid: Grid) -> tuple[int, ...]:

@@ -100,6 +100,7 @@ class Attention:
     """With the axes (*batch, row, key)."""
     is_visible: View | None
     """With the axes (*batch, row, block of keys). A block that no row of a tile sees is skipped."""
+    splits: int
     scale: float
     beta: float
     bias_replaces: bool
@@ -198,7 +199,7 @@ class Step:
         if isinstance(self.core, Contraction):
             return self.core.right.shape[1]
         if isinstance(self.core, Attention):
-            return 2 * self.core.keys.shape[-2] // self.shape[-3]
+            return 2 * self.core.keys.shape[-2] // self.core.splits
         return math.prod(self.core.extent) if self.core else 0
 
     def can_move(self, moved: Mapping[View, View]) -> bool:

@@ -35,11 +35,12 @@ def attend(queries: Any, keys: Any, values: Any, masking: Masking | None, scale:
         trace.view(values),
         None if bias is None else trace.view(bias),
         None if is_visible is None else trace.view(is_visible),
+        _splits(trace.target, scores),
         scale,
         beta,
         bias_replaces=bool(masking and masking[2]),
     )
-    parts: View = trace.allocate(core.dtype, (*batch, _splits(trace.target, scores), rows, channels + 2))
+    parts: View = trace.allocate(core.dtype, (*batch, core.splits, rows, channels + 2))
     return _joined(trace.store(parts, Accumulator(core.dtype), core), np.float32(beta))
 
 

@@ -24,9 +24,12 @@ for (int start = ($split) * $block; start < $keys; start += $splits * $block) {
     float$n products[$unrolled][$vectors];
     $each_unrolled $each_vector products[u][v] = 0.0f;
     #pragma nounroll
-    for (int at = 0; at < $depth; at++) $each_unrolled {
-      float factor = KEY($keys % $unrolled ? min(start + key + u, $keys - 1) : start + key + u, at);
-      $each_vector products[u][v] = factor * queries[at][v] + products[u][v];
+    for (int at = 0; at < $depth; at++) {
+      $prefetch_values
+      $each_unrolled {
+        float factor = KEY($keys % $unrolled ? min(start + key + u, $keys - 1) : start + key + u, at);
+        $each_vector products[u][v] = factor * queries[at][v] + products[u][v];
+      }
     }
     $each_unrolled $each_vector weights[key + u][v] = products[u][v];
   }
@@ -55,9 +58,12 @@ for (int start = ($split) * $block; start < $keys; start += $splits * $block) {
     float$n products[$unrolled][$vectors];
     $each_unrolled $each_vector products[u][v] = sums[channel + u][v] * decays[v];
     #pragma nounroll
-    for (int key = 0; key < count; key++) $each_unrolled {
-      float factor = VALUE(start + key, $channels % $unrolled ? min(channel + u, $channels - 1) : channel + u);
-      $each_vector products[u][v] = factor * weights[key][v] + products[u][v];
+    for (int key = 0; key < count; key++) {
+      $prefetch_keys
+      $each_unrolled {
+        float factor = VALUE(start + key, $channels % $unrolled ? min(channel + u, $channels - 1) : channel + u);
+        $each_vector products[u][v] = factor * weights[key][v] + products[u][v];
+      }
     }
     $each_unrolled $each_vector sums[channel + u][v] = products[u][v];
   }
