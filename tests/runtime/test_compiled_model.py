@@ -16,7 +16,8 @@ from delegate.delegation.builder import ProgramBuilder
 from delegate.graph import Model, Signature, TensorType
 from delegate.mapping import libc
 from delegate.ops import REGISTRY, GraphBuilder
-from tests.support.engines import assert_same, to_bytes
+from tests.cases import CASES
+from tests.support.engines import assert_same, engine, run, to_bytes
 
 PATHS = {
     "native": {},
@@ -245,6 +246,23 @@ def test_an_output_whose_shape_follows_from_values_is_written_if_it_fits():
     inputs[0].write(np.array(3, np.int32))
     model.run_by_index(0, inputs, outputs)
     assert memory.tolist() == [0, 1, 4, 0]
+
+
+STATEFUL = ("WHILE", "IF", "STABLEHLO_COMPOSITE", "CALL_ONCE", "VAR_HANDLE", "ASSIGN_VARIABLE", "READ_VARIABLE", "SVDF")
+
+
+@pytest.mark.parametrize("case", [case for case in CASES if case.name.startswith(STATEFUL)], ids=lambda case: case.name)
+def test_control_flow_and_state_are_as_in_the_interpreter(case):
+    content, feeds = to_bytes(case.model()), case.feeds()
+    expected, model, results = run(engine(content, "cpu-schedules")[0], *feeds), ours(content), []
+    inputs, count = model.create_input_buffers(0), len(expected) // len(feeds)
+    for step, feed in enumerate(feeds):
+        for buffer, value in zip(inputs, feed, strict=True):
+            buffer.write(np.asarray(value))
+        arrays = [np.zeros_like(array) for array in expected[step * count : (step + 1) * count]]
+        model.run_by_index(0, inputs, list(map(delegate.TensorBuffer.create_from_host_memory, arrays)))
+        results += arrays
+    assert_same(results, expected)
 
 
 MISTAKES = {
