@@ -7,7 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 DOT_BYTES, DOT_SIGNED_BYTES, DOT_SHORTS = "dot_bytes", "dot_signed_bytes", "dot_shorts"
+MATRIX_PRODUCT = "matrix_product"
+"""Unlike the others, it takes two rows and two columns of eight bytes each, and adds their 2 x 2 dot products."""
 FACTORS: dict[str, tuple[np.dtype[Any], np.dtype[Any]]] = {
+    MATRIX_PRODUCT: (np.dtype(np.int8), np.dtype(np.int8)),
     DOT_BYTES: (np.dtype(np.uint8), np.dtype(np.int8)),
     DOT_SIGNED_BYTES: (np.dtype(np.int8), np.dtype(np.int8)),
     DOT_SHORTS: (np.dtype(np.int16), np.dtype(np.int16)),
@@ -93,6 +96,14 @@ NEON_DOT = _neon(
     # Left to itself, the compiler copies the word to every lane, which takes a turn of the units that multiply.
     _assembly("sdot %0.4s, %1.16b, %2.4b[0]", '"+w"(sums)', '"w"(right), "w"(as_float(left.s0))'),
     spare_registers=4,
+)
+NEON_I8MM = (
+    _defined(
+        MATRIX_PRODUCT,
+        "return smmla(sums, as_char16(left), as_char16(right));",
+        'int4 smmla(int4, char16, char16) __asm("llvm.aarch64.neon.smmla.v4i32.v16i8");\n',
+    ),
+    *NEON_DOT,
 )
 NEON = _neon(
     """char16 x = as_char16(as_short8(left).s00001111), y = as_char16(as_short8(right).s02461357);

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from delegate.compiler.instructions import DOT_BYTES, DOT_SHORTS, DOT_SIGNED_BYTES, FACTORS
+from delegate.compiler.instructions import DOT_BYTES, DOT_SHORTS, DOT_SIGNED_BYTES, FACTORS, MATRIX_PRODUCT, Instruction
 from delegate.compiler.lowering import pixel_packing, winograd
 from delegate.ops import Activation, Padding
 from delegate.ops.nn.convolution import Conv2D, DepthwiseConv2D, FullyConnected
@@ -17,6 +17,13 @@ from tests.support.engines import oracle, run, to_bytes
 from tests.support.weights import int8, integer_case
 
 SAME, VALID = Padding.SAME, Padding.VALID
+PORTABLE_MATRIX_PRODUCT = Instruction(
+    MATRIX_PRODUCT,
+    "#define DOT(x, y) __builtin_reduce_add(convert_int8(as_char8(x)) * convert_int8(as_char8(y)))\n"
+    "static inline int4 matrix_product4(int4 sums, int4 x, int4 y) {\n"
+    "  return sums + (int4)(DOT(x.lo, y.lo), DOT(x.lo, y.hi), DOT(x.hi, y.lo), DOT(x.hi, y.hi));\n}\n",
+)
+"""Stands in for Arm's `smmla`."""
 
 
 def convolution(shape, channels, taps=(3, 3), dtype=np.float32, **options):
@@ -131,7 +138,10 @@ def test_counts_are_exact_and_a_window_of_zeros_gives_the_bias(rearranged):
 def with_only(*functions, **changes):
     target = device_target(**changes)
     # Where the processor lacks the instruction for bytes, plain arithmetic stands in for it.
-    available = {each.function: each for each in (PORTABLE_DOT, PORTABLE_SIGNED_DOT, *target.instructions)}
+    available = {
+        each.function: each
+        for each in (PORTABLE_DOT, PORTABLE_SIGNED_DOT, PORTABLE_MATRIX_PRODUCT, *target.instructions)
+    }
     if not available.keys() >= set(functions):
         pytest.skip("the device lacks the instruction")
     return replace(target, instructions=tuple(available[function] for function in functions))
@@ -153,6 +163,22 @@ def test_integers_are_exact_with_and_without_dot_products(op, weights, functions
     found = checked_case(integer_case("dot", op, (1, 6, 5, 7), weights), with_only(*functions))
     best = {DOT_SHORTS}.intersection(functions) if isinstance(op, DepthwiseConv2D) else set(functions[:1])
     assert {function for function in FACTORS if calls(found, function)} == best
+
+
+@pytest.mark.parametrize(
+    ("op", "shape", "weights", "function"),
+    [
+        (FullyConnected(), (1, 64), (40, 64), MATRIX_PRODUCT),
+        (FullyConnected(), (3, 13), (5, 13), MATRIX_PRODUCT),
+        (Conv2D(), (1, 7, 5, 7), (21, 3, 3, 7), MATRIX_PRODUCT),
+        (Conv2D(), (2, 6, 6, 16), (32, 1, 1, 16), MATRIX_PRODUCT),
+        (Conv2D(), (1, 6, 5, 7), (16, 1, 1, 7), DOT_SIGNED_BYTES),
+    ],
+    ids=["one-row", "odd-rows", "ragged", "whole", "too-shallow"],
+)
+def test_matrix_products_take_rows_in_pairs_and_eight_bytes_at_a_time(op, shape, weights, function):
+    target = with_only(MATRIX_PRODUCT, DOT_SIGNED_BYTES, lanes=4, registers=32)
+    assert calls(checked_case(integer_case("matrix", op, shape, stored(*weights, dtype=np.int8)), target), function)
 
 
 def test_signed_dot_products_read_int8_inputs_as_they_are():

@@ -12,7 +12,7 @@ from delegate.compiler.codegen.formulas import Vector, held_type, stored_type
 from delegate.compiler.codegen.nest import Axis, Point, merged_axes, offset, widest
 from delegate.compiler.codegen.source import ZERO, Index
 from delegate.compiler.codegen.writer import Writer
-from delegate.compiler.instructions import DOT_SHORTS, FACTORS, FEWEST_LANES
+from delegate.compiler.instructions import DOT_SHORTS, FACTORS, FEWEST_LANES, MATRIX_PRODUCT
 from delegate.compiler.ir.expressions import Call, Load, views_of, walk
 from delegate.compiler.ir.steps import Contraction, Step
 from delegate.compiler.ir.views import View
@@ -44,7 +44,7 @@ class Gemm:
         spares = {instruction.function: instruction.spare_registers for instruction in target.instructions}
         self.spare_registers = spares[self.function] if self.function else 1 if self.dtype.kind == "f" else 2
         """Beside the accumulators and the weights there is an input, and for integers a product not yet added."""
-        self.depth[-1].lanes = 4 // core.left_type.itemsize if self.function else 1
+        self.depth[-1].lanes = _word_bytes(self.function) // core.left_type.itemsize if self.function else 1
         self.columns.lanes = widest(columns, target.lanes)
         self.words = math.prod(axis.tiles for axis in self.depth)
         """Along the depth."""
@@ -71,6 +71,9 @@ class Gemm:
 
     def right_words(self, writer: Writer, view: View, at: Index) -> Vector:
         """A vector of columns, from the right factor or from its packed form."""
+        if self.function == MATRIX_PRODUCT:
+            lanes = 2 * self.columns.lanes
+            return writer.formulas.named(writer.memory(view, at, self.dtype, lanes), self.dtype, lanes, "loaded")
         stride = self.columns.stride(view) if view is self.right else 1
         lanes = self.columns.lanes
         if self.function == DOT_SHORTS and view.dtype.itemsize == 2:
@@ -102,10 +105,14 @@ class Gemm:
 
     def _suits(self, function: str) -> bool:
         run, types = self.depth[-1], (self._left_type, self.right.dtype)
-        fills_word = run.stride(self.left) == 1 and run.size * self._left_type.itemsize >= 4
+        fills_word = run.stride(self.left) == 1 and run.size * self._left_type.itemsize >= _word_bytes(function)
         is_packable = self.right.is_constant and self.columns.size >= FEWEST_LANES
         is_widened = function == DOT_SHORTS and types == (FACTORS[function][0], np.dtype(np.int8))
         return (types == FACTORS[function] or is_widened) and self.dtype == np.int32 and fills_word and is_packable
+
+
+def _word_bytes(function: str) -> int:
+    return 8 if function == MATRIX_PRODUCT else 4
 
 
 class GemmKernel(Kernel, abc.ABC):

@@ -15,7 +15,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from delegate.compiler.instructions import AVX2, AVX512, AVX512_VNNI, AVX_VNNI, NEON, NEON_DOT, SSSE3, Instruction
+from delegate.compiler.instructions import (
+    AVX2,
+    AVX512,
+    AVX512_VNNI,
+    AVX_VNNI,
+    NEON,
+    NEON_DOT,
+    NEON_I8MM,
+    SSSE3,
+    Instruction,
+)
 
 _MIB = 2**20
 
@@ -49,6 +59,7 @@ PROCESSORS = [
     Processor("x86-64-v3-vnni", "x86_64", "-march=x86-64-v3 -mavxvnni", _V3 | {"avx_vnni"}, 8, 16, _MIB, AVX_VNNI),
     Processor("x86-64-v3", "x86_64", "-march=x86-64-v3", _V3, 8, 16, _MIB // 2, AVX2),
     Processor("x86-64-v2", "x86_64", "-march=x86-64-v2", _V2, 4, 16, _MIB // 4, SSSE3),
+    Processor("armv8-i8mm", "aarch64", "-march=armv8.2-a+dotprod+i8mm", _DOTPROD | {"i8mm"}, 4, 32, _MIB, NEON_I8MM),
     Processor("armv8-dotprod", "aarch64", "-march=armv8.2-a+dotprod", _DOTPROD, 4, 32, _MIB // 2, NEON_DOT),
     # Where GCC is installed, clang would otherwise call its library for each atomic operation.
     Processor("armv8", "aarch64", "-march=armv8-a -mno-outline-atomics", _ARMV8, 4, 32, _MIB // 4, NEON),
@@ -82,12 +93,13 @@ def _features() -> frozenset[str]:
 
 
 def _features_unknown_to_numpy() -> Set[str]:
-    """It has no name for AVX-VNNI, and not every version asks macOS and Windows about Arm's extensions."""
+    """It has no name for AVX-VNNI or i8mm, and not every version asks macOS and Windows about Arm's extensions."""
     if sys.platform == "win32" and architecture() == "aarch64":
         has_dot_product = ctypes.windll.kernel32.IsProcessorFeaturePresent(_PF_ARM_V82_DP_INSTRUCTIONS_AVAILABLE)
         return _DOTPROD if has_dot_product else _ARMV8
     if sys.platform == "darwin" and architecture() == "aarch64":
         return _DOTPROD  # Every Mac since the M1 has it.
     with contextlib.suppress(OSError), Path("/proc/cpuinfo").open() as lines:
-        return {"avx_vnni"}.intersection(next((line for line in lines if line.startswith("flags")), "").split())
+        flags = next((line for line in lines if line.startswith(("flags", "Features"))), "")
+        return {"avx_vnni", "i8mm"}.intersection(flags.split())
     return set()

@@ -9,7 +9,7 @@ import pytest
 
 from delegate.cache import default_folder
 from delegate.compiler.codegen.prelude import prelude_for
-from delegate.compiler.instructions import FACTORS
+from delegate.compiler.instructions import FACTORS, MATRIX_PRODUCT
 from delegate.devices.interface import storage_in
 from delegate.devices.native.device import NativeDevice
 from delegate.devices.native.libraries import Unit
@@ -92,7 +92,7 @@ def test_plans_for_each_processor_that_runs_here_give_litert_answer(processor, n
 @pytest.mark.parametrize("processor", usable_processors(), ids=name_of)
 def test_dot_products_are_exact_at_the_limits_of_their_factors(processor):
     lanes, random = processor.lanes, np.random.default_rng(0)
-    for instruction in processor.instructions:
+    for instruction in (each for each in processor.instructions if each.function in FACTORS.keys() - {MATRIX_PRODUCT}):
         sums = random.integers(-(2**31), 2**31, (500, lanes), np.int32)
         left, right = (
             random.choice(
@@ -118,6 +118,7 @@ MULTIPLY_ADDS = {
     "x86-64-v3-vnni": (r"vfmadd.*ymm", r"\{vex\}\s+vpdpbusd.*ymm", r"\{vex\}\s+vpdpwssd.*ymm"),
     "x86-64-v3": (r"vfmadd.*ymm", r"vpmaddwd.*ymm", r"vpmaddwd.*ymm"),
     "x86-64-v2": ("mulps", "pmaddwd", "pmaddwd"),
+    "armv8-i8mm": (r"fmla.*\.s\[", "smmla", "smlal"),
     "armv8-dotprod": (r"fmla.*\.s\[", r"sdot.*\.4b\[", "smlal"),
     "armv8": (r"fmla.*\.s\[", "sadalp", "smlal"),
 }

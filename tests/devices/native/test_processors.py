@@ -39,6 +39,7 @@ def best(monkeypatch, system, machine, numpy_finds=(), cpuinfo="", bits=64, wind
         ("x86-64-v4-vnni", "linux", "x86_64", {"numpy_finds": [*AVX512, "AVX512VNNI"]}),
         ("armv8", "linux", "aarch64", {"numpy_finds": ["ASIMD"]}),
         ("armv8-dotprod", "linux", "aarch64", {"numpy_finds": ["ASIMD", "ASIMDDP"]}),
+        ("armv8-i8mm", "linux", "aarch64", {"numpy_finds": ["ASIMD", "ASIMDDP"], "cpuinfo": "Features\t: fp i8mm"}),
         (None, "linux", "aarch64", {"numpy_finds": ["ASIMD", "ASIMDDP"], "bits": 32}),
         (None, "linux", "riscv64", {}),
         ("armv8-dotprod", "darwin", "arm64", {}),

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from delegate.compiler.codegen.formulas import Vector
 from delegate.compiler.codegen.nest import Point, offset, tile_count, tile_points
@@ -109,15 +110,24 @@ class CpuGemm(GemmKernel, CpuKernel):
     def _multiply(self, writer: Writer, tile: Point, accumulators: list[Vector], skips_gaps: bool = False) -> None:
         gemm, source = self.gemm, writer.source
         rows, vectors = tile_points(source, {x: tile[x] for x in (gemm.group, *gemm.rows)}), gemm.columns.block
-        with source.loops([axis.tiles for axis in gemm.depth], "word", "nounroll") as words:
-            (depth,) = tile_points(source, dict(zip(gemm.depth, words, strict=True)))
-            weights = [self._weights(writer, tile, words, depth, vector) for vector in range(vectors)]
-            if not skips_gaps:
-                self._prefetch(writer, tile, words, [axis.tiles for axis in gemm.depth])
+        with self._depth_loop(writer, tile, may_prefetch=not skips_gaps) as (depth, weights):
             for number, row in enumerate(rows):
                 left = gemm.left_word(writer, row | depth)
                 for accumulator, right in zip(accumulators[number * vectors :], weights, strict=False):
                     gemm.accumulate(writer, accumulator, _outside_gaps(left, right) if skips_gaps else left, right)
+
+    @contextlib.contextmanager
+    def _depth_loop(
+        self, writer: Writer, tile: Point, may_prefetch: bool = True
+    ) -> Iterator[tuple[Point, list[Vector]]]:
+        """Gives the place along the depth, and the tile's weights there."""
+        gemm, source = self.gemm, writer.source
+        with source.loops([axis.tiles for axis in gemm.depth], "word", "nounroll") as words:
+            (depth,) = tile_points(source, dict(zip(gemm.depth, words, strict=True)))
+            weights = [self._weights(writer, tile, words, depth, vector) for vector in range(gemm.columns.block)]
+            if may_prefetch:
+                self._prefetch(writer, tile, words, [axis.tiles for axis in gemm.depth])
+            yield depth, weights
 
     def _repeat_if_spoiled(self, writer: Writer, tile: Point, accumulators: list[Vector]) -> None:
         """Zero times infinity is NaN, so a gap can spoil an output whose own window is finite. That is rare."""

@@ -6,13 +6,16 @@ import itertools
 from dataclasses import replace
 
 from delegate.compiler.fusion.merging import fuse
+from delegate.compiler.instructions import MATRIX_PRODUCT
 from delegate.compiler.ir.steps import Attention, Computation, Contraction, Step, phases_of
 from delegate.compiler.kernels.cpu.attention import CpuAttention
 from delegate.compiler.kernels.cpu.block_gemm import CpuBlockGemm
 from delegate.compiler.kernels.cpu.gemm import CpuGemm
 from delegate.compiler.kernels.cpu.kernel import CpuKernel
 from delegate.compiler.kernels.cpu.map_reduce import CpuMapReduce
+from delegate.compiler.kernels.cpu.matrix_gemm import CpuMatrixGemm
 from delegate.compiler.kernels.cpu.rows import row_kernel
+from delegate.compiler.kernels.gemm import Gemm
 from delegate.compiler.kernels.sharing import share_kernels
 from delegate.compiler.program.backend import Backend, Group, Phase
 from delegate.compiler.program.cpu.task_table import TaskTable
@@ -35,7 +38,9 @@ class CpuBackend(Backend):
 
     def kernel(self, step: Step) -> CpuKernel:
         if isinstance(step.core, Contraction):
-            return (CpuBlockGemm if step.core.blocks else CpuGemm)(step, self.target)
+            if step.core.blocks:
+                return CpuBlockGemm(step, self.target)
+            return (CpuMatrixGemm if Gemm(step, self.target).function == MATRIX_PRODUCT else CpuGemm)(step, self.target)
         if isinstance(step.core, Attention):
             return CpuAttention(step, self.target)
         return row_kernel(step, self.target) or CpuMapReduce(step, self.target)
