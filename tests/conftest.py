@@ -13,6 +13,10 @@ settings.register_profile("seeded", derandomize=True, deadline=None, suppress_he
 settings.load_profile("seeded")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--discrete-memory", action="store_true", help="treat OpenCL devices as having their own memory")
+
+
 def pytest_configure(config):
     """All caches, ours and the drivers', go to one folder for the run. Name one in TEST_CACHE_HOME to keep them."""
     if "TEST_CACHE_HOME" not in os.environ:
@@ -22,6 +26,13 @@ def pytest_configure(config):
     os.environ["XDG_CACHE_HOME"] = os.environ["TEST_CACHE_HOME"]
     # A fault of the compiler must fail a test, in child processes too, and not hide behind a fallback.
     os.environ["DELEGATE_STRICT"] = "1"
+
+
+@pytest.fixture(autouse=True)
+def _discrete_memory(request, monkeypatch):
+    """Software devices all share the host's memory, so nothing else takes a graphics card's way of transfer."""
+    if request.config.getoption("--discrete-memory"):
+        monkeypatch.setattr("pyopencl.Device.host_unified_memory", False)
 
 
 @pytest.fixture(autouse=True)

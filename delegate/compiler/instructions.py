@@ -117,19 +117,50 @@ NEON = _neon(
 assembly keeps the compiler from regrouping the sums, which would take a third instruction."""
 
 _WIDENED = "__builtin_convertvector(__builtin_astype({}, shorts$lanes), pairs$lanes)"
-_PER_LANE = ", ".join(f"dot(as_uchar4(left.s{lane}), as_char4(right.s{lane}))" for lane in range(FEWEST_LANES))
+# LLVM knows this pattern, and picks the processor's own instruction for it. Assembly could abort a driver.
+_LLVM_SHORTS = _defined(
+    DOT_SHORTS,
+    f"pairs$lanes products = {_WIDENED.format('left')} * {_WIDENED.format('right')};\n"
+    "  return sums + (products.even + products.odd);",
+    "typedef short shorts$lanes __attribute__((ext_vector_type($shorts)));\n"
+    "typedef int pairs$lanes __attribute__((ext_vector_type($shorts)));\n",
+)
+
+
+def _by_lane(function: str, statement: str, extension: str = "") -> Instruction:
+    """For a GPU, from a statement that adds the products of the bytes in the ints `x` and `y` to `sum`."""
+    lanes = (
+        f"{{ int sum = sums.s{lane}, x = left.s{lane}, y = right.s{lane}; {statement}; sums.s{lane} = sum; }}\n  "
+        for lane in range(FEWEST_LANES)
+    )
+    pragma = f"#pragma OPENCL EXTENSION {extension} : enable\n" if extension else ""
+    return _defined(function, f"{''.join(lanes)}return sums;", pragma)
+
+
+PTX_DP4A = _by_lane(DOT_SIGNED_BYTES, '__asm__("dp4a.s32.s32 %0, %1, %2, %0;" : "+r"(sum) : "r"(x), "r"(y))')
+# On a chip that lacks one of these built-ins the build fails cleanly, which with assembly it might not.
+AMD_SUDOT4 = _by_lane(DOT_SIGNED_BYTES, "sum = __builtin_amdgcn_sudot4(true, x, true, y, sum, false)")
+AMD_SDOT4 = _by_lane(DOT_SIGNED_BYTES, "sum = __builtin_amdgcn_sdot4(x, y, sum, false)")
+_ARM, _ARM_ACCUMULATING = "cl_arm_integer_dot_product_int8", "cl_arm_integer_dot_product_accumulate_int8"
+ARM_DOT_ACC = _by_lane(DOT_SIGNED_BYTES, "sum = arm_dot_acc(as_char4(x), as_char4(y), sum)", _ARM_ACCUMULATING)
+ARM_DOT = _by_lane(DOT_SIGNED_BYTES, "sum += arm_dot(as_char4(x), as_char4(y))", _ARM)
+KHRONOS_DOT = _by_lane(DOT_BYTES, "sum += dot_4x8packed_us_int(as_uint(x), as_uint(y))")
 
 FOR_DRIVERS = {
-    # LLVM knows this pattern, and picks the processor's own instruction for it. Assembly could abort a driver.
-    "cpu": [
-        _defined(
-            DOT_SHORTS,
-            f"pairs$lanes products = {_WIDENED.format('left')} * {_WIDENED.format('right')};\n"
-            "  return sums + (products.even + products.odd);",
-            "typedef short shorts$lanes __attribute__((ext_vector_type($shorts)));\n"
-            "typedef int pairs$lanes __attribute__((ext_vector_type($shorts)));\n",
-        )
+    "cpu": [("Intel(R) OpenCL", _LLVM_SHORTS), ("Portable Computing Language", _LLVM_SHORTS)],
+    "gpu": [
+        ("NVIDIA CUDA", PTX_DP4A),
+        ("AMD Accelerated Parallel Processing", AMD_SUDOT4),
+        ("AMD Accelerated Parallel Processing", AMD_SDOT4),
+        (_ARM_ACCUMULATING, ARM_DOT_ACC),
+        (_ARM, ARM_DOT),
+        ("cl_khr_integer_dot_product", KHRONOS_DOT),
     ],
-    "gpu": [_defined(DOT_BYTES, f"return sums + (int4)({_PER_LANE});")],
 }
-"""What to probe an OpenCL driver for, by the family of schedules. The first of each function that works is used."""
+"""By the family of schedules, best first: the name of a platform or of an extension, and what to probe for there."""
+
+
+def offered(family: str, platform: str, extensions: str) -> list[Instruction]:
+    """Probes run in the user's process, and a compiler may abort on another's dialect. So each gets only its own."""
+    names = {platform.strip(), *extensions.split()}
+    return [instruction for name, instruction in FOR_DRIVERS[family] if name in names]

@@ -53,6 +53,10 @@ class Target:
     registers: int = 16
     """Vector registers of one CPU thread or one work-item."""
     instructions: tuple[Instruction, ...] = ()
+    is_native: bool = False
+    """Whether our own clang builds the source, which may then use its extensions. A driver gets plain OpenCL C."""
+    rounds_correctly: bool = True
+    """Whether quotients and square roots of floats are the nearest float. OpenCL lets them be 3 places out."""
 
     cache_bytes: int = 512 * 1024
     """The largest cache that a CPU core has to itself."""
@@ -68,8 +72,8 @@ class Target:
     """Work-items that a compute unit needs to hide the wait for memory: a quarter of what NVIDIA's can hold."""
     round_cycles: int = 300
     """A round, the unit of the GPU cost models: the time to load a vector from global memory and use it."""
-    launch_rounds: int = 8
-    """The gap between two queued launches, from published figures of about 1.5 us on desktop cards."""
+    launch_rounds: int = 32
+    """What one more launch costs."""
 
     tuned: Mapping[str, Config] = field(default_factory=dict, hash=False)
     """The tuner's results, by the digest of their step."""

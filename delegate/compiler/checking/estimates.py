@@ -77,6 +77,8 @@ def applied(function: str, dtype: np.dtype[Any], operands: Sequence[Estimate]) -
     """The result of a `Call`, whose type is `dtype`."""
     if function == "where":
         return _selected(*operands)
+    if function == "multiply_add":
+        return applied("add", dtype, [applied("multiply", dtype, operands[:2]), operands[2]])
     if function == "cast" and dtype.kind == "b":
         return applied("not_equal", dtype, [operands[0], Estimate(np.zeros((), operands[0].value.dtype))])
     call = (lambda x: x) if function == "cast" else _OWN_FUNCTIONS.get(function) or getattr(np, function)

@@ -14,20 +14,24 @@ from delegate.compiler.ir.steps import Step
 from delegate.compiler.ir.views import View
 from delegate.compiler.target import Target
 
+_MOST_LANES = 16
+
 
 class Access:
     """Each of `views` is a pointer among the parameters of a kernel's function."""
 
     def __init__(self, step: Step, views: Sequence[View], target: Target, formulas: dict[str, str]) -> None:
         self.step, self.target, self.source = step, target, Source()
-        self.formulas = Formulas(self.source, formulas)
+        self.formulas = Formulas(self.source, formulas, target.rounds_correctly)
         self._pointers = {view: self.source.name(self._role(view)) for view in views}
 
     def memory(self, view: View, at: Index, dtype: np.dtype[Any], lanes: int = 1) -> str:
-        """The elements at an offset in a view, taken as `lanes` values of `dtype`."""
+        """The elements at an offset in a view, taken as `lanes` values of `dtype`. To write them, use `store`."""
         pointer, elements = self._moved_pointer(view, at), lanes * dtype.itemsize // view.dtype.itemsize
         if elements == 1:
             return f"{pointer}[{at.constant}]"
+        if not self._can_cast(view, at, elements):
+            return self._unaligned(view, at, dtype, lanes)
         kind = ("" if self._is_aligned(view, at, elements) else "unaligned_") + stored_type(dtype, lanes)
         return f"*(__global {kind} *)({pointer} + {at.constant})"
 
@@ -68,6 +72,23 @@ class Access:
     def _is_aligned(self, view: View, at: Index, elements: int) -> bool:
         return not self.target.shares_memory and (at.multiple | view.offset) % elements == 0
 
+    def _can_cast(self, view: View, at: Index, elements: int) -> bool:
+        """To a pointer to a vector. Only clang has a meaning for one that is not aligned."""
+        return self.target.is_native or self._is_aligned(view, at, elements)
+
+    def _unaligned(self, view: View, at: Index, dtype: np.dtype[Any], lanes: int) -> str:
+        """`vloadn` needs its elements aligned, so they are those of `dtype` only where that is known to hold."""
+        address, kind = f"{self._moved_pointer(view, at)} + {at.constant}", stored_type(dtype, lanes)
+        ratio = dtype.itemsize // view.dtype.itemsize
+        if dtype == view.dtype:
+            return f"vload{lanes}(0, {address})"
+        if ratio <= 1 or self._is_aligned(view, at, ratio):
+            return f"vload{lanes}(0, (__global const {stored_type(dtype)} *)({address}))"
+        if lanes * ratio <= _MOST_LANES:
+            return f"as_{kind}(vload{lanes * ratio}(0, {address}))"
+        low, high = (self._unaligned(view, at + start * ratio, dtype, lanes // 2) for start in (0, lanes // 2))
+        return f"({kind})({low}, {high})"
+
     def _fetch(self, view: View, at: Index, lanes: int = 1) -> str:
         if view.dtype == HALF:
             return self._half_access("vload", view, at, lanes)
@@ -76,8 +97,10 @@ class Access:
     def _put(self, view: View, at: Index, text: str, lanes: int = 1) -> None:
         if view.dtype == HALF:
             self.source.line(f"{self._half_access('vstore', view, at, lanes, text)};")
-        else:
+        elif lanes == 1 or self._can_cast(view, at, lanes):
             self.source.line(f"{self.memory(view, at, view.dtype, lanes)} = {text};")
+        else:
+            self.source.line(f"vstore{lanes}({text}, 0, {self._moved_pointer(view, at)} + {at.constant});")
 
     def _half_access(self, verb: str, view: View, at: Index, lanes: int, *value: str) -> str:
         suffix = "_half" if lanes == 1 else f"a_half{lanes}" if self._is_aligned(view, at, lanes) else f"_half{lanes}"

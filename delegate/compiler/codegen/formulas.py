@@ -34,12 +34,15 @@ _FLOAT = _WRAPPING | {"divide": "{0} / {1}", "absolute": "fabs({0})", "fabs": "f
 _FLOAT |= {name: name + "({0})" for name in ("floor", "ceil", "trunc", "rint", "expm1", "log", "log1p", "sqrt")}
 _FLOAT |= {name: name + "({0})" for name in ("sin", "cos", "tanh", "exp")}
 _FLOAT |= {name: name + "({0}, {1})" for name in ("copysign", "fmod", "fmax", "fmin")}
-_FLOAT |= {"arctan2": "atan2({0}, {1})", "power": "pow({0}, {1})"}
+_FLOAT |= {"arctan2": "atan2({0}, {1})", "power": "pow({0}, {1})", "multiply_add": "{0} * {1} + {2}"}
 _FLOAT |= {"maximum": "{1} != {1} ? {1} : " + _GREATER, "minimum": "{1} != {1} ? {1} : " + _LESSER}
 _TESTS = {"isnan": "{0} != {0}", "isinf": "fabs({0}) == INFINITY", "isfinite": "fabs({0}) < INFINITY"}
 _LOGICAL = _BITWISE | {"maximum": "{0} | {1}", "minimum": "{0} & {1}", "add": "{0} | {1}", "multiply": "{0} & {1}"}
 _FORMULAS = {"f": _FLOAT, "i": _INTEGER, "u": _INTEGER, "b": _LOGICAL}
 _OVERFLOWING = {*_WRAPPING, "invert", "absolute", "quotient", "left_shift"}
+_ROUNDED = {"divide": "rounded_quotient{lanes}({0}, {1})", "sqrt": "rounded_root{lanes}({0})"}
+_APPROXIMATE = {"exp", "expm1", "log", "log1p", "sin", "cos", "tanh", "arctan2", "power", "multiply_add"}
+"""Functions whose last bits differ between devices."""
 
 
 class Vector(NamedTuple):
@@ -51,6 +54,8 @@ class Vector(NamedTuple):
     is_number: bool = False
     """Whether it is known not to be NaN."""
     bounds: Bounds = UNBOUNDED
+    is_approximate: bool = False
+    """Whether its last bits depend on the device, so that nothing is gained by rounding its quotients correctly."""
 
     @property
     def kind(self) -> str:
@@ -90,8 +95,8 @@ def literal(value: float, dtype: np.dtype[Any]) -> Vector:
 class Formulas:
     """Writes operations into a source. `replaced` holds formulas for floats that a device does better another way."""
 
-    def __init__(self, source: Source, replaced: dict[str, str]) -> None:
-        self._source, self._replaced = source, replaced
+    def __init__(self, source: Source, replaced: dict[str, str], rounds_correctly: bool = True) -> None:
+        self._source, self._replaced, self._rounds_correctly = source, replaced, rounds_correctly
 
     def named(self, text: str, dtype: np.dtype[Any], lanes: int, hint: str = "value") -> Vector:
         return Vector(self._source.let(held_type(dtype, lanes), text, hint), dtype, lanes)
@@ -111,7 +116,8 @@ class Formulas:
         text = self._template(function, operands, lanes).format(*(x.spread(lanes) for x in operands), lanes=lanes)
         result = self.named(text, dtype, lanes)
         if dtype == FLOAT:
-            return result._replace(bounds=bounds_of(function, bounds))
+            is_approximate = function in _APPROXIMATE or any(x.is_approximate for x in operands)
+            return result._replace(bounds=bounds_of(function, bounds), is_approximate=is_approximate)
         return self._wrapped(result) if function in _OVERFLOWING else result
 
     def cast(self, x: Vector, dtype: np.dtype[Any]) -> Vector:
@@ -129,14 +135,22 @@ class Formulas:
     def _template(self, function: str, operands: tuple[Vector, ...], lanes: int) -> str:
         dtype = operands[0].dtype
         if dtype.kind == "f":
-            if function in ("maximum", "minimum") and operands[1].is_number:
-                return _INTEGER[function]
-            return self._replaced.get(function, _FLOAT[function])
+            return self._float_template(function, operands)
         template, kind = _FORMULAS[dtype.kind][function], held_type(dtype)
         if lanes == 1 and function in _WRAPPING and kind[0] != "u":
             # Compilers may assume that a signed scalar never overflows, and NumPy's wrap round.
             return f"({kind})({template.replace('{0}', f'(u{kind}){{0}}')})"
         return template
+
+    def _float_template(self, function: str, operands: tuple[Vector, ...]) -> str:
+        if function in ("maximum", "minimum") and operands[1].is_number:
+            return _INTEGER[function]
+        if function == "divide" and operands[1].bounds == (0, 0):
+            # Mesa's software device takes a quotient by a constant zero to be undefined.
+            return "{0} * copysign({1} + INFINITY, {1})"
+        if function in _ROUNDED and not self._rounds_correctly and not any(x.is_approximate for x in operands):
+            return _ROUNDED[function]
+        return self._replaced.get(function, _FLOAT[function])
 
     def _test(self, function: str, operands: tuple[Vector, ...], lanes: int) -> Vector:
         texts = [(self.cast(x, np.dtype(np.int32)) if x.dtype == BOOL else x).spread(lanes) for x in operands]

@@ -10,6 +10,9 @@ from string import Template
 
 from delegate.compiler.instructions import Instruction
 
+_FUNCTIONS = ("hyperbolic_tangent", "exponential", "rounded_quotient", "rounded_root", "widen_bytes")
+"""Each has a file, and may call those that follow it."""
+
 
 def resource(package: str, name: str) -> str:
     """A file of source code that is installed with a package, which must have been imported."""
@@ -17,10 +20,7 @@ def resource(package: str, name: str) -> str:
 
 
 def prelude_for(body: str, instructions: Iterable[Instruction]) -> str:
-    templates = {
-        name: resource("delegate.compiler.codegen", f"{name}.cl")
-        for name in ("hyperbolic_tangent", "exponential", "widen_bytes")
-    }
+    templates = {name: resource("delegate.compiler.codegen", f"{name}.cl") for name in _FUNCTIONS}
     templates |= {instruction.function: instruction.template for instruction in instructions}
     prelude = ""
     for function, template in templates.items():

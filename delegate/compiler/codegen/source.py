@@ -99,8 +99,8 @@ class Source:
         return found
 
     @contextlib.contextmanager
-    def block(self, header: str) -> Iterator[None]:
-        self.line(f"{header} {{")
+    def block(self, header: str = "") -> Iterator[None]:
+        self.line(f"{header} {{".lstrip())
         self._known = self._known.new_child()
         yield
         self._known = self._known.parents

@@ -11,12 +11,14 @@ from delegate.compiler.codegen.formulas import Vector, held_type, literal
 from delegate.compiler.codegen.nest import Axis, Point, located, offset
 from delegate.compiler.codegen.source import ZERO, Index, linearize
 from delegate.compiler.ir.expressions import SCATTER, Call, Expr, Literal, Load, Scalar, walk
+from delegate.compiler.ir.steps import Reduction
 from delegate.compiler.ir.views import View
 
 Loaded: TypeAlias = Mapping[View, Vector] | None
 """Values that views have at a point, and that are in registers already."""
 _MOST_UNROLLED = 4
 """Turns of an innermost loop over accumulators that are always unrolled."""
+_NO_CONTRACTION = "#pragma OPENCL FP_CONTRACT OFF"
 
 
 class InPlace(NamedTuple):
@@ -41,7 +43,8 @@ class Writer(Access):
             f"{self._pointer_type(view)}restrict {name if owners.get(name, view) == view else 'unused'},\n    "
             for view, name in self._pointers.items()
         )
-        return "\n".join([f"({pointers}{last_parameters}) {{", *self.source.lines, "}"])
+        pragmas = [f"  {_NO_CONTRACTION}"] if self._core_rounds() else []
+        return "\n".join([f"({pointers}{last_parameters}) {{", *pragmas, *self.source.lines, "}"])
 
     def evaluate(
         self, roots: Sequence[Expr], point: Point, accumulator: Vector | None = None, loaded: Loaded = None
@@ -62,11 +65,23 @@ class Writer(Access):
                 values[expr] = self._read(expr, offset(expr.view, point), along, *operands)
             else:
                 assert accumulator is not None
-                values[expr] = accumulator
+                values[expr] = accumulator._replace(is_approximate=accumulator.dtype.kind == "f")
         return [values[root] for root in roots]
 
     def finish(self, point: Point, accumulator: Vector | None = None, loaded: Loaded = None) -> None:
-        """The epilogue at one point."""
+        """The epilogue at one point.
+
+        A product and a sum are rounded apart, as in NumPy. Fused, they would change results that this step or a later
+        one rounds to integers.
+        """
+        if not _can_contract(self.step.epilogue):
+            self._store_results(point, accumulator, loaded)
+            return
+        with self.source.block():
+            self.source.line(_NO_CONTRACTION)
+            self._store_results(point, accumulator, loaded)
+
+    def _store_results(self, point: Point, accumulator: Vector | None, loaded: Loaded) -> None:
         along, roots, distance = _lane_axis(point), [expr for _, expr in self.step.stores], ZERO
         if isinstance(roots[0], Call) and roots[0].function == SCATTER:
             roots, (start,) = list(roots[0].operands[:1]), self.evaluate(roots[0].operands[1:], point)
@@ -100,6 +115,13 @@ class Writer(Access):
         with self.elements(array, [axis.block for axis in tile], pragma) as (within, accumulator):
             self.finish(located(self.source, tile, within), accumulator)
 
+    def _core_rounds(self) -> bool:
+        """Whether floats become integers on their way into the core. Otherwise it may fuse its multiply-adds."""
+        core = self.step.core
+        formula = core.operand if isinstance(core, Reduction) else core and core.prologue
+        exprs = walk([formula] if formula else [])
+        return _can_contract(exprs) and any(map(_rounds, exprs))
+
     def _scalar(self, scalar: Scalar) -> Vector:
         bits = self.memory(scalar.view, ZERO + scalar.position, scalar.view.dtype)
         value = self.formulas.named(f"as_{held_type(scalar.dtype)}({bits})", scalar.dtype, 1, "scalar")
@@ -113,6 +135,17 @@ class Writer(Access):
             return self.load(load.view, at + Index.named(index.text) * load.stride, stride, along.lanes)
         picks = [Index.named(f"{index.text}.s{lane:x}") * load.stride + lane * stride for lane in range(index.lanes)]
         return self._gathered(load.view, [at + pick for pick in picks])
+
+
+def _can_contract(exprs: Sequence[Expr]) -> bool:
+    functions = {expr.function for expr in exprs if isinstance(expr, Call) and expr.dtype.kind == "f"}
+    return not functions.isdisjoint({"multiply", "divide"}) and not functions.isdisjoint({"add", "subtract"})
+
+
+def _rounds(expr: Expr) -> bool:
+    if not isinstance(expr, Call) or expr.operands[0].dtype.kind != "f":
+        return False
+    return expr.dtype.kind != "f" or expr.function in ("floor", "ceil", "trunc", "rint")
 
 
 def _lane_axis(point: Point) -> Axis:

@@ -12,6 +12,7 @@ from delegate.compiler.ir.expressions import (
     Call,
     Expr,
     Load,
+    is_call,
     move_loads,
     replace_loads,
     rewrite,
@@ -65,7 +66,10 @@ def unrolled(step: Step) -> Step | None:
 
     total: Expr = core.initial
     for tap in itertools.product(*map(range, core.extent)):
-        total = Call(total.dtype, (total, operand(tap)), function=core.combine)
+        if is_call(term := operand(tap), "multiply") and core.combine == "add" and total.dtype.kind == "f":
+            total = Call(total.dtype, (*term.operands, total), function="multiply_add")
+        else:
+            total = Call(total.dtype, (total, term), function=core.combine)
     exprs = rewrite([store.expr for store in step.stores], lambda x: total if isinstance(x, Accumulator) else x)
     return replace(step, core=None, stores=list(map(Store, step.writes, exprs)))
 

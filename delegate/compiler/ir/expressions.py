@@ -56,7 +56,7 @@ class Load(Expr):
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Call(Expr):
     function: str
-    """The name of a NumPy ufunc, or "cast", "where", "quotient", "scatter" or "dot_shorts".
+    """The name of a NumPy ufunc, or "cast", "where", "quotient", "multiply_add", "scatter" or "dot_shorts".
 
     The last multiplies a value that fits 16 bits by one in the lower half of an int whose upper half is zero.
     """

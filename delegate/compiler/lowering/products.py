@@ -124,7 +124,8 @@ def _contract(trace: Trace, into: View, left: View, right: Any, has_gaps: bool =
         ones = np.full((*right.shape[:2], 1), excess, np.int16)
         extra = _dot_products(trace, trace.allocate(into.dtype, (*into.shape[:-1], 1)), left, ones)
         return _contract(trace, into, left, (right - excess).astype(np.int8)) + extra
-    if isinstance(right, Value) and right.view.strides[-1] not in (0, 1):
+    # A kernel tells its factors apart by their views, so a square of a matrix needs a copy too.
+    if isinstance(right, Value) and (right.view.strides[-1] not in (0, 1) or right.view == left):
         right = trace.copy(right, trace.allocate(right.dtype, right.shape))
     core = Contraction(left, trace.view(right), into.dtype, has_gaps=has_gaps)
     return trace.store(into, Accumulator(into.dtype), core)

@@ -43,6 +43,7 @@ class NativeDevice(Device):
         return Target(
             workers=min(workers, MOST_WORKERS + 1),
             shares_memory=True,
+            is_native=True,
             lanes=processor.lanes,
             registers=processor.registers,
             cache_bytes=processor.cache_bytes,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 
 import numpy as np
 import pyopencl as cl
@@ -11,6 +12,7 @@ import pyopencl as cl
 from delegate.alignment import zeroed_pages
 from delegate.compiler.plan import Plan
 from delegate.compiler.target import Target
+from delegate.compiler.vendors import DESKTOP, vendor_of
 from delegate.devices.drivers import signals_kept
 from delegate.devices.interface import Device, Storage
 from delegate.devices.opencl.binaries import built, identity
@@ -22,6 +24,7 @@ from delegate.devices.opencl.program import OpenCLProgram
 from delegate.errors import DeviceError
 
 _PROBE = "__kernel void probe(__global ulong *words) { words[0] = (ulong)words; words[1] = 6 * words[1]; }"
+_ENGINES_PER_CORE = 16
 
 
 class OpenCLDevice(Device):
@@ -43,18 +46,7 @@ class OpenCLDevice(Device):
         refuse_fork()
         device, units = self._device, self._device.max_compute_units
         if schedules == "gpu" or (schedules == "auto" and not self.is_cpu):
-            # A device whose local memory is ordinary memory is a mobile one, with few registers.
-            is_mobile = not self.is_cpu and device.local_mem_type != cl.device_local_mem_type.LOCAL
-            return Target(
-                family="gpu",
-                workers=units,
-                lanes=4,
-                registers=8 if is_mobile else 16,
-                has_local_memory=not is_mobile,
-                group_size=min(device.max_work_group_size, device.max_work_item_sizes[0]),
-                local_bytes=device.local_mem_size,
-                instructions=self._instructions("gpu", 4),
-            )
+            return replace(gpu_target(device), instructions=self._instructions("gpu", 4))
         lanes = min(max(device.native_vector_width_float, 4), 16)
         return Target(
             workers=min(threads, units) if threads and threads > 0 else units,
@@ -64,6 +56,7 @@ class OpenCLDevice(Device):
             registers=16 if lanes == 8 else 32,
             cache_bytes=_private_cache(device),
             instructions=self._instructions("cpu", lanes) if self.is_cpu else (),
+            rounds_correctly=_rounds_correctly(device),
         )
 
     def alternatives(self, target: Target) -> Iterator[Target]:
@@ -80,10 +73,7 @@ class OpenCLDevice(Device):
             return OpenCLProgram(plan, kernels, self.memory)
 
     def _build(self, source: str) -> cl.Program:
-        # Quantizing divides by a scale, and is exact only if that division is.
-        rounds = self._device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT
-        options = ["-w", "-cl-fp32-correctly-rounded-divide-sqrt"] if rounds else ["-w"]
-        return built(self.memory.context, source, options, self.cache)
+        return built(self.memory.context, source, build_options(self._device), self.cache)
 
     def _probe(self) -> bool:
         """Whether kernels run in our address space, where they can use the caller's arrays in place."""
@@ -97,6 +87,39 @@ class OpenCLDevice(Device):
         if result[1] != 42:
             raise DeviceError("a small kernel gave a wrong answer")
         return bool(self.is_cpu and result[0] == words.ctypes.data)
+
+
+def gpu_target(device: cl.Device) -> Target:
+    """All but the instructions, which take a probe."""
+    if device.type & cl.device_type.GPU:
+        vendor = vendor_of(f"{device.vendor} {device.name}", device.local_mem_type == cl.device_local_mem_type.LOCAL)
+    else:
+        vendor = DESKTOP
+    group_size = min(device.max_work_group_size, device.max_work_item_sizes[0])
+    target = vendor.target(_cores(device), group_size, device.local_mem_size)
+    return replace(target, rounds_correctly=_rounds_correctly(device))
+
+
+def build_options(device: cl.Device) -> list[str]:
+    options = ["-w"]
+    if _rounds_correctly(device):
+        # Quantizing divides by a scale, and is exact only if that division is.
+        options.append("-cl-fp32-correctly-rounded-divide-sqrt")
+    if device.version.startswith("OpenCL 3."):
+        # The default is 1.2, which does not declare the integer dot products.
+        options.append("-cl-std=CL3.0")
+    return options
+
+
+def _cores(device: cl.Device) -> int:
+    """Compute units that each hold whole work-groups. Intel counts their vector engines instead."""
+    if device.type & cl.device_type.GPU and device.platform.name.startswith("Intel"):
+        return max(device.max_compute_units // _ENGINES_PER_CORE, 1)
+    return int(device.max_compute_units)
+
+
+def _rounds_correctly(device: cl.Device) -> bool:
+    return bool(device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT)
 
 
 def _private_cache(device: cl.Device) -> int:

@@ -10,7 +10,7 @@ import pyopencl as cl
 
 from delegate.cache import Cache, key_of
 from delegate.compiler.codegen.prelude import prelude_for
-from delegate.compiler.instructions import FACTORS, FEWEST_LANES, FOR_DRIVERS, Instruction
+from delegate.compiler.instructions import FACTORS, FEWEST_LANES, Instruction, offered
 from delegate.devices.opencl.bindings import new_kernel
 from delegate.devices.opencl.memory import DeviceMemory
 
@@ -23,11 +23,10 @@ class _Probed(Protocol):
 
 
 def working_instructions(device: _Probed, family: str, lanes: int) -> tuple[Instruction, ...]:
-    found: dict[str, Instruction] = {}
-    for candidate in FOR_DRIVERS[family]:
-        if candidate.function not in found and _works(device, candidate, lanes):
-            found[candidate.function] = candidate
-    return tuple(found.values())
+    """The first that works, if any does."""
+    (described,) = device.memory.context.devices
+    candidates = offered(family, described.platform.name, described.extensions)
+    return next(((candidate,) for candidate in candidates if _works(device, candidate, lanes)), ())
 
 
 def _works(device: _Probed, candidate: Instruction, most_lanes: int) -> bool:

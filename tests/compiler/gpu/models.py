@@ -83,3 +83,19 @@ def crossing(size):
     x = sketch.input(size, size)
     sums = sketch("RESHAPE", sketch("SUM", x, [1]), [1, size])
     return sketch.finish(sketch("SUB", x, sums))
+
+
+def bottleneck(dtype=np.float32, side=7, taps=1):
+    """The end of a MobileNet v2 block and the start of the next, whose result is padded for a depthwise layer."""
+    sketch, same = Sketch(dtype), {"padding": Padding.SAME}
+    narrow = sketch.layer("CONV_2D", sketch.input(1, side, side, 40), 12, 1, 1, 40)
+    narrow = sketch("ADD", narrow, sketch.input(1, side, side, 12))
+    wide = sketch.layer("CONV_2D", narrow, 301, taps, taps, 12, **same)
+    return sketch.finish(narrow, sketch.layer("DEPTHWISE_CONV_2D", wide, 1, 3, 3, 301, **same))
+
+
+def squared():
+    """The second product reads the first by rows and as a whole."""
+    sketch = Sketch()
+    x = sketch.layer("FULLY_CONNECTED", sketch.input(200, 8), 200, 8)
+    return sketch.finish(sketch("BATCH_MATMUL", x, x))

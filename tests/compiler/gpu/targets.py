@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from delegate.compiler.instructions import DOT_BYTES, DOT_SIGNED_BYTES, Instruction
-from delegate.compiler.target import Target
+from delegate.compiler.vendors import DESKTOP, MALI
 from delegate.devices.opencl.device import OpenCLDevice
 
 PORTABLE_DOT = Instruction(
@@ -21,11 +21,10 @@ PORTABLE_SIGNED_DOT = Instruction(
 )
 """Stands in for Arm's `sdot`."""
 
-_GPU = Target(family="gpu", lanes=4)
 TARGETS = {
-    "mali": replace(_GPU, workers=2, registers=8, group_size=384, has_local_memory=False, instructions=(PORTABLE_DOT,)),
-    "integrated": replace(_GPU, workers=12, group_size=256, local_bytes=64 * 1024, instructions=(PORTABLE_DOT,)),
-    "nvidia": replace(_GPU, workers=132, group_size=1024, local_bytes=48 * 1024),
+    "mali": replace(MALI.target(2, 384, 32 * 1024), instructions=(PORTABLE_DOT,), rounds_correctly=False),
+    "integrated": replace(DESKTOP.target(12, 256, 64 * 1024), instructions=(PORTABLE_DOT,)),
+    "nvidia": DESKTOP.target(132, 1024, 48 * 1024),
 }
 
 

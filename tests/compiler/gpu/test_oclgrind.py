@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -27,8 +28,8 @@ def simulate(tmp_path):
     log = tmp_path / "log"
     settings = {"OCL_ICD_VENDORS": tmp_path, "XDG_CACHE_HOME": tmp_path, "OCLGRIND_LOG": log}
     settings |= {"OCLGRIND_DATA_RACES": 1, "OCLGRIND_MAX_ERRORS": 20, "OCLGRIND_LOCAL_MEM_SIZE": 65536}
-    # The optimizer makes LLVM intrinsics that Oclgrind does not know, and might drop a stray load.
-    settings |= {"OCLGRIND_BUILD_OPTIONS": "-cl-opt-disable"}
+    # The optimizer and the inliner make LLVM intrinsics that Oclgrind does not know, and might drop a stray load.
+    settings |= {"OCLGRIND_BUILD_OPTIONS": "-cl-opt-disable -Dalways_inline="}
     environment = os.environ | {name: str(value) for name, value in settings.items()}
     environment.pop("OCL_ICD_FILENAMES", None)
 
@@ -47,8 +48,10 @@ def simulate(tmp_path):
 def every_family(monkeypatch):
     graphs = [models.block(), models.block(np.int8), models.matmul(), models.attention(), models.norm(40, 70)]
     graphs += [models.products([(4, 1536, 4)]), models.separable(side=5), models.separable(np.int8, side=5)]
+    graphs += [models.bottleneck(side=3)]
     for target in TARGETS.values():
-        pose_as(monkeypatch, target)
+        # With cheap launches, even a short sum is split.
+        pose_as(monkeypatch, replace(target, launch_rounds=8))
         for graph in [*graphs, models.products([(5, 300, 9)] * 2)]:
             assert "Oclgrind" in compare(graph, "gpu-schedules").device
 

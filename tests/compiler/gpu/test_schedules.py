@@ -10,16 +10,18 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from delegate import tools
 from delegate.compiler.ir.steps import Contraction
 from delegate.compiler.kernels.gpu import gemm
 from delegate.compiler.kernels.gpu.gemm_schedules import Schedule
 from delegate.compiler.pipeline import backend_for, lower_and_fuse
 from delegate.delegation.caching import fingerprints
-from delegate.passes import infer_shapes
-from tests.compiler.compiling import compiled
+from delegate.passes import infer_shapes, optimize
+from tests.compiler.compiling import checked, compiled
 from tests.compiler.gpu import models
 from tests.compiler.gpu.targets import TARGETS, pose_as
 from tests.support.comparing import compare
+from tests.support.engines import DEVICE_PATHS
 
 LAYERS = {"large": (32 * 784, 512, 128), "deep": (49, 2048, 512)}
 """Two of ResNet-50's products, at batch 32 and at batch 1."""
@@ -81,13 +83,18 @@ def test_a_softmax_or_a_norm_is_one_launch(graph, monkeypatch):
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.int8])
-def test_few_long_sums_are_cut_across_work_groups(target, dtype):
+def test_few_long_sums_are_cut_across_work_groups(target, dtype, monkeypatch):
+    pose_as(monkeypatch, target := replace(target, launch_rounds=8))
     sizes = [(1, 16384, 2), (5, 2310, 9)]
     for size in sizes:
         first, *_, last = (step for step in steps_of(models.products([size], dtype), target) if step.core)
         assert math.prod(first.shape) // math.prod(last.shape) == last.depth > 1
         assert first.depth * last.depth == size[1]
     compare(models.products(sizes, dtype), "gpu-schedules")
+
+
+def test_a_sum_stays_whole_where_a_launch_costs_more_than_cutting_it_saves():
+    assert [step.depth for step in steps_of(models.products([(5, 2310, 9)]), TARGETS["mali"])] == [2310]
 
 
 @pytest.mark.parametrize("size", [(1, 1280, 1000), (5, 300, 9), (5, 2311, 9)], ids=["many", "short", "prime"])
@@ -143,3 +150,27 @@ def test_schedules_keep_within_a_devices_limits_however_far_they_shrink(name):
             assert 4 * schedule.words * (schedule.pitch + 4 * schedule.width) <= target.local_bytes
             assert bool(schedule.words) == target.has_local_memory
         target = target.smaller()
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.int8])
+def test_products_that_go_row_by_row_share_a_launch(target, dtype):
+    found = checked(models.bottleneck(dtype), target)
+    assert [launch.ops.count("CONV_2D") for launch in found.plan.launches if "gemm" in launch.name] == [2]
+
+
+@pytest.mark.parametrize("graph", [models.bottleneck(taps=3), models.squared()], ids=["window", "square"])
+def test_a_product_that_needs_other_rows_gets_its_own_launch(target, graph):
+    launches = checked(graph, target).plan.launches
+    assert sum(launch.name.startswith("gemm") for launch in launches) == 2
+
+
+@pytest.mark.parametrize("path", DEVICE_PATHS)
+def test_a_matrix_times_itself(path):
+    compare(models.squared(), path)
+
+
+@pytest.mark.parametrize(("name", "most"), [("nvidia", 28), ("mali", 42)])
+def test_mobilenet_v2_takes_few_launches(name, most):
+    graph = tools.load("mobilenet_v2").model.subgraphs[0]
+    optimize(graph)
+    assert len(compiled(graph, TARGETS[name]).plan.launches) <= most

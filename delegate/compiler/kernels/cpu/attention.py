@@ -51,7 +51,7 @@ class CpuAttention(AttentionKernel, CpuKernel):
 
         `progress` counts the elements of that earlier block that have been read.
         """
-        if self.rows > self.tile_rows or not self.target.shares_memory:
+        if self.rows > self.tile_rows or not self.target.is_native:
             return ""
         done, (along_keys, along_channels) = f"(uint)({progress})", view.strides[-2:]
         size = KEY_BLOCK if along_keys < along_channels else view.shape[-1]

@@ -157,7 +157,7 @@ class CpuGemm(GemmKernel, CpuKernel):
         """The next tile's weights arrive bit by bit during the sweep over the rows, and not all when it begins."""
         gemm, packed, block = self.gemm, self.views[position], self.gemm.columns.block
         is_streamed = self._columns_first and (tile_count(gemm.rows) > 1 or gemm.right.size >= _LEAST_STREAMED)
-        if not (is_streamed and gemm.right.is_constant and self.target.shares_memory):
+        if not (is_streamed and gemm.right.is_constant and self.target.is_native):
             return
         sweep = [axis.tiles for axis in gemm.rows] + counts
         turn = linearize([tile[axis] for axis in gemm.rows] + turns, sweep)

@@ -40,8 +40,14 @@ def _transposed(writer: Writer, rows: list[Vector]) -> list[Vector]:
         for number, row in enumerate(rows):
             pair = rows[number & ~side].text, rows[number | side].text
             picks = (bool(lane & side) * lanes + (lane & ~side | number & side) for lane in range(lanes))
-            # Given single lanes instead, LLVM would load each by itself.
-            text = f"__builtin_shufflevector({', '.join([*pair, *map(str, picks)])})"
-            swapped.append(writer.formulas.named(text, row.dtype, lanes, "swapped"))
+            swapped.append(writer.formulas.named(_shuffled(writer, pair, list(picks)), row.dtype, lanes, "swapped"))
         rows = swapped
     return rows
+
+
+def _shuffled(writer: Writer, pair: tuple[str, str], picks: list[int]) -> str:
+    """Given single lanes instead, LLVM would load each by itself."""
+    vectors, numbers = ", ".join(pair), ", ".join(map(str, picks))
+    if writer.target.is_native:
+        return f"__builtin_shufflevector({vectors}, {numbers})"
+    return f"shuffle2({vectors}, (uint{len(picks)})({numbers}))"

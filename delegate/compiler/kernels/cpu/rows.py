@@ -24,7 +24,7 @@ _FILL = """(__global {kind} *output, int bits, int rows, int length, int plane_s
     }} else {{
       #pragma nounroll
       for (int at = 0; at < length; at += {lanes})
-        *(__global unaligned_{kind}{lanes} *)(row + min(at, length - {lanes})) = ({kind}{lanes})(({kind})bits);
+        vstore{lanes}(({kind}{lanes})(({kind})bits), 0, row + min(at, length - {lanes}));
     }}
   }}
 }}"""
@@ -37,7 +37,7 @@ _COPY = """(__global uchar *output, __global const uchar *input, int rows, long 
     #pragma nounroll
     for (long next = 0; next < length; next += {bytes}) {{
       long at = min(next, length - {bytes});
-      *(__global unaligned_int{lanes} *)(to + at) = *(__global unaligned_int{lanes} *)(from + at);
+      {copy}
     }}
   }}
 }}"""
@@ -87,7 +87,12 @@ class Copy(RowKernel):
         self.cycles = self.parts * (_ROW_CYCLES + length * size / COPIED_PER_CYCLE)
 
     def render(self, in_place: InPlace | None) -> Function:
-        return Function(_COPY.format(lanes=self.target.lanes, bytes=4 * self.target.lanes))
+        size, whole = 4 * self.target.lanes, f"*(__global unaligned_int{self.target.lanes} *)"
+        if self.target.is_native:
+            copy = f"{whole}(to + at) = {whole}(from + at);"
+        else:
+            copy = " ".join(f"vstore16(vload16({n}, from + at), {n}, to + at);" for n in range(size // 16))
+        return Function(_COPY.format(copy=copy, bytes=size))
 
 
 def row_kernel(step: Step, target: Target) -> RowKernel | None:

@@ -6,9 +6,9 @@ import math
 
 from delegate.compiler.ir.steps import Step
 from delegate.compiler.kernels.gemm import Gemm, GemmKernel
-from delegate.compiler.kernels.gpu.gemm_schedules import MOST_STAGED_WORDS, Schedule, ranked
+from delegate.compiler.kernels.gpu.gemm_schedules import RowBlock, Schedule, best_by_block, longest_stage, ranked
 from delegate.compiler.kernels.gpu.item_tiles import DirectTile
-from delegate.compiler.kernels.gpu.kernel import GpuKernel, GpuWriter
+from delegate.compiler.kernels.gpu.kernel import BARRIER, GROUP, GpuKernel, GpuWriter
 from delegate.compiler.kernels.gpu.staging import StagedTile
 from delegate.compiler.kernels.tuned import picked, tuned_config
 from delegate.compiler.kernels.weight_packing import Layout
@@ -18,16 +18,20 @@ from delegate.compiler.target import Config, Target
 class GpuGemm(GemmKernel, GpuKernel):
     schedule: Schedule
 
-    def __init__(self, step: Step, target: Target) -> None:
+    def __init__(self, step: Step, target: Target, block: RowBlock | None = None) -> None:
+        """In a chain of products, a work-group takes all the tiles of its `block` of rows in turn."""
         super().__init__(step, target)
         self.gemm = gemm = Gemm(step, target)
-        self.schedule = schedule = picked(ranked(gemm, target), tuned_config(step, target))
-        self.parts, self.group_size = math.prod(schedule.tiles(gemm)), schedule.items
+        schedule = (
+            best_by_block(gemm, target)[block] if block else picked(ranked(gemm, target), tuned_config(step, target))
+        )
+        self.schedule, self._turns = schedule, schedule.tiles(gemm)[-1] if block else 1
+        self.parts, self.group_size = math.prod(schedule.tiles(gemm)) // self._turns, schedule.items
         self.has_barriers = schedule.words > 0 or schedule.team > 1
         columns, run = gemm.columns, gemm.depth[-1]
         self.has_overlaps = bool(gemm.height % schedule.height or columns.size % (schedule.width * columns.lanes))
         # Zeros follow the depth up to the end of the longest stage that any schedule has.
-        stage = MOST_STAGED_WORDS if target.has_local_memory else 1
+        stage = longest_stage(gemm.words) if target.has_local_memory else 1
         self.layout = Layout(columns.lanes, -(-gemm.words // stage) * stage, run.lanes, run.size, in_panels=False)
         if gemm.blocks:
             self.layout = self.coded_layout(in_panels=False)
@@ -37,4 +41,10 @@ class GpuGemm(GemmKernel, GpuKernel):
 
     def write_group(self, writer: GpuWriter) -> None:
         packed = self.views[:2] if self.gemm.right.is_constant else []
-        (StagedTile if self.schedule.words else DirectTile)(writer, self.gemm, packed, self.schedule).write()
+        source, (*outer, columns) = writer.source, self.schedule.tiles(self.gemm)
+        group, top, first = source.delinearize(GROUP, [*outer, columns // self._turns], "tile")
+        with source.loop(self._turns, "turn", pragma="nounroll") as turn:
+            tile = StagedTile if self.schedule.words else DirectTile
+            tile(writer, self.gemm, packed, self.schedule, (group, top, first + turn)).write()
+            if self._turns > 1 and self.has_barriers:
+                source.line(BARRIER)

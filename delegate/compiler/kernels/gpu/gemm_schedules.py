@@ -14,23 +14,38 @@ from delegate.compiler.target import Target
 
 _TILES = [(1, 1), (2, 1), (4, 1), (4, 2), (8, 2)]
 _SIDES = (1, 2, 4, 8, 16, 32, 64, 128)
-MOST_STAGED_WORDS = 64
+_STAGES = (4, 8, 16, 32, 64, 128)
+_MOST_UNROLLED = 32
+"""A work-item's loads from local memory in one stage. Intel's compiler holds the address of each in a register."""
+_MOST_SUMS_IN_TURN = 8
+"""In a loop over tiles, compilers keep the epilogue's addresses in registers too. With more sums, Intel's spills."""
 _MOST_FETCHED = 8
 """Vectors of one factor that a work-item holds on their way to local memory."""
 _MOST_LOCAL_BYTES = 32 * 1024
 """More would leave room for only one work-group on most compute units."""
 _RESERVED_LOCAL_BYTES = 256
 
-# The cost model counts the instructions of one work-item, as read from the generated source. No GPU has timed them.
+# The cost model counts the instructions of one work-item, as read from compilers' listings. No GPU has timed them.
 _LANES = 4
-_FETCH_WORK = 6
-"""To address a vector, load it and store it in local memory."""
-_LOOP_WORK = 10
+_FETCH_WORK = 10
+"""To address a vector, load it and store it in local memory: 6 in NVIDIA's listings, and 12 or more in AMD's."""
+_LOCAL_WORK = 3
+"""For each word read from local memory, which serves a quarter to a half as many work-items as can multiply."""
+_LOOP_WORK = 20
 _EPILOGUE_WORK = 30
 _JOINING_WORK = 12
 """For each round of a work-group reduction."""
 _ISSUE_INTERVAL = 2
 """A lone work-item issues at most every second cycle."""
+_BYTES_PER_CYCLE = 32
+"""What a compute unit gets from the second-level cache: about an H100's published bandwidth, shared out."""
+
+
+class RowBlock(NamedTuple):
+    """What the products of a chain must agree on."""
+
+    height: int
+    items: int
 
 
 class Schedule(NamedTuple):
@@ -71,28 +86,60 @@ class Schedule(NamedTuple):
     def __str__(self) -> str:
         return ", ".join(f"{name} {value}" for name, value in self._asdict().items())
 
-    def tiles(self, gemm: Gemm) -> list[int]:
-        return [gemm.group.size, -(-gemm.height // self.height), -(-gemm.columns.tiles // self.width)]
+    def tiles(self, gemm: Gemm | _Sizes) -> list[int]:
+        sizes = _Sizes.of(gemm) if isinstance(gemm, Gemm) else gemm
+        return [sizes.groups, -(-sizes.height // self.height), -(-sizes.vectors // self.width)]
+
+
+class _Sizes(NamedTuple):
+    """All that the cost model knows of a product, so that equal layers are ranked once."""
+
+    groups: int
+    height: int
+    vectors: int
+    lanes: int
+    words: int
+    word_bytes: int
+    words_per_load: int
+    prologue_work: int
+
+    @staticmethod
+    def of(gemm: Gemm) -> _Sizes:
+        shape = gemm.group.size, gemm.height, gemm.columns.tiles, gemm.columns.lanes, gemm.words
+        return _Sizes(*shape, max(gemm.dtype.itemsize, 4), gemm.words_per_load, gemm.prologue_work)
+
+
+def group_sizes(target: Target) -> tuple[int, int]:
+    """The two that a product may have, the smaller first."""
+    most = widest(target.group_size, 256 if target.has_local_memory else 64)
+    return max(most // 2, 1), most
+
+
+def longest_stage(words: int) -> int:
+    """That any schedule has for a product of this depth."""
+    return next((stage for stage in _STAGES if stage >= words), _STAGES[-1])
 
 
 def ranked(gemm: Gemm, target: Target) -> list[Schedule]:
     """The best schedule for each register tile, team and group size, the most promising first."""
-    word_bytes = max(gemm.dtype.itemsize, 4)
-    most_items = widest(target.group_size, 256 if target.has_local_memory else 64)
-    local_bytes = min(target.local_bytes, _MOST_LOCAL_BYTES)
-    every = _candidates(
-        most_items, local_bytes, word_bytes, gemm.columns.lanes, target.registers, target.has_local_memory
-    )
-    best: dict[tuple[int, ...], Schedule] = {}
-    for schedule in sorted(every, key=functools.partial(_cost, gemm, target)):
-        best.setdefault((schedule.rows, schedule.vectors, schedule.team, schedule.items), schedule)
-    return list(best.values())
+    return _ranked(_Sizes.of(gemm), target)
+
+
+def best_by_block(gemm: Gemm, target: Target) -> dict[RowBlock, Schedule]:
+    """For a work-group that takes all the columns of its rows."""
+    return _best_by_block(_Sizes.of(gemm), target)
 
 
 def gemm_rounds(step: Step, target: Target) -> float:
     """The estimated time of a contraction under its default schedule."""
-    gemm = Gemm(step, target)
-    return _cost(gemm, target, ranked(gemm, target)[0]) / target.round_cycles
+    sizes = _Sizes.of(Gemm(step, target))
+    return _cost(sizes, target, _ranked(sizes, target)[0]) / target.round_cycles
+
+
+def rounds_by_block(step: Step, target: Target) -> dict[RowBlock, float]:
+    sizes = _Sizes.of(Gemm(step, target))
+    best = _best_by_block(sizes, target).items()
+    return {block: _cost(sizes, target, x, takes_all_columns=True) / target.round_cycles for block, x in best}
 
 
 def prologue_pays(target: Target, plain: Step, fused: Step) -> bool:
@@ -104,41 +151,72 @@ def prologue_pays(target: Target, plain: Step, fused: Step) -> bool:
     return gemm_rounds(fused, target) < apart
 
 
-def _cost(gemm: Gemm, target: Target, schedule: Schedule) -> float:
+@functools.lru_cache(256)
+def _ranked(sizes: _Sizes, target: Target) -> list[Schedule]:
+    best: dict[tuple[int, ...], Schedule] = {}
+    for schedule in sorted(_possible(sizes, target), key=functools.partial(_cost, sizes, target)):
+        best.setdefault((schedule.rows, schedule.vectors, schedule.team, schedule.items), schedule)
+    return list(best.values())
+
+
+@functools.lru_cache(256)
+def _best_by_block(sizes: _Sizes, target: Target) -> dict[RowBlock, Schedule]:
+    possible = (x for x in _possible(sizes, target) if x.rows * x.vectors <= _MOST_SUMS_IN_TURN)
+    best: dict[RowBlock, Schedule] = {}
+    for schedule in sorted(possible, key=functools.partial(_cost, sizes, target, takes_all_columns=True)):
+        best.setdefault(RowBlock(schedule.height, schedule.items), schedule)
+    return best
+
+
+def _cost(sizes: _Sizes, target: Target, schedule: Schedule, takes_all_columns: bool = False) -> float:
     """In cycles. Large tiles load less for each multiplication. Small ones, and teams, fill a large device."""
     sums = schedule.rows * schedule.vectors
-    per_word = _LANES * sums + schedule.rows + _LANES * schedule.vectors
+    products, operands = _LANES * sums, schedule.rows + _LANES * schedule.vectors
     if schedule.words:
-        waits = -(-gemm.words // schedule.words)
+        waits = -(-sizes.words // schedule.words)
         staging = _FETCH_WORK * schedule.words * (schedule.height / 2 + schedule.width) / schedule.items
-        staging += gemm.prologue_work * max(schedule.words * schedule.height / schedule.items, gemm.words_per_load)
-        computing = schedule.words / schedule.team * per_word
+        staging += sizes.prologue_work * max(schedule.words * schedule.height / schedule.items, sizes.words_per_load)
+        computing = schedule.words / schedule.team * (products + _LOCAL_WORK * operands)
     else:
-        waits, staging = -(-gemm.words // (_LANES * schedule.team)), _LANES * schedule.rows * gemm.prologue_work
+        waits, staging = -(-sizes.words // (_LANES * schedule.team)), _LANES * schedule.rows * sizes.prologue_work
         # Neighbours share the lines that they load, most of all in a square group.
         lines = (schedule.height + schedule.width) / (schedule.down * schedule.across)
-        computing = _LANES * (per_word + lines)
+        computing = _LANES * (products + operands + lines)
     finishing = sums * (_EPILOGUE_WORK + _JOINING_WORK * schedule.team.bit_length())
     work = waits * (staging + computing + _LOOP_WORK) + finishing
-    groups, width = -(-math.prod(schedule.tiles(gemm)) // target.workers), target.issue_width
+    tiles, width = schedule.tiles(sizes), target.issue_width
+    turns = tiles[-1] if takes_all_columns else 1
+    groups = -(-math.prod(tiles) // (turns * target.workers))
+    issuing = max(schedule.items, width / 4) / width * work
+    loading = 4 * sizes.words * (schedule.height + _LANES * schedule.width) / _BYTES_PER_CYCLE
     # A lone group waits for memory at every stage.
-    return max(
-        groups * max(schedule.items, width / 4) / width * work, _ISSUE_INTERVAL * work + target.round_cycles * waits
-    )
+    return turns * max(groups * (issuing + loading), _ISSUE_INTERVAL * work + target.round_cycles * waits)
+
+
+def _possible(sizes: _Sizes, target: Target) -> list[Schedule]:
+    local_bytes = min(target.local_bytes, _MOST_LOCAL_BYTES)
+    stage = longest_stage(sizes.words) if target.has_local_memory else 0
+    return _candidates(group_sizes(target), local_bytes, sizes.word_bytes, sizes.lanes, target.registers, stage)
 
 
 @functools.cache
 def _candidates(
-    most_items: int, local_bytes: int, word_bytes: int, lanes: int, registers: int, stages: bool
+    items: tuple[int, int], local_bytes: int, word_bytes: int, lanes: int, registers: int, most_words: int
 ) -> list[Schedule]:
     def fits(schedule: Schedule) -> bool:
         sums = schedule.rows * schedule.vectors
         staged = schedule.words * (schedule.pitch + schedule.width * lanes)
         shared = (schedule.team > 1) * schedule.items * sums * lanes
         fetched = schedule.words * max(schedule.height // 2, schedule.width) / schedule.items
-        is_whole = schedule.items in (most_items, most_items // 2) and (schedule.team <= schedule.words or not stages)
+        is_whole = schedule.items in items and (schedule.team <= schedule.words or not most_words)
         holds = sums * word_bytes <= 4 * registers and fetched <= _MOST_FETCHED
-        return is_whole and holds and (staged + shared) * word_bytes + _RESERVED_LOCAL_BYTES <= local_bytes
+        is_short = (
+            schedule.rows // schedule.lanes + schedule.vectors
+        ) * schedule.words <= _MOST_UNROLLED * schedule.team
+        return (
+            is_whole and holds and is_short and max(staged, shared) * word_bytes + _RESERVED_LOCAL_BYTES <= local_bytes
+        )
 
-    every = itertools.product(_TILES, _SIDES, _SIDES[:6], _SIDES[:5], _SIDES[2:7] if stages else [0])
+    stages = [words for words in _STAGES if words <= most_words] or [0]
+    every = itertools.product(_TILES, _SIDES, _SIDES[:6], _SIDES[:6], stages)
     return list(filter(fits, (Schedule(*tile, *rest) for tile, *rest in every)))

@@ -14,7 +14,7 @@ from delegate.compiler.ir.steps import Blocks
 from delegate.compiler.ir.views import View
 from delegate.compiler.kernels.gemm import Gemm
 from delegate.compiler.kernels.gpu.gemm_schedules import Schedule
-from delegate.compiler.kernels.gpu.kernel import GROUP, ITEM, GpuWriter, Team
+from delegate.compiler.kernels.gpu.kernel import ITEM, GpuWriter, Team
 
 
 def lanes_of(value: Vector) -> list[Vector]:
@@ -29,11 +29,16 @@ class Tile(abc.ABC):
     So the stores have no test for the edge. PoCL 7.1's optimizer was seen to drop one, and the clamp behind it too.
     """
 
-    def __init__(self, writer: GpuWriter, gemm: Gemm, packed: Sequence[View], schedule: Schedule) -> None:
-        """`packed` begins with the packed weights, if they are constant, and then the scales of their blocks."""
+    def __init__(
+        self, writer: GpuWriter, gemm: Gemm, packed: Sequence[View], schedule: Schedule, place: Sequence[Index]
+    ) -> None:
+        """`packed` begins with the packed weights, if they are constant, and then the scales of their blocks.
+
+        `place` has the tile's number along each of `Schedule.tiles`.
+        """
         self._packed = packed
         self._writer, self._source, self._gemm, self._schedule = writer, writer.source, gemm, schedule
-        self._group, top, self._tile = self._source.delinearize(GROUP, schedule.tiles(gemm), "tile")
+        self._group, top, self._tile = place
         self._member, down, across = self._source.delinearize(
             ITEM, [schedule.team, schedule.down, schedule.across], "item"
         )

@@ -28,12 +28,19 @@ class Team(NamedTuple):
 
 class GpuWriter(Writer):
     local_bytes = 0
+    """The most that is in use at a time."""
+    _local_end = 0
 
     def local_array(self, like: Vector, count: int, hint: str) -> str:
         """A pointer to local memory for `count` such vectors."""
-        start, size = self.local_bytes, count * like.lanes * max(like.dtype.itemsize, 4)
-        self.local_bytes += -(-size // _LOCAL_ALIGNMENT) * _LOCAL_ALIGNMENT
+        start, size = self._local_end, count * like.lanes * max(like.dtype.itemsize, 4)
+        self._local_end += -(-size // _LOCAL_ALIGNMENT) * _LOCAL_ALIGNMENT
+        self.local_bytes = max(self.local_bytes, self._local_end)
         return self.source.variable(f"__local {like.kind} *", f"(__local {like.kind} *)(scratch + {start})", hint)
+
+    def release_local_arrays(self) -> None:
+        """Later arrays take their place, so a barrier must lie between the uses of the two."""
+        self._local_end = 0
 
     def reduce_in_group(self, sums: Sequence[Vector], team: Team, combine: Callable[[Vector, Vector], str]) -> None:
         """A work-group reduction, which leaves the results with the first member of each team.

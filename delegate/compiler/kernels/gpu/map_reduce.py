@@ -10,6 +10,7 @@ from delegate.compiler.codegen.nest import Axis, Point, tile_count, widest
 from delegate.compiler.codegen.source import Index
 from delegate.compiler.ir.steps import Reduction, Step
 from delegate.compiler.ir.views import Axes
+from delegate.compiler.kernels.gpu.gemm_schedules import group_sizes
 from delegate.compiler.kernels.gpu.kernel import GROUP, ITEM, GpuKernel, GpuWriter, Team
 from delegate.compiler.kernels.map_reduce import MapReduce, TileReduction
 from delegate.compiler.kernels.map_reduce_schedules import Schedule, default_schedule, ranked
@@ -29,6 +30,9 @@ class GpuMapReduce(MapReduce, GpuKernel):
     def __init__(self, step: Step, target: Target, sliced: Axes | None = None) -> None:
         """In a fused launch, a work-group takes all that lies at one index of the `sliced` axes."""
         self._sliced, self.group_size = sliced, group_size(target)
+        if sliced is None and not step.reads:
+            # A fill can then join the launch of any product.
+            self.group_size = min(self.group_size, group_sizes(target)[0])
         super().__init__(step, target, is_alone=sliced is None)
         schedule = self.schedule
         self._teams, self._tiles = self.group_size // schedule.team, tile_count(schedule.kept)

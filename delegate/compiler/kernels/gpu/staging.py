@@ -40,10 +40,11 @@ class StagedTile(Tile):
                 with source.block(f"if ({stage} < {stages - 1})"):
                     for fetch, value in zip(fetches, held, strict=True):
                         source.line(f"{value.text} = {self._load(fetch, (stage + 1) * words).text};")
-            with source.loop(words // schedule.team, "share", pragma="unroll 8") as share:
+            with source.loop(words // schedule.team, "share", pragma="unroll") as share:
                 self._multiply_word(share * schedule.team + self._member)
-            if stages > 1:
+            if stages > 1 or schedule.team > 1:
                 source.line(BARRIER)
+        self._writer.release_local_arrays()
 
     def _fetches(self) -> Iterator[_Fetch]:
         """Neighbouring work-items take neighbouring memory."""

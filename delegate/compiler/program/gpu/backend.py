@@ -10,7 +10,7 @@ from delegate.compiler.fusion.merging import fuse
 from delegate.compiler.ir.steps import Attention, Computation, Contraction, Step, phases_of
 from delegate.compiler.kernels.gpu.attention import GpuAttention
 from delegate.compiler.kernels.gpu.gemm import GpuGemm
-from delegate.compiler.kernels.gpu.gemm_schedules import prologue_pays
+from delegate.compiler.kernels.gpu.gemm_schedules import RowBlock, prologue_pays
 from delegate.compiler.kernels.gpu.kernel import GpuKernel
 from delegate.compiler.kernels.gpu.map_reduce import GpuMapReduce
 from delegate.compiler.kernels.sharing import share_kernels
@@ -31,7 +31,7 @@ class GpuBackend(Backend):
         return phases_of(launch_groups(fused.steps, self.target), lambda group: group.steps)
 
     def schedule(self, phases: list[Phase], fused: Computation) -> Launches:
-        by_slicing = defaultdict[Slicing | None, list[Step]](list)
+        by_slicing = defaultdict[Slicing | RowBlock | None, list[Step]](list)
         for group in (group for phase in phases for group in phase):
             for step, slicing in zip(group.steps, slicings_of(group, self.target), strict=True):
                 by_slicing[slicing].append(step)

@@ -10,22 +10,23 @@ from __future__ import annotations
 import itertools
 import math
 import operator
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 from delegate.compiler.codegen.nest import widest
 from delegate.compiler.ir.steps import Contraction, Step, phases_of
 from delegate.compiler.ir.transforms import as_dot_products
-from delegate.compiler.ir.views import Axes, Buffer, View
-from delegate.compiler.kernels.gpu.gemm_schedules import gemm_rounds
+from delegate.compiler.ir.views import Axes
+from delegate.compiler.kernels.gpu.gemm import GpuGemm
+from delegate.compiler.kernels.gpu.gemm_schedules import RowBlock, gemm_rounds
+from delegate.compiler.kernels.gpu.kernel import GpuKernel
 from delegate.compiler.kernels.gpu.map_reduce import GpuMapReduce, group_size
 from delegate.compiler.program.backend import Group
+from delegate.compiler.program.gpu.product_chains import best_block, longest_chain
+from delegate.compiler.program.gpu.slices import are_apart, fits_one_launch, passed_buffers
 from delegate.compiler.target import Target
 
-_MOST_ARGUMENT_BYTES = 1024 - 16
-"""What OpenCL promises a kernel, less the pointers to the arena and the constants."""
 _MOST_STEPS = 12
 _LEAST_ITEMS = 32
 _ISSUED_PER_PRODUCT = 32
@@ -38,35 +39,31 @@ class Slicing(NamedTuple):
     """In each work-group."""
 
 
-def fits_one_launch(steps: Iterable[Step]) -> bool:
-    """Each view takes 8 bytes for its offset, and 8 more if its buffer may be a region. So may a step's scalars."""
-    pointers = sum(1 + sum(1 + (x.is_constant or x.buffer.is_mutable) for x in step.views) for step in steps)
-    return 8 * pointers <= _MOST_ARGUMENT_BYTES
-
-
 def launch_groups(steps: Sequence[Step], target: Target) -> Iterator[Group]:
-    """The same work in the same order."""
+    """The same work, in an order that gives the same results."""
     start = 0
     while start < len(steps):
-        yield (group := _longest_group(steps[start : start + _MOST_STEPS], target))
-        start += len(group.steps)
+        candidates = steps[start : start + _MOST_STEPS]
+        groups = [_longest_group(candidates, target)]
+        if not groups[0].sliced:
+            groups = longest_chain(candidates, target) or groups
+        yield from groups
+        start += sum(len(group.steps) for group in groups)
 
 
-def slicings_of(group: Group, target: Target) -> list[Slicing | None]:
+def slicings_of(group: Group, target: Target) -> list[Slicing | RowBlock | None]:
     if not group.sliced:
         return [None]
+    if _is_product(group.steps[0]):
+        return [best_block(group.steps, target)[1]] * len(group.steps)
     items = _items(group.steps, math.prod(group.steps[0].shape[axis] for axis in group.sliced[0]), target)
     return [Slicing(axes, items) for axes in group.sliced]
 
 
-def sliced_kernel(slicing: Slicing, target: Target, step: Step) -> GpuMapReduce:
+def sliced_kernel(slicing: Slicing | RowBlock, target: Target, step: Step) -> GpuKernel:
+    if isinstance(slicing, RowBlock):
+        return GpuGemm(step, target, slicing)
     return GpuMapReduce(step, replace(target, group_size=slicing.items), slicing.axes)
-
-
-def crossing_buffers(group: Group) -> set[Buffer]:
-    """Those of which one slice may still be reading, at an earlier step, the part that another has finished with."""
-    read = {view.buffer for step in group.steps for view in step.reads} if group.sliced else ()
-    return {buffer for buffer in read if not _are_apart(group, {buffer})}
 
 
 def _longest_group(candidates: Sequence[Step], target: Target) -> Group:
@@ -76,10 +73,10 @@ def _longest_group(candidates: Sequence[Step], target: Target) -> Group:
         steps.append(step)
         if not _may_join(steps) or not fits_one_launch(steps):
             break
-        passed = {view.buffer for x in steps for view in x.writes} & {view.buffer for x in steps for view in x.reads}
+        passed = passed_buffers(steps)
         plain, cuts = list(map(as_dot_products, steps)), list(map(_cuts, steps))
         groups = {count: Group(plain, [each[count] for each in cuts]) for count in counts & cuts[-1].keys()}
-        if not (counts := {count for count, group in groups.items() if _are_apart(group, passed)}):
+        if not (counts := {count for count, group in groups.items() if are_apart(group, passed)}):
             break
         rounds, fewer = min((_rounds(steps, count, target), -count) for count in counts)
         if (saved := _saved_launches(steps)) and rounds <= _alone(steps, target) + target.launch_rounds * saved:
@@ -117,28 +114,6 @@ def _cuts(step: Step) -> dict[int, Axes]:
     order = tuple(range(len(step.shape) - 1)) if _is_product(step) else step.writes[0].order
     counts = itertools.accumulate((step.shape[axis] for axis in order), operator.mul, initial=1)
     return {count: order[:length] for length, count in enumerate(counts)}
-
-
-def _are_apart(group: Group, shared: set[Buffer]) -> bool:
-    """Whether each slice keeps to its own stretch of each of these buffers."""
-    stretches: defaultdict[Buffer, list[tuple[int, int, int]]] = defaultdict(list)
-    for step, outer in zip(group.steps, group.sliced, strict=True):
-        if math.prod(step.shape[axis] for axis in outer) == 1:
-            return True
-        for view in step.views:
-            if view.buffer in shared:
-                if view in step.tables or len(view.runs(outer)) > 1:
-                    return False
-                stretches[view.buffer].append(_stretch(view, outer))
-    each = (zip(*found, strict=True) for found in stretches.values())
-    return all(len(set(strides)) == 1 and max(lasts) - min(firsts) < strides[0] for strides, firsts, lasts in each)
-
-
-def _stretch(view: View, outer: Axes) -> tuple[int, int, int]:
-    """The distance between slices, and the first and last element of the first slice."""
-    reaches = [(size - 1) * stride for axis, (size, stride) in enumerate(view.axes()) if axis not in outer]
-    low, high = sum(min(reach, 0) for reach in reaches), sum(max(reach, 0) for reach in reaches)
-    return view.runs(outer)[0][1], view.offset + low, view.offset + high
 
 
 def _vectors(step: Step) -> int:

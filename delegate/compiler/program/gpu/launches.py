@@ -17,7 +17,7 @@ from delegate.compiler.memory_planner import MemoryNeeds, MemoryPlan
 from delegate.compiler.plan import ARENA, CONSTANTS, Code, Launch
 from delegate.compiler.program.backend import Phase, Rendered, ScheduledProgram
 from delegate.compiler.program.functions import Functions, op_names
-from delegate.compiler.program.gpu.launch_fusion import crossing_buffers, fits_one_launch
+from delegate.compiler.program.gpu.slices import crossing_buffers, fits_one_launch
 from delegate.compiler.program.in_place import InPlaceReuse
 from delegate.compiler.target import Target
 
@@ -26,6 +26,8 @@ _Jobs: TypeAlias = list[GpuJob]
 """Those of one group of steps, which each of its work-groups runs in turn."""
 
 _BETWEEN_JOBS = "\n    barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);\n    "
+_INLINED = "static inline __attribute__((always_inline))"
+"""Mesa 25 on llvmpipe leaves large functions out of line, and corrupts its stack when one of those calls another."""
 _SCRATCH_WORD = 32
 """Bytes in a long4, which is aligned for any vector."""
 
@@ -48,7 +50,7 @@ class Launches(ScheduledProgram):
 
     def render(self, memory: MemoryPlan) -> Rendered:
         launches = [self._launch(batch, memory) for batch in self._batches]
-        functions = self._functions.definitions("static inline")
+        functions = self._functions.definitions(_INLINED)
         prelude = prelude_for("".join(functions), self._target.instructions)
         kernels = "\n".join(definition for _, definition in self._kernels.values())
         return Rendered(Code(prelude, functions, "", kernels), launches, launches)

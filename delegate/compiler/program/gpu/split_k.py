@@ -7,12 +7,13 @@ import math
 from delegate.compiler.ir.expressions import Call
 from delegate.compiler.ir.steps import Contraction, Reduction, Step
 from delegate.compiler.ir.transforms import depth_runs, split_sums
-from delegate.compiler.kernels.gpu.gemm_schedules import MOST_STAGED_WORDS
 from delegate.compiler.kernels.gpu.map_reduce import group_size
 from delegate.compiler.target import Target
 
 _GEMM_TEAM = 4
 """Work-items for each result that a GEMM's schedule makes good use of."""
+_GEMM_WORDS = 64
+"""Of the depth, that a GEMM with few results gets through in a round."""
 
 
 def split_long_products(steps: list[Step], target: Target) -> list[Step]:
@@ -26,7 +27,7 @@ def split_long_products(steps: list[Step], target: Target) -> list[Step]:
 def _parts(step: Step, target: Target) -> int:
     """Enough to fill the device, if that is worth a launch to add them up."""
     if isinstance(step.core, Contraction) and step.shape[0] == 1 and not step.core.blocks:
-        team, per_round = _GEMM_TEAM, MOST_STAGED_WORDS
+        team, per_round = _GEMM_TEAM, _GEMM_WORDS
     elif isinstance(step.core, Reduction) and isinstance(step.core.operand, Call):
         team, per_round = group_size(target), group_size(target) * target.lanes
     else:

@@ -1,0 +1,43 @@
+"""What a GPU's vendor tells about it, and its driver does not."""
+
+from __future__ import annotations
+
+import re
+from typing import NamedTuple
+
+from delegate.compiler.target import Target
+
+
+class Vendor(NamedTuple):
+    """The last three are fields of `Target`."""
+
+    names: str
+    """A pattern for the name of a device and that of its vendor."""
+    has_local_memory: bool
+    registers: int
+    launch_rounds: int
+
+    def target(self, units: int, group_size: int, local_bytes: int) -> Target:
+        return Target(
+            family="gpu",
+            workers=units,
+            lanes=4,
+            registers=self.registers,
+            group_size=group_size,
+            local_bytes=local_bytes,
+            has_local_memory=self.has_local_memory,
+            launch_rounds=self.launch_rounds,
+        )
+
+
+# From public reports, a launch costs 6 us on NVIDIA's cards at 1.6 GHz, and 150 us on a Mali at 0.7 GHz. Other vendors
+# are taken to be like the first.
+DESKTOP = Vendor(r"NVIDIA|AMD|Advanced Micro Devices|Radeon|Intel|Apple|Asahi", True, 16, 32)
+ADRENO = Vendor(r"Adreno|Qualcomm|freedreno", True, 8, 32)
+MALI = Vendor(r"Mali|Immortalis|ARM|Panfrost", False, 8, 350)
+
+
+def vendor_of(names: str, reports_local_memory: bool) -> Vendor:
+    """Mesa reports that no GPU has local memory of its own, so the report counts only where the vendor is unknown."""
+    known = (vendor for vendor in (DESKTOP, ADRENO, MALI) if re.search(rf"\b({vendor.names})\b", names, re.IGNORECASE))
+    return next(known, DESKTOP if reports_local_memory else MALI._replace(launch_rounds=DESKTOP.launch_rounds))
