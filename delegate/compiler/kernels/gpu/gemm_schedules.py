@@ -116,8 +116,8 @@ def group_sizes(target: Target) -> tuple[int, int]:
 
 
 def longest_stage(words: int) -> int:
-    """That any schedule has for a product of this depth."""
-    return next((stage for stage in _STAGES if stage >= words), _STAGES[-1])
+    """That any schedule has for this depth. Weights are padded to whole stages, which may add up to a third."""
+    return max((stage for stage in _STAGES if 3 * (-words % stage) <= words), default=_STAGES[0])
 
 
 def ranked(gemm: Gemm, target: Target) -> list[Schedule]:

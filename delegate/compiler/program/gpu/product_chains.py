@@ -23,7 +23,7 @@ def longest_chain(candidates: Sequence[Step], target: Target) -> list[Group]:
     """
     chain, fills, best = list[Step](), list[Step](), list[Group]()
     for step in candidates:
-        if chain and not step.reads and not step.mutates and not step.writes[0].buffer.base:
+        if chain and not step.reads and not step.stands_alone and not step.writes[0].buffer.base:
             fills.append(step)
             continue
         if not _can_follow(chain, step) or (chain and not _pays(chain, step, target)):
@@ -42,7 +42,7 @@ def best_block(chain: Sequence[Step], target: Target) -> tuple[float, RowBlock]:
 
 
 def _can_follow(chain: list[Step], step: Step) -> bool:
-    if not isinstance(step.core, Contraction) or step.shape[0] != 1 or step.mutates:
+    if not isinstance(step.core, Contraction) or step.shape[0] != 1 or step.stands_alone:
         return False
     if not chain:
         return True
