@@ -11,6 +11,7 @@ import numpy as np
 from delegate.alignment import aligned_zeros
 from delegate.flatbuffer import read_model
 from delegate.graph import Array, Model, Shape
+from delegate.language.repair import repair_boolean_masks
 from delegate.runtime.compiled_model import CompiledModel
 from delegate.runtime.tensor_buffer import TensorBuffer
 
@@ -50,6 +51,7 @@ class CompiledBackend:
 
     def __init__(self, content: memoryview, delegate: Delegate, num_threads: int | None) -> None:
         model = read_model(content)
+        repair_boolean_masks(model)
         self.signatures = signature_ports(model)
         self.compiled = CompiledModel(model, delegate=delegate, num_threads=num_threads)
         self._state: dict[str, TensorBuffer] = {}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from delegate.graph import Array
 from delegate.language.backend import Backend
@@ -52,7 +52,7 @@ class Decoder:
             return
         self.require_room(len(tokens))
         del self._cached[_common_length(tokens, self._cached) :]
-        for length in self._cut(len(tokens) - len(self._cached)):
+        for length in self.cut(len(tokens) - len(self._cached)):
             # A step that would pass the end of the cache moves back, and computes some tokens again.
             start = min(len(self._cached), self.cache_length - length)
             part = tokens[start : start + length]
@@ -60,10 +60,10 @@ class Decoder:
             self._step(length).run(part, start)
             self._cached += part
 
-    def warm_up(self, prompt_length: int | None = None) -> None:
-        """Empty the cache, and run once each signature that such a prompt and its reply need; by default, all."""
+    def warm_up(self, lengths: Iterable[int]) -> None:
+        """Empty the cache, and run the signatures of these lengths once, which compiles them."""
         self._cached.clear()
-        for length in self.lengths if prompt_length is None else {*self._cut(prompt_length), 1}:
+        for length in set(lengths):
             self._step(length).run([], 0)
 
     def require_room(self, count: int) -> None:
@@ -73,7 +73,7 @@ class Decoder:
                 "use fewer, or export the model with a greater cache_length"
             )
 
-    def _cut(self, count: int) -> Iterator[int]:
+    def cut(self, count: int) -> Iterator[int]:
         """The lengths of the steps that take `count` tokens. The last may be padded."""
         while count > 0:
             _, length = min((math.ceil(count / each) * (each + _RUN_COST), each) for each in self._keys)

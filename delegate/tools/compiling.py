@@ -20,6 +20,7 @@ from delegate.errors import DeviceError, PreparationError
 from delegate.graph import Shape
 from delegate.tools.engines import Engine
 from delegate.tools.inputs.samples import sample_feed
+from delegate.tools.language.ahead import compile_for_generation
 from delegate.tools.loading import LoadedModel
 
 _logger = logging.getLogger(__name__)
@@ -56,6 +57,7 @@ def compile_model(
         device = CrossDevice(storage, processor)
         for threads in thread_counts:
             delegate = _CrossDelegate(options, device)
+            compile_for_generation(loaded, delegate, threads)
             engine = Engine(loaded, delegate, threads)
             for shapes in shape_sets:
                 _run(engine, loaded, shapes)

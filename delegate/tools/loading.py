@@ -11,7 +11,7 @@ from typing import Any
 from delegate import zoo
 from delegate.flatbuffer import read_model, write_model
 from delegate.graph import Model, Tensor
-from delegate.language.bundle import is_bundle, read_bundle
+from delegate.language.bundle import Bundle, is_bundle, read_bundle
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,8 @@ class LoadedModel:
     """`model_path` or `model_content`, as the keyword argument for our `Interpreter` or LiteRT's."""
     signature: str | None = None
     is_built_in: bool = False
+    bundle: Bundle | None = None
+    """The .litertlm file whose decoder this is, if any."""
 
     def __post_init__(self) -> None:
         if self.signature is not None and self.signature not in self.model.signatures:
@@ -74,7 +76,7 @@ def load(model: str | os.PathLike[str], signature: str | None = None, batch: int
         bundle = read_bundle(path)
         with bundle.named_in_errors():
             decoder = read_model(bundle.decoder)
-        return LoadedModel(path.name, decoder, {"model_content": bundle.decoder}, signature or "decode")
+        return LoadedModel(path.name, decoder, {"model_content": bundle.decoder}, signature or "decode", bundle=bundle)
     return LoadedModel(path.name, read_model(path), {"model_path": str(path)}, signature)
 
 

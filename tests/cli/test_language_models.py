@@ -1,10 +1,14 @@
 import io
 import json
+import subprocess
+import sys
 
+import numpy as np
 import pytest
 
 from delegate.cli import generate
 from delegate.cli.terminal import stream
+from delegate.delegation.caching import fingerprints
 from delegate.language.backend import CompiledBackend
 from delegate.language.step import Step
 from tests.support.bundles import END, START, models, tiny_bundle
@@ -124,3 +128,15 @@ def test_verify_notices_a_cache_that_is_not_shared(failure, tmp_path, monkeypatc
     bind = CompiledBackend.bind
     monkeypatch.setattr(CompiledBackend, "bind", lambda self, key: (self._state.clear(), bind(self, key))[1])
     assert "the answer differs" in failure("verify", tiny_bundle(tmp_path, weights=weights))
+
+
+def test_after_compile_generation_needs_no_compiler(command, tmp_path, monkeypatch):
+    monkeypatch.setattr(fingerprints, "GENERATOR", f"{fingerprints.SOURCE_DIGEST} {np.__version__}")
+    tiny, cache = tiny_bundle(tmp_path, separate_embedder=True), ["--cache-dir", "filled", "--num-threads", 2]
+    command("compile", tiny, *cache, "--cpu", "native", "--cpu", "cortex-a76")
+    script = "import sys; sys.modules['ziglang'] = None; from delegate.cli import main; sys.exit(main())"
+    asked = ["hi", "--max-tokens", 6, "--device", "native"]
+    result = subprocess.run(
+        [sys.executable, "-c", script, *map(str, ["generate", tiny, *asked, *cache])], capture_output=True, text=True
+    )
+    assert (result.stdout, result.stderr) == (reply("u:hi") + "\n", "")

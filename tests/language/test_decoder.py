@@ -5,11 +5,15 @@ import numpy as np
 import pytest
 
 import delegate
+from delegate.graph import Node, Tensor
 from delegate.language.backend import CompiledBackend, Ports
 from delegate.language.bundle import Bundle
 from delegate.language.decoder import Decoder
+from delegate.language.masks import CausalMask
 from delegate.language.signatures import signature_lengths
-from delegate.language.step import CausalMask, Step
+from delegate.language.step import Step
+from delegate.ops.elementwise.arithmetic import Add
+from delegate.ops.elementwise.casting import Cast
 from delegate.tools import Options
 from delegate.tools.language.decoders import DelegatedDecoder, ReferenceBackend
 from tests.support.bundles import models
@@ -148,3 +152,17 @@ def test_signatures_for_another_length_of_cache_are_left_out():
 def test_a_decoder_that_we_cannot_feed_is_refused_by_name(changes, message):
     with pytest.raises(delegate.UnsupportedError, match=message):
         signature_lengths({"decode": signature(**changes)}, has_embedder=False)
+
+
+def test_a_boolean_mask_that_the_exporter_adds_to_the_scores_still_hides():
+    model = dataclasses.replace(TALKER, boolean_mask=True).build()
+    for graph in model.subgraphs:
+        for node in [node for node in graph.nodes if node.op.name == "SELECT_V2"]:
+            mask, scores, _ = node.inputs
+            graph.tensors.append(ones := Tensor(f"{scores.name}_mask", scores.type, mask.shape))
+            graph.nodes.insert(graph.nodes.index(node), Node(Cast(), [mask], [ones]))
+            node.op, node.inputs = Add(), [scores, ones]
+    faulty = Bundle("tiny", memoryview(content := to_bytes(model)))
+    assert np.abs(decode_each(oracle(content), TOKENS[:3]) - expected()[:3]).max() > 0.1
+    for decoder in (DelegatedDecoder(faulty, Options(selection="all"), None), on_litert(faulty)):
+        assert_logits(decoder, 14)

@@ -1,6 +1,8 @@
+import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
@@ -94,3 +96,10 @@ def test_without_the_extra_a_model_can_be_timed_and_generating_says_what_to_inst
     )
     result = subprocess.run([sys.executable, "-c", script, tiny_bundle(tmp_path)], capture_output=True, text=True)
     assert result.stdout.endswith("0 1\n") and "tflite-opencl-delegate[llm]" in result.stderr
+
+
+def test_the_manual_s_example_runs(tmp_path):
+    page = (Path(__file__).resolve().parents[2] / "docs" / "language-models.md").read_text()
+    (example,), names = re.findall(r"```python\n(.*?)```", page, re.DOTALL), {}
+    exec(example.replace('"smollm2/model.litertlm"', repr(str(tiny_bundle(tmp_path)))), names)
+    assert [len(turn["content"]) for turn in names["conversation"] if turn["role"] == "assistant"] == [10, 10]

@@ -15,6 +15,7 @@ from delegate.flatbuffer.reader import map_file
 from delegate.language.backend import Call, CompiledBackend, signature_ports, zeroed_arrays
 from delegate.language.bundle import Bundle, is_bundle, read_bundle
 from delegate.language.decoder import Decoder
+from delegate.language.repair import repair_boolean_masks
 from delegate.tools.engines import Arrays, Engine, Peer
 from delegate.tools.loading import LoadedModel
 
@@ -58,9 +59,10 @@ class ReferenceBackend:
     """Signature runners, which copy the state in and out."""
 
     def __init__(self, content: memoryview, peer: Peer) -> None:
-        loaded = LoadedModel("the decoder", read_model(content), {"model_content": content})
-        self.signatures = signature_ports(loaded.model)
-        self._interpreter = Engine(loaded, peer).interpreter
+        model = read_model(content)
+        source = {"model_content": write_model(model) if repair_boolean_masks(model) else content}
+        self.signatures = signature_ports(model)
+        self._interpreter = Engine(LoadedModel("the decoder", model, source), peer).interpreter
         self._state: Arrays = {}
 
     def bind(self, key: str) -> Call:

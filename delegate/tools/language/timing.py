@@ -53,7 +53,7 @@ def benchmark_generation(
     if min(prefill_tokens, decode_tokens) < 1:
         raise ValueError(f"the numbers of tokens must be positive, not {prefill_tokens} and {decode_tokens}")
     decoder.require_room(prefill_tokens + decode_tokens)
-    decoder.warm_up(prefill_tokens)
+    decoder.warm_up([*decoder.cut(prefill_tokens), 1])
     if require_full_delegation:
         require_all_delegated(decoder.report())
     tokens, greedy, generator = seeded_tokens(decoder, prefill_tokens + 1), Sampling(), random.Random()
