@@ -28,8 +28,8 @@ from delegate.zoo.quantizing import quantize_blocks_to_int4, quantize_rows_to_in
 
 WeightFormat: TypeAlias = Literal["float32", "int8", "int4"]
 
-_EPSILON = 1e-5
-_ROPE_BASE = 10000.0
+EPSILON = 1e-5
+ROPE_BASE = 10000.0
 _HIDDEN_SCORE = -1e30
 _BY_HEAD = [0, 2, 1, 3]
 _BY_HEAD_WITH_TOKENS_LAST = [0, 2, 3, 1]
@@ -160,7 +160,7 @@ class _DecoderBuilder(GraphBuilder):
     def _rotation(self, positions: Tensor) -> tuple[Tensor, Tensor]:
         """The cosines and sines of the rotary position embedding (RoPE)."""
         half = self._sizes.head_width // 2
-        frequencies = (_ROPE_BASE ** -(np.arange(half) / half)).astype(np.float32)
+        frequencies = (ROPE_BASE ** -(np.arange(half) / half)).astype(np.float32)
         column = self.add(Cast(), self._reshape(positions, 1, self._length, 1), type=TensorType.FLOAT32)
         angles = self.add(Mul(), column, frequencies)
         angles = self.add(Concatenation(axis=2), angles, angles)
@@ -174,8 +174,8 @@ class _DecoderBuilder(GraphBuilder):
         return self.add(Add(), straight, self.add(Mul(), turned, sines))
 
     def _normalize(self, x: Tensor, name: str) -> Tensor:
-        gain = 1 + 0.1 * _noise(name, x.shape[-1:])
-        attributes = bytes(flexbuffers.Dumps({"epsilon": float(np.float32(_EPSILON))}))
+        gain = self.constant(1 + 0.1 * _noise(name, x.shape[-1:]), name)
+        attributes = bytes(flexbuffers.Dumps({"epsilon": float(np.float32(EPSILON))}))
         normal = self.add(Composite(len(self._subgraphs), "odml.rms_norm", attributes), x, gain)
         normal.shape = x.shape
         self._subgraphs.append(_rms_norm(x.shape))
@@ -212,7 +212,7 @@ def _rms_norm(shape: Shape) -> Graph:
     builder = GraphBuilder("odml.rms_norm.impl")
     x, gain = builder.input(shape), builder.input(shape[-1:])
     mean_square = builder.add(Mean(keep_dims=True), builder.add(Mul(), x, x), [2])
-    inverse = builder.add(Rsqrt(), builder.add(Add(), mean_square, [[[_EPSILON]]]))
+    inverse = builder.add(Rsqrt(), builder.add(Add(), mean_square, [[[EPSILON]]]))
     return builder.finish(builder.add(Mul(), builder.add(Mul(), x, inverse), gain))
 
 
