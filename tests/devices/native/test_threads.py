@@ -1,0 +1,126 @@
+"""The pool of worker threads, and how many of them a run takes."""
+
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import delegate
+from delegate.devices.native import backoff, cores
+from tests.support.engines import assert_fully_delegated, assert_same, oracle, run, to_bytes
+from tests.support.rewriting import Sketch, seeded_feed
+
+on_linux_with_two_cores = pytest.mark.skipif(
+    sys.platform != "linux" or cores.usable_cores() < 2, reason="it counts threads in /proc"
+)
+
+COUNTING = """
+import os, signal, sys
+from pathlib import Path
+import delegate
+from tests.devices.native.test_threads import layers, started
+from tests.support.engines import assert_same, run
+from tests.support.rewriting import seeded_feed
+
+def threads():
+    return set(Path("/proc/self/task").iterdir())
+
+feed, before = seeded_feed(layers()), threads()
+expected = run(started(1), feed)
+assert threads() == before
+assert_same(run(inherited := started(2), feed), expected)
+(worker,) = threads() - before
+(blocked,) = (int(line.split()[1], 16) for line in (worker / "status").read_text().splitlines() if "SigBlk" in line)
+assert all(blocked >> number - 1 & 1 for number in (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1))
+assert not signal.pthread_sigmask(signal.SIG_BLOCK, [])
+
+if (child := os.fork()) == 0:
+    signal.alarm(100)
+    before = threads()
+    assert_same(run(inherited, feed), expected)
+    assert_same(run(started(2), feed), expected)
+    assert len(threads() - before) == 1
+    sys.exit()
+assert os.waitpid(child, 0)[1] == 0
+assert_same(run(inherited, feed), expected)
+"""
+
+
+def layers():
+    add = Sketch()
+    x = add.input(1, 28, 28, 32)
+    for _ in range(4):
+        x = add("RELU", add.layer("CONV_2D", x, 32, 3, 3, 32))
+    return add.finish(x)
+
+
+def started(threads):
+    opencl = delegate.OpenCLDelegate(device="native", selection="all")
+    content = to_bytes(layers())
+    interpreter = delegate.Interpreter(model_content=content, num_threads=threads, experimental_delegates=[opencl])
+    interpreter.allocate_tensors()
+    assert_fully_delegated(opencl)
+    return interpreter
+
+
+@on_linux_with_two_cores
+def test_one_thread_starts_no_worker_and_a_forked_child_starts_its_own():
+    command, root = [sys.executable, "-c", COUNTING], Path(__file__).parents[3]
+    done = subprocess.run(command, cwd=root, capture_output=True, text=True, timeout=200)
+    assert done.returncode == 0, done.stderr
+
+
+def test_more_callers_than_cores_all_get_their_own_answers():
+    random, shape = np.random.default_rng(0), layers().inputs[0].shape
+    feeds = [[[random.standard_normal(shape, np.float32)]] * 40 for _ in range(2 * cores.usable_cores() + 1)]
+    with ThreadPoolExecutor(len(feeds)) as executor:
+        results = list(executor.map(lambda it, own: run(it, *own), [started(None) for _ in feeds], feeds))
+    for found, own in zip(results, feeds, strict=True):
+        assert_same(found[:1], run(oracle(to_bytes(layers())), own[0]))
+        assert all(np.array_equal(each, found[0]) for each in found)
+
+
+def test_a_run_is_right_when_no_worker_comes(monkeypatch):
+    monkeypatch.setattr(backoff.Backoff, "allowed", lambda self, workers: 0)
+    feed = seeded_feed(layers())
+    assert_same(run(started(None), feed), run(oracle(to_bytes(layers())), feed))
+
+
+def test_a_second_stall_leaves_workers_out_for_a_while(monkeypatch):
+    now, policy = [100.0], backoff.Backoff()
+    monkeypatch.setattr(backoff.time, "monotonic", lambda: now[0])
+    policy.note(8, has_stalled=True)
+    assert policy.allowed(8) == 8
+    policy.note(8, has_stalled=True)
+    assert policy.allowed(8) == 6
+    now[0] += 1.1
+    assert policy.allowed(8) == 8
+    for _ in range(3):
+        policy.note(8, has_stalled=False)
+    policy.note(8, has_stalled=True)
+    assert policy.allowed(8) == 8
+
+
+@pytest.mark.parametrize(
+    ("membership", "files", "expected"),
+    [
+        ("0::/", {"cpu.max": "max 100000"}, 16),
+        ("0::/", {"cpu.max": "250000 100000"}, 2),
+        ("0::/", {"cpu.max": "20000 100000"}, 1),
+        ("0::/pod/app", {"pod/cpu.max": "300000 100000", "pod/app/cpu.max": "max 100000"}, 3),
+        ("0::/", {"cpu.max": "9900000 100000"}, 16),
+        ("3:cpu,cpuacct:/docker/1", {"cpu,cpuacct/cpu.cfs_quota_us": "400", "cpu,cpuacct/cpu.cfs_period_us": "100"}, 4),
+        ("3:cpu:/", {"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100"}, 16),
+    ],
+)
+def test_the_default_heeds_affinity_and_quota(tmp_path, monkeypatch, membership, files, expected):
+    for name, text in {"membership": membership, **files}.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text + "\n")
+    monkeypatch.setattr(cores, "_MEMBERSHIP", tmp_path / "membership")
+    monkeypatch.setattr(cores, "_CGROUPS", tmp_path)
+    monkeypatch.setattr(cores.os, "sched_getaffinity", lambda _: set(range(16)), raising=False)
+    assert cores.usable_cores() == expected
