@@ -11,7 +11,7 @@ from delegate.compiler.codegen.formulas import Vector, held_type, literal
 from delegate.compiler.codegen.nest import Axis, Point, located, offset
 from delegate.compiler.codegen.source import ZERO, Index, linearize
 from delegate.compiler.ir.expressions import SCATTER, Call, Expr, Literal, Load, Scalar, walk
-from delegate.compiler.ir.steps import Reduction
+from delegate.compiler.ir.steps import Contraction, Reduction
 from delegate.compiler.ir.views import View
 
 Loaded: TypeAlias = Mapping[View, Vector] | None
@@ -118,7 +118,9 @@ class Writer(Access):
     def _core_rounds(self) -> bool:
         """Whether floats become integers on their way into the core. Otherwise it may fuse its multiply-adds."""
         core = self.step.core
-        formula = core.operand if isinstance(core, Reduction) else core and core.prologue
+        formula = (
+            core.operand if isinstance(core, Reduction) else core.prologue if isinstance(core, Contraction) else None
+        )
         exprs = walk([formula] if formula else [])
         return _can_contract(exprs) and any(map(_rounds, exprs))
 
