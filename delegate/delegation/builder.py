@@ -91,12 +91,7 @@ class ProgramBuilder:
         except DeviceError as error:
             if self.options.strict:
                 raise
-            on_cpu = self._on_first(plans)
-            self._moved(gpu, on_cpu.device, error)
-            # Any other refusal, such as for lack of memory, may not last.
-            if isinstance(error, WrongAnswerError):
-                return on_cpu._replace(race=record.keep(Race(gpu.name, None, on_cpu.device.name, None)))
-            return on_cpu
+            return self._after_refusal(gpu, error, plans, record)
         try:
             on_cpu = self._on(self.device, plans)
             cpu_us = microseconds(on_cpu.program, plans.graph, plans.states)
@@ -104,6 +99,14 @@ class ProgramBuilder:
             return on_gpu
         race = record.keep(Race(gpu.name, gpu_us, self.device.name, cpu_us))
         return (on_gpu if race.gpu_wins else on_cpu)._replace(race=race)
+
+    def _after_refusal(self, gpu: Device, error: DeviceError, plans: PlanCache, record: RaceRecord) -> Built:
+        on_cpu = self._on_first(plans)
+        self._moved(gpu, on_cpu.device, error)
+        # Any other refusal, such as for lack of memory, may not last.
+        if isinstance(error, WrongAnswerError):
+            return on_cpu._replace(race=record.keep(Race(gpu.name, None, on_cpu.device.name, None)))
+        return on_cpu
 
     def _on(self, device: Device, plans: PlanCache) -> Built:
         return Built(Loader(device, plans, self.options, self._report).load(self.target(device)), device)
