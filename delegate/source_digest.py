@@ -7,11 +7,13 @@ import hashlib
 import os
 from pathlib import Path
 
+_GENERATING_NOTHING = {"__pycache__", "cli", "language", "tools", "zoo"}
+
 
 def _digest() -> str:
     digest = hashlib.sha256()
     for folder, folders, names in os.walk(Path(__file__).parent):
-        folders[:] = sorted(set(folders) - {"__pycache__"})
+        folders[:] = sorted(set(folders) - _GENERATING_NOTHING)
         for name in sorted(name for name in names if name.endswith((".py", ".pyc", ".cl", ".c"))):
             # An editor's lock file is a link to nowhere. Path's methods would take twice as long.
             with contextlib.suppress(OSError), open(f"{folder}/{name}", "rb", buffering=0) as file:  # noqa: PTH123

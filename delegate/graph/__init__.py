@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING
 from delegate.graph.extras import NO_EXTRAS, Extras
 from delegate.graph.graph import Graph
 from delegate.graph.listing import listing
-from delegate.graph.liveness import cut
 from delegate.graph.model import Model, Signature
 from delegate.graph.node import Evaluator, Node, Op
 from delegate.graph.tensor import (
@@ -22,6 +21,7 @@ from delegate.graph.traversal import levels, post_order, topological_order
 from delegate.importing import on_first_use
 
 if TYPE_CHECKING:
+    from delegate.graph.cutting import cut
     from delegate.graph.editing import Editor, tensor_like
     from delegate.graph.ports import Connection, InputPort, OutputPort
 
@@ -57,6 +57,7 @@ __all__ = [
 # Running a model edits nothing.
 __getattr__ = on_first_use(
     __name__,
-    dict.fromkeys(["Editor", "tensor_like"], ".editing")
+    {"cut": ".cutting"}
+    | dict.fromkeys(["Editor", "tensor_like"], ".editing")
     | dict.fromkeys(["Connection", "InputPort", "OutputPort"], ".ports"),
 )

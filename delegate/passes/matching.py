@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterator
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from delegate.graph import Array, Editor, Node, Quantization, Tensor, TensorType
+from delegate.graph import Array, Node, Quantization, Tensor, TensorType
 from delegate.graph.liveness import is_movable
 from delegate.ops.core.base import KnownOp
+
+if TYPE_CHECKING:
+    from delegate.graph import Editor
 
 PADS = frozenset({"PAD", "PADV2", "MIRROR_PAD"})
 

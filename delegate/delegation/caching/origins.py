@@ -16,7 +16,7 @@ from delegate.delegation.caching.digests import Digests
 from delegate.delegation.caching.fingerprints import fingerprint
 from delegate.graph import Graph, Model
 
-_LEAST_NODES = 200
+_LEAST_NODES = 40
 """A smaller model is examined in a few milliseconds."""
 
 

@@ -11,9 +11,7 @@ from delegate.compiler.target import Target
 from delegate.delegation.trial_data import least_microseconds
 from delegate.devices.interface import Calibration, Device
 from delegate.graph import Graph
-from delegate.ops import GraphBuilder
-from delegate.ops.elementwise.functions import Neg
-from delegate.ops.nn.convolution import FullyConnected
+from delegate.ops import REGISTRY, GraphBuilder
 from delegate.version import VERSION
 
 _KERNELS = 32
@@ -73,10 +71,10 @@ def _layers(rows: int, width: int, count: int) -> Graph:
     builder = GraphBuilder()
     x, weights = builder.input((rows, width)), builder.constant(np.eye(width, dtype=np.float32))
     for _ in range(count):
-        x = builder.add(FullyConnected(), x, weights)
+        x = builder.add(REGISTRY["FULLY_CONNECTED"](), x, weights)
     return builder.finish(x)
 
 
 def _negation() -> Graph:
     builder = GraphBuilder()
-    return builder.finish(builder.add(Neg(), builder.input((_VALUES,))))
+    return builder.finish(builder.add(REGISTRY["NEG"](), builder.input((_VALUES,))))
