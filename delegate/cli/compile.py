@@ -37,7 +37,7 @@ def compile(
     signature: flags.Signature = None,
     batch: flags.Batch = None,
 ) -> None:
-    """Fill --cache-dir, so that machines with no compiler start warm from it."""
+    """Fill a cache for machines that have no compiler."""
     if options.cache_dir is None:
         raise typer.BadParameter("name the folder to fill.", param_hint="--cache-dir")
     whole = tools.load(model, signature, batch)
