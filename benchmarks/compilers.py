@@ -42,6 +42,7 @@ from delegate.compiler.plan import Plan
 from delegate.compiler.target import Target
 from delegate.compiler.vendors import ADRENO, DESKTOP
 from delegate.delegation.builder import ProgramBuilder
+from delegate.delegation.caching.origins import Deferred
 from delegate.delegation.caching.plan_cache import optimized
 from delegate.delegation.options import Options
 from delegate.devices.interface import storage_in
@@ -145,13 +146,15 @@ def _partitions(model: str, batch: int | None) -> list[tuple[Graph, int]]:
     """The graphs that the delegate would build, each with its number of states. NumPy then runs them instead."""
     found = []
 
-    def record(builder: ProgramBuilder, graph: Graph, states: int = 0) -> NoReturn:
-        found.append((graph, states))
+    def record(builder: ProgramBuilder, graph: Graph, states: int = 0, deferred: Deferred | None = None) -> NoReturn:
+        found.append((deferred.expanded(graph) if deferred else graph, states))
         raise DeviceError("it is only being listed")
 
     loaded = tools.load(model, None, batch)
     with mock.patch.object(ProgramBuilder, "build", record):
         Engine(loaded, Options(device="cpu", selection="all", strict=False), None).bind(sample_feed(loaded))()
+    if not found:
+        raise RuntimeError(f"no part of {model} can be delegated")
     return found
 
 

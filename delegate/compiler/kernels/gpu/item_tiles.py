@@ -54,13 +54,10 @@ class Tile(abc.ABC):
         if schedule.team > 1:
             team = Team(self._member, schedule.team, schedule.down * schedule.across, schedule.items)
             self._writer.reduce_in_group(sums, team, "{0.text} + {1.text}".format)
-        array = self._writer.array(sums)
-        with (
-            self._source.block(f"if ({self._member} == 0)") if schedule.team > 1 else contextlib.nullcontext(),
-            self._writer.elements(array, [schedule.rows, schedule.vectors], "unroll") as ((row, vector), result),
-        ):
-            point = self._row(self._first_row + row) | self._column(self._vectors[0] + vector * schedule.across)
-            self._writer.finish({self._gemm.group: self._group} | point, result)
+        with self._source.block(f"if ({self._member} == 0)") if schedule.team > 1 else contextlib.nullcontext():
+            for (row, vector), total in zip(itertools.product(range(schedule.rows), self._vectors), sums, strict=True):
+                point = self._row(self._first_row + row) | self._column(vector)
+                self._writer.finish({self._gemm.group: self._group} | point, total)
 
     @abc.abstractmethod
     def _multiply(self) -> None:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from delegate.compiler.codegen.formulas import Vector
+from delegate.compiler.codegen.nest import Point, tile_points
 from delegate.compiler.codegen.source import Index
 from delegate.compiler.codegen.writer import InPlace, Writer
 from delegate.compiler.kernels.kernel import Function, Kernel
@@ -30,6 +31,11 @@ class GpuWriter(Writer):
     local_bytes = 0
     """The most that is in use at a time."""
     _local_end = 0
+
+    def finish_tile(self, tile: Point, accumulators: Sequence[Vector]) -> None:
+        """Written out for each. Mesa does not unroll a loop with a long body, and its array goes to scratch memory."""
+        for point, accumulator in zip(tile_points(self.source, tile), accumulators, strict=True):
+            self.finish(point, accumulator)
 
     def local_array(self, like: Vector, count: int, hint: str) -> str:
         """A pointer to local memory for `count` such vectors."""
