@@ -9,6 +9,7 @@ import os
 import random
 import threading
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -35,11 +36,14 @@ class LanguageModel:
 
     def __init__(self, path: str | os.PathLike[str], num_threads: int | None = None, **options: Any) -> None:
         bundle, delegate = read_bundle(path), Delegate(**options)
+        # The library builds a tokenizer without the GIL, in about the time that reading the model takes.
+        with ThreadPoolExecutor(1) as pool:
+            tokenizer = pool.submit(read_tokenizer, bundle)
+            self._decoder = Decoder(bundle, lambda content: CompiledBackend(content, delegate, num_threads))
+            known = range(self._decoder.vocabulary)
         with bundle.named_in_errors():
-            self._tokenizer = read_tokenizer(bundle)
+            self._tokenizer = tokenizer.result()
             self._metadata = Metadata(bundle.metadata, self._tokenizer)
-        self._decoder = Decoder(bundle, lambda content: CompiledBackend(content, delegate, num_threads))
-        known = range(self._decoder.vocabulary)
         self._suppressed = np.array([token for token in self._metadata.suppressed_tokens if token in known], np.intp)
         self._lock = threading.Lock()
 
