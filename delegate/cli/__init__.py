@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 import logging
 import sys
 from collections.abc import Sequence
@@ -9,11 +10,11 @@ from typing import Annotated
 
 import typer
 
-from delegate.cli import benchmark, compile, devices, explain, generate, run, tune, verify
 from delegate.cli.activity import Activity
 from delegate.cli.flags import Command
 from delegate.cli.terminal import WarningHandler, complain, say
 from delegate.delegation.progress import observing
+from delegate.importing import without_collections
 from delegate.version import VERSION
 
 _SETTINGS = {
@@ -21,25 +22,24 @@ _SETTINGS = {
     "max_content_width": 120,
     "token_normalize_func": lambda flag: flag.replace("_", "-"),  # benchmark_model spells its flags with underscores.
 }
+_COMMANDS = ("run", "generate", "benchmark", "verify", "explain", "tune", "compile", "devices")
+"""Each is the function of that name in the module of that name."""
 
-app = typer.Typer(
-    help="Run .tflite models on fused OpenCL kernels.",
-    context_settings=_SETTINGS,
-    add_completion=False,
-    rich_markup_mode=None,
-    pretty_exceptions_enable=False,
-)
-for _command in (
-    run.run,
-    generate.generate,
-    benchmark.benchmark,
-    verify.verify,
-    explain.explain,
-    tune.tune,
-    compile.compile,
-    devices.devices,
-):
-    app.command(cls=Command)(_command)
+
+@without_collections()
+def _program(first_word: str) -> typer.Typer:
+    """With only the command that is named, if one is, since importing the others would delay it."""
+    app = typer.Typer(
+        help="Run .tflite models on fused OpenCL kernels.",
+        context_settings=_SETTINGS,
+        add_completion=False,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+    )
+    app.callback()(_program_flags)
+    for name in [first_word] if first_word in _COMMANDS else _COMMANDS:
+        app.command(cls=Command)(getattr(importlib.import_module(f"{__name__}.{name}"), name))
+    return app
 
 
 def _show_version(is_asked: bool) -> None:
@@ -48,7 +48,6 @@ def _show_version(is_asked: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def _program_flags(
     version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
 ) -> None:
@@ -62,7 +61,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     logger.addHandler(handler)
     try:
         with observing(Activity()):
-            return app(words, prog_name="delegate", standalone_mode=False) or 0
+            return _program(words[0])(words, prog_name="delegate", standalone_mode=False) or 0
     except typer.TyperException as error:
         complain("error", f"{error.format_message()} (see --help)")
         return 2
