@@ -91,3 +91,9 @@ def test_an_input_is_padded_as_it_is_copied(has_host_memory, dtype, monkeypatch)
     assert (len(plan.input_paddings), len(plan.launches)) == (1, 2)
     # The result lands on the padded input, so each run must write the margins again.
     assert plan.outputs == plan.inputs
+
+
+def test_the_option_for_discrete_memory_takes_effect(request):
+    if not request.config.getoption("--discrete-memory"):
+        pytest.skip("needs --discrete-memory")
+    assert not opencl_device().memory.is_the_hosts
