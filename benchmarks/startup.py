@@ -24,7 +24,6 @@ interpreter = Interpreter(sys.argv[1])
 interpreter.allocate_tensors()
 interpreter.invoke()
 """
-_DRIVER = "import delegate; delegate.OpenCLDelegate()"
 _PEAK = "\nprint(next(line.split()[1] for line in open('/proc/self/status') if line.startswith('VmHWM')))"
 
 
@@ -39,14 +38,14 @@ def measured(program: str, model: Path, cache: str, runs: int) -> str:
 
 def main(files: list[str]) -> None:
     ours, theirs = (_RUN.format(module=module) for module in ("delegate", "ai_edge_litert.interpreter"))
-    table.head("model", "empty cache", "warm cache", "opening the driver alone", "LiteRT")
+    table.head("model", "empty cache", "warm cache", "LiteRT")
     with tempfile.TemporaryDirectory() as folder:
         built = [] if files else [Path(folder, f"{name}.tflite") for name in ("mobilenet_v2", "resnet50")]
         for path in built:
             delegate.save(zoo.build(path.stem), path)
         for model in [*built, *map(Path, files)]:
             with tempfile.TemporaryDirectory() as cache:
-                turns = (ours, 1), (ours, 5), (_DRIVER, 3), (theirs, 5)
+                turns = (ours, 1), (ours, 5), (theirs, 5)
                 table.row(model.stem, *(measured(program, model, cache, runs) for program, runs in turns))
 
 
