@@ -28,5 +28,5 @@ class Model:
     files: dict[str, bytes] = field(default_factory=dict)
     description: str = ""
     extras: Extras = field(default=NO_EXTRAS, repr=False)
-    content: memoryview | None = field(default=None, repr=False)
+    content: memoryview | None = field(default=None, repr=False, compare=False)
     """The bytes that it was read from, if it was read only to be run and so is never edited."""

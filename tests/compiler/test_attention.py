@@ -58,7 +58,9 @@ def assert_fused(found):
 
 @FAMILIES
 @pytest.mark.parametrize("layout", ["exported", "plain"])
-@pytest.mark.parametrize("sizes", [(3, 1, 100, 16, 16), (1, 3, 256, 64, 64), (2, 37, 131, 5, 70), (1, 50, 31, 8, 3)])
+@pytest.mark.parametrize(
+    "sizes", [(3, 1, 100, 16, 16), (1, 3, 256, 64, 64), (1, 4, 416, 16, 32), (2, 37, 131, 5, 70), (1, 50, 31, 8, 3)]
+)
 def test_any_mask(family, layout, sizes):
     _, rows, keys, *_ = sizes
     graph = attention(*sizes, mask=(1, 1, rows, keys), layout=layout)
@@ -87,6 +89,16 @@ def test_other_forms(family, options):
 @pytest.mark.parametrize("lanes", [4, 8, 16])
 def test_each_width_of_vector(lanes):
     assert_fused(checked(attention(1, 53, 64, 9, 9), device_target(lanes=lanes, registers=16 if lanes == 8 else 32)))
+
+
+@pytest.mark.parametrize("lanes", [4, 8, 16])
+@pytest.mark.parametrize("options", [{}, {"mask": (3, 608)}, {"mask": (3, 608), "hidden": -1e30}], ids=str)
+def test_one_token_over_a_cache(lanes, options):
+    graph, target = attention(1, 3, 608, 32, 16, **options), device_target(lanes=lanes, workers=4)
+    feeds = [[*operands(graph), seen if "hidden" in options else np.where(seen, 0, HIDDEN)] for seen in masks(3, 608)]
+    found = checked(graph, target, *(feeds if options else [operands(graph)]))
+    assert assert_fused(found).core.splits == 2
+    assert "firsts[" in found.plan.source
 
 
 @FAMILIES

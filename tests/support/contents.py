@@ -17,7 +17,8 @@ def contents(model):
     }
 
     def fields(record):
-        return type(record), {field.name: plain(getattr(record, field.name)) for field in dataclasses.fields(record)}
+        names = [field.name for field in dataclasses.fields(record) if field.compare]
+        return type(record), {name: plain(getattr(record, name)) for name in names}
 
     def plain(value):
         if isinstance(value, Tensor | Node):

@@ -121,7 +121,7 @@ def _contraction(evaluator: _Evaluator, core: Contraction, grid: Grid) -> Estima
 def _attention(evaluator: _Evaluator, core: Attention, grid: Grid) -> Estimate:
     *batch, splits, rows, channels = grid
     keys = np.arange(core.keys.shape[-2])
-    parts = [_split(evaluator, core, batch, rows, keys[keys // KEY_BLOCK % core.splits == split]) for split in splits]
+    parts = [_split(evaluator, core, batch, rows, keys[keys // core.span % core.splits == split]) for split in splits]
     return Estimate(*(np.stack(x, axis=-3)[..., channels] for x in zip(*parts, strict=True)))
 
 

@@ -88,7 +88,7 @@ class Contraction:
 class Attention:
     """`softmax(beta * (scale * queries @ keys.T + bias)) @ values`, with a running softmax that stores no scores.
 
-    The step's axes are (*batch, split, row, channel). A split takes every so-manyth block of `KEY_BLOCK` keys. Its
+    The step's axes are (*batch, split, row, channel). The splits take turns, with `span` keys each. Their
     channels are sums that are not yet normalised, then the greatest score, and then the sum of the weights.
     """
 
@@ -101,6 +101,7 @@ class Attention:
     is_visible: View | None
     """With the axes (*batch, row, block of keys). A block that no row of a tile sees is skipped."""
     splits: int
+    span: int
     scale: float
     beta: float
     bias_replaces: bool

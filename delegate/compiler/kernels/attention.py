@@ -29,7 +29,7 @@ class AttentionKernel(Kernel, abc.ABC):
         self.parts, self.has_overlaps = math.prod(self._counts), False
         self.schedule = f"{tile_rows} rows, keys in blocks of {KEY_BLOCK}, {self.splits} splits"
 
-    def write_part(self, writer: Writer, part: Index, package: str, **sizes: object) -> None:
+    def write_part(self, writer: Writer, part: Index, package: str, template: str, **sizes: object) -> None:
         """In the template, `QUERY(row, channel)` and its like stand for elements of the part's operands."""
         core, (output,) = self.core, self.step.writes
         *batch, split, tile = writer.source.delinearize(part, self._counts, "place")
@@ -43,10 +43,10 @@ class AttentionKernel(Kernel, abc.ABC):
         fields = {
             "split": split, "splits": self.splits, "first_row": tile * self.tile_rows, "rows": self.rows,
             "tile_rows": self.tile_rows, "keys": core.keys.shape[-2], "depth": core.keys.shape[-1],
-            "channels": core.values.shape[-1], "block": KEY_BLOCK, "score": self._score(),
+            "channels": core.values.shape[-1], "block": KEY_BLOCK, "span": core.span, "score": self._score(),
             "beta": literal(core.beta, FLOAT).text,
         }  # fmt: skip
-        for line in Template(resource(package, "attention.cl")).substitute(fields | sizes).splitlines():
+        for line in Template(resource(package, template)).substitute(fields | sizes).splitlines():
             writer.source.line(line)
         for role in macros:
             writer.source.line(f"#undef {role.upper()}")

@@ -36,6 +36,7 @@ def attend(queries: Any, keys: Any, values: Any, masking: Masking | None, scale:
         None if bias is None else trace.view(bias),
         None if is_visible is None else trace.view(is_visible),
         _splits(trace.target, scores),
+        trace.target.traits.attention_span,
         scale,
         beta,
         bias_replaces=bool(masking and masking[2]),
@@ -50,7 +51,7 @@ def _splits(target: Target, scores: Shape) -> int:
     tasks = math.prod(batch) * -(-rows // target.traits.attention_rows)
     if target.workers == 1 or tasks >= _TASKS_PER_WORKER * target.workers:
         return 1
-    return min(target.workers // math.gcd(target.workers, tasks), -(-keys // KEY_BLOCK))
+    return min(target.workers // math.gcd(target.workers, tasks), -(-keys // target.traits.attention_span))
 
 
 def _joined(parts: Any, beta: np.float32) -> Any:

@@ -13,7 +13,8 @@ for (int row = 0; row < $tile_rows; row++) {
 for (int at = 0; at < $channels + $unrolled; at++) $each_vector sums[at][v] = 0.0f;
 $each_vector { peaks[v] = lowest; totals[v] = 0.0f; }
 #pragma nounroll
-for (int start = ($split) * $block; start < $keys; start += $splits * $block) {
+for (int start = 0; start < $keys; start += $block) {
+  if (start / $span % $splits != $split) continue;
   int is_seen = 0;
   #pragma nounroll
   for (int row = 0; row < rows; row++) is_seen |= IS_VISIBLE(first_row + row, start / $block);
@@ -24,12 +25,9 @@ for (int start = ($split) * $block; start < $keys; start += $splits * $block) {
     float$n products[$unrolled][$vectors];
     $each_unrolled $each_vector products[u][v] = 0.0f;
     #pragma nounroll
-    for (int at = 0; at < $depth; at++) {
-      $prefetch_values
-      $each_unrolled {
-        float factor = KEY($keys % $unrolled ? min(start + key + u, $keys - 1) : start + key + u, at);
-        $each_vector products[u][v] = factor * queries[at][v] + products[u][v];
-      }
+    for (int at = 0; at < $depth; at++) $each_unrolled {
+      float factor = KEY($keys % $unrolled ? min(start + key + u, $keys - 1) : start + key + u, at);
+      $each_vector products[u][v] = factor * queries[at][v] + products[u][v];
     }
     $each_unrolled $each_vector weights[key + u][v] = products[u][v];
   }
@@ -58,12 +56,9 @@ for (int start = ($split) * $block; start < $keys; start += $splits * $block) {
     float$n products[$unrolled][$vectors];
     $each_unrolled $each_vector products[u][v] = sums[channel + u][v] * decays[v];
     #pragma nounroll
-    for (int key = 0; key < count; key++) {
-      $prefetch_keys
-      $each_unrolled {
-        float factor = VALUE(start + key, $channels % $unrolled ? min(channel + u, $channels - 1) : channel + u);
-        $each_vector products[u][v] = factor * weights[key][v] + products[u][v];
-      }
+    for (int key = 0; key < count; key++) $each_unrolled {
+      float factor = VALUE(start + key, $channels % $unrolled ? min(channel + u, $channels - 1) : channel + u);
+      $each_vector products[u][v] = factor * weights[key][v] + products[u][v];
     }
     $each_unrolled $each_vector sums[channel + u][v] = products[u][v];
   }

@@ -6,8 +6,7 @@ import math
 
 from delegate.compiler.codegen.nest import Axis, Point, widest
 from delegate.compiler.codegen.writer import Writer
-from delegate.compiler.ir.steps import KEY_BLOCK, Step
-from delegate.compiler.ir.views import View
+from delegate.compiler.ir.steps import Step
 from delegate.compiler.kernels.attention import AttentionKernel, unrolled_loop
 from delegate.compiler.kernels.cpu.kernel import CpuKernel
 from delegate.compiler.target import Target
@@ -35,25 +34,4 @@ class CpuAttention(AttentionKernel, CpuKernel):
         unrolled = widest((self.target.registers - vectors - 1) // vectors, _MOST_UNROLLED)
         loops = {"each_vector": unrolled_loop("v", vectors), "each_unrolled": unrolled_loop("u", unrolled)}
         sizes = {"n": self._lanes, "lanes": self._lanes, "vectors": vectors, "unrolled": unrolled}
-        core, ahead = self.core, self.splits * KEY_BLOCK
-        prefetches = {
-            "prefetch_values": self._prefetch(
-                "VALUE", core.values, "start", f"key * {core.keys.shape[-1]} + at * {unrolled}"
-            ),
-            "prefetch_keys": self._prefetch(
-                "KEY", core.keys, f"start + {ahead}", f"channel * {KEY_BLOCK} + key * {unrolled}"
-            ),
-        }
-        self.write_part(writer, part, "delegate.compiler.kernels.cpu", **sizes, **loops, **prefetches)
-
-    def _prefetch(self, macro: str, view: View, start: str, progress: str) -> str:
-        """Few rows make little of each value, so a block is fetched while the one before it is in use.
-
-        `progress` counts the elements of that earlier block that have been read.
-        """
-        if self.rows > self.tile_rows or not self.target.is_native:
-            return ""
-        done, (along_keys, along_channels) = f"(uint)({progress})", view.strides[-2:]
-        size = KEY_BLOCK if along_keys < along_channels else view.shape[-1]
-        key, channel = (f"{done} % {size}", f"{done} / {size}")[:: 1 if along_keys < along_channels else -1]
-        return f"__builtin_prefetch(&{macro}({start} + (int)({key}), (int)({channel})), 0, 2);"
+        self.write_part(writer, part, __package__, "attention.cl", **sizes, **loops)

@@ -13,7 +13,7 @@ $each_row {
 }
 barrier(CLK_LOCAL_MEM_FENCE);
 #pragma nounroll
-for (int start = ($split) * $block; start < $keys; start += $splits * $block) {
+for (int start = ($split) * $block; start < $keys; start += $splits * $block) {  // A span is one block here.
   int is_seen = 0;
   $each_row is_seen |= IS_VISIBLE(min(first_row + r, $rows - 1), start / $block);
   // A hidden block has no keys. Every work-item still meets every barrier, which some drivers need.

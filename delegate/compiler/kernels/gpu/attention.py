@@ -28,4 +28,4 @@ class GpuAttention(AttentionKernel, GpuKernel):
         writer.local_array(Vector("", FLOAT), self.tile_rows * self._row_floats, "reserved")
         loops = {"each_row": unrolled_loop("r", self.tile_rows), "each_share": unrolled_loop("s", self._shares)}
         sizes = {"items": self.group_size, "shares": self._shares}
-        self.write_part(writer, GROUP, "delegate.compiler.kernels.gpu", **sizes, **loops)
+        self.write_part(writer, GROUP, __package__, "attention.cl", **sizes, **loops)

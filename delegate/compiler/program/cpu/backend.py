@@ -10,6 +10,7 @@ from delegate.compiler.instructions import MATRIX_PRODUCT
 from delegate.compiler.ir.steps import Attention, Computation, Contraction, Step, phases_of
 from delegate.compiler.kernels.cpu.attention import CpuAttention
 from delegate.compiler.kernels.cpu.block_gemm import CpuBlockGemm
+from delegate.compiler.kernels.cpu.decoding_attention import CpuDecodingAttention, suits_decoding
 from delegate.compiler.kernels.cpu.gemm import CpuGemm
 from delegate.compiler.kernels.cpu.kernel import CpuKernel
 from delegate.compiler.kernels.cpu.map_reduce import CpuMapReduce
@@ -42,5 +43,5 @@ class CpuBackend(Backend):
                 return CpuBlockGemm(step, self.target)
             return (CpuMatrixGemm if Gemm(step, self.target).function == MATRIX_PRODUCT else CpuGemm)(step, self.target)
         if isinstance(step.core, Attention):
-            return CpuAttention(step, self.target)
+            return (CpuDecodingAttention if suits_decoding(step, self.target) else CpuAttention)(step, self.target)
         return row_kernel(step, self.target) or CpuMapReduce(step, self.target)
