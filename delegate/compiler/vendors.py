@@ -9,13 +9,13 @@ from delegate.compiler.target import Target
 
 
 class Vendor(NamedTuple):
-    """The last three are fields of `Target`."""
-
     names: str
     """A pattern for the name of a device and that of its vendor."""
     has_local_memory: bool
     registers: int
     launch_rounds: int
+    most_items: int = 1024
+    """In a work-group. With more than 128, Mesa's compiler for Adreno spills in more kernels."""
 
     def target(self, units: int, group_size: int, local_bytes: int) -> Target:
         return Target(
@@ -23,7 +23,7 @@ class Vendor(NamedTuple):
             workers=units,
             lanes=4,
             registers=self.registers,
-            group_size=group_size,
+            group_size=min(group_size, self.most_items),
             local_bytes=local_bytes,
             has_local_memory=self.has_local_memory,
             launch_rounds=self.launch_rounds,
@@ -33,7 +33,7 @@ class Vendor(NamedTuple):
 # From public reports, a launch costs 6 us on NVIDIA's cards at 1.6 GHz, and 150 us on a Mali at 0.7 GHz. Other vendors
 # are taken to be like the first.
 DESKTOP = Vendor(r"NVIDIA|AMD|Advanced Micro Devices|Radeon|Intel|Apple|Asahi", True, 16, 32)
-ADRENO = Vendor(r"Adreno|Qualcomm|freedreno", True, 8, 32)
+ADRENO = Vendor(r"Adreno|Qualcomm|freedreno", True, 8, 32, most_items=128)
 MALI = Vendor(r"Mali|Immortalis|ARM|Panfrost", False, 8, 350)
 
 
