@@ -106,9 +106,10 @@ def test_ctrl_c_is_raised_wherever_it_lands():
 
 def test_ctrl_c_that_waits_as_a_callback_begins_neither_skips_the_step_nor_is_lost():
     done = run_script("""
-        import _thread, ctypes, functools, operator
+        import _thread, ctypes, functools, operator, signal
         from delegate.host.callbacks import status_callback
 
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background job starts with it ignored.
         steps, results = [], []
         address = status_callback(lambda *arguments: steps.append(arguments))
         callback = functools.partial(ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p)(address), 5, 6)

@@ -25,6 +25,8 @@ _MOST_VECTORS = 8
 _LINE_BYTES = 64
 _LEAST_STREAMED = 2**16
 """Weights from which a layer with one tile of rows is taken to read them from main memory."""
+_STREAM_AHEAD = 512
+"""Bytes by which a prefetch leads. On Zen 3, 1024 is 4% slower."""
 
 # The cost model, in cycles. The first two are those of Zen 3 to 5 and of Intel's cores since Skylake; the others were
 # fitted to the tuner's timings on Zen 5.
@@ -154,17 +156,40 @@ class CpuGemm(GemmKernel, CpuKernel):
         return linearize([tile[self.gemm.group], panel, word], packed.shape)
 
     def _prefetch(self, writer: Writer, tile: Point, turns: list[Index], counts: list[int], position: int = 0) -> None:
-        """The next tile's weights arrive bit by bit during the sweep over the rows, and not all when it begins."""
-        gemm, packed, block = self.gemm, self.views[position], self.gemm.columns.block
-        is_streamed = self._columns_first and (tile_count(gemm.rows) > 1 or gemm.right.size >= _LEAST_STREAMED)
+        """For one turn of the loops over the depth, whose lengths are `counts`."""
+        gemm, packed = self.gemm, self.views[position]
+        has_one_tile = tile_count(gemm.rows) == 1
+        is_streamed = self._columns_first and (not has_one_tile or gemm.right.size >= _LEAST_STREAMED)
         if not (is_streamed and gemm.right.is_constant and self.target.is_native):
             return
+        # The panels of blockwise weights are too short to be good streams.
+        if has_one_tile and not gemm.blocks:
+            places, length = self._further_in_panels(writer, packed, tile, linearize(turns, counts), math.prod(counts))
+        else:
+            places, length = self._in_next_tile(packed, tile, turns, counts)
+        for at, ahead in itertools.product(places, range(0, length, _LINE_BYTES // packed.dtype.itemsize)):
+            writer.source.line(f"__builtin_prefetch(&{writer.memory(packed, at + ahead, packed.dtype)}, 0, 2);")
+
+    def _in_next_tile(
+        self, packed: View, tile: Point, turns: list[Index], counts: list[int]
+    ) -> tuple[list[Index], int]:
+        """Its weights arrive bit by bit during the sweep over the rows, and not all when it begins."""
+        gemm, block = self.gemm, self.gemm.columns.block
         sweep = [axis.tiles for axis in gemm.rows] + counts
         turn = linearize([tile[axis] for axis in gemm.rows] + turns, sweep)
-        per_turn = -(-block * math.prod(packed.shape[2:]) // math.prod(sweep))
-        at = linearize([tile[gemm.group], (tile[gemm.columns] + 1) * block], packed.shape) + turn * per_turn
-        for ahead in range(0, per_turn, _LINE_BYTES // packed.dtype.itemsize):
-            writer.source.line(f"__builtin_prefetch(&{writer.memory(packed, at + ahead, packed.dtype)}, 0, 2);")
+        length = -(-block * math.prod(packed.shape[2:]) // math.prod(sweep))
+        return [linearize([tile[gemm.group], (tile[gemm.columns] + 1) * block], packed.shape) + turn * length], length
+
+    def _further_in_panels(
+        self, writer: Writer, packed: View, tile: Point, turn: Index, turns: int
+    ) -> tuple[list[Index], int]:
+        """With one tile of rows, each panel is a stream from main memory, which goes on in the next tile's."""
+        gemm, block, panel = self.gemm, self.gemm.columns.block, math.prod(packed.shape[2:])
+        length = panel // turns
+        ahead = turn * length + min(_STREAM_AHEAD // packed.dtype.itemsize, panel)
+        jump = writer.source.index(f"{ahead} < {panel} ? 0 : {(block - 1) * panel}", "jump")
+        first = linearize([tile[gemm.group], tile[gemm.columns] * block], packed.shape) + ahead + jump
+        return [first + vector * panel for vector in range(block)], length
 
 
 def _outside_gaps(left: Vector, right: Vector) -> Vector:
