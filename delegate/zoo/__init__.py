@@ -3,28 +3,25 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable
+import importlib
 
 from delegate.graph import Graph, Model, Signature
-from delegate.zoo.bert import bert
-from delegate.zoo.inception import inception_v3
 from delegate.zoo.llama import Llama
-from delegate.zoo.mobilenet import efficientnet_b0, mobilenet_v1, mobilenet_v2, mobilenet_v3_small
 from delegate.zoo.network import Network
 from delegate.zoo.quantizing import quantize
-from delegate.zoo.resnet import resnet50
 
 __all__ = ["ALL_NAMES", "DECODERS", "NAMES", "NOTICE", "Llama", "build"]
 
-_ARCHITECTURES: dict[str, Callable[[Network], Graph]] = {
-    "mobilenet_v1": mobilenet_v1,
-    "mobilenet_v2": mobilenet_v2,
-    "mobilenet_v3_small": mobilenet_v3_small,
-    "efficientnet_b0": efficientnet_b0,
-    "resnet50": resnet50,
-    "inception_v3": inception_v3,
-    "bert": bert,
+_ARCHITECTURES = {
+    "mobilenet_v1": "mobilenet",
+    "mobilenet_v2": "mobilenet",
+    "mobilenet_v3_small": "mobilenet",
+    "efficientnet_b0": "mobilenet",
+    "resnet50": "resnet",
+    "inception_v3": "inception",
+    "bert": "bert",
 }
+"""The module that has a function of each name. Every command lists the names, and few build a model."""
 _INT8 = "_int8"
 NAMES = (*_ARCHITECTURES, "mobilenet_v2" + _INT8, "resnet50" + _INT8)
 """The models with one input, one output and a batch."""
@@ -46,7 +43,7 @@ def build(name: str, batch: int = 1) -> Model:
         return dataclasses.replace(DECODERS[name].build(), description=f"{name}: {NOTICE}")
     architecture = name.removesuffix(_INT8)
     network = Network(architecture)
-    graph = _ARCHITECTURES[architecture](network)
+    graph = getattr(importlib.import_module(f".{_ARCHITECTURES[architecture]}", __name__), architecture)(network)
     if name != architecture:
         quantize(graph, network.activations)
     _set_batch(graph, batch)
