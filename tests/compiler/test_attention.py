@@ -15,6 +15,7 @@ FAMILIES = pytest.mark.parametrize("family", ["cpu", "gpu"])
 
 @pytest.fixture(autouse=True)
 def any_length_is_fused(monkeypatch):
+    monkeypatch.setattr("delegate.compiler.patterns.attention._LEAST_NARROW_KEYS", 1)
     for family, traits in list(targets._TRAITS.items()):
         monkeypatch.setitem(targets._TRAITS, family, traits._replace(least_attention_keys=1))
 

@@ -17,6 +17,8 @@ from delegate.ops.nn.softmax import Softmax
 
 _LEAST_BETA = 1e-3
 """With less, a hidden key might keep some weight."""
+_NARROW_HEAD, _LEAST_NARROW_KEYS = 32, 512
+"""With narrow heads the softmax is much of the work, and plain steps do it sooner while the scores stay in cache."""
 _WIDEST_HEAD = 512
 """A kernel keeps whole rows of queries and results on the stack or in local memory."""
 
@@ -52,9 +54,14 @@ def with_fused_attention(graph: Graph, least_keys: int) -> Graph:
     """The same graph with one node for each float attention over at least that many keys."""
     matcher, replacements = _Matcher(graph), dict[Node, Node | None]()
     for node in graph.nodes:
-        if (found := matcher.match(node)) and node.operands[0].shape[-1] >= least_keys:
+        if (found := matcher.match(node)) and _is_long(node, least_keys):
             replacements |= dict.fromkeys(found[1]) | {node: found[0]}
     return replace(graph, nodes=[kept for node in graph.nodes if (kept := replacements.get(node, node))])
+
+
+def _is_long(second: Node, least_keys: int) -> bool:
+    is_narrow = second.outputs[0].shape[-1] < _NARROW_HEAD
+    return second.operands[0].shape[-1] >= (max(least_keys, _LEAST_NARROW_KEYS) if is_narrow else least_keys)
 
 
 class _Matcher:
