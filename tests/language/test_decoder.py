@@ -113,7 +113,7 @@ def test_a_model_with_no_prefill_decodes_its_prompt():
 def test_cache_beyond_the_last_step_is_not_written():
     backend = CompiledBackend(bundle().decoder, delegate.OpenCLDelegate(), None)
     Decoder(bundle(), lambda content: backend).logits(TOKENS[:14])
-    keys = backend._state["kv_cache_k_0"].read(2 * 96 * 16, np.float32).reshape(2, 96, 16)
+    keys = backend._state["kv_cache_k_0"].read(2 * 96 * 32, np.float32).reshape(2, 96, 32)
     assert keys[:, :14].all() and not keys[:, 16:].any()
 
 

@@ -9,7 +9,7 @@ from tests.support.engines import oracle, to_bytes
 
 HIDDEN = -0.7 * float(np.finfo(np.float32).max)
 TINY = Llama(
-    layers=2, heads=4, key_value_heads=2, head_width=16, hidden_width=96, vocabulary=320, cache_length=96,
+    layers=2, heads=4, key_value_heads=2, head_width=32, hidden_width=96, vocabulary=320, cache_length=96,
     prefill_lengths=(8,),
 )  # fmt: skip
 TALKER = replace(TINY, tied_embeddings=False)
