@@ -35,7 +35,7 @@ def main() -> int:
         try:
             loaded = tools.load(model)
             feed = tools.sample_feed(loaded)
-            verdict = tools.verify(loaded, options, feeds=[feed], num_threads=threads)
+            verdict = tools.verify(loaded, options, feeds=[feed], tolerance=arguments.tolerance, num_threads=threads)
             if not verdict.holds:
                 raise RuntimeError(f"wrong answer: {verdict.divergence}")
         except (ValueError, RuntimeError) as error:
@@ -63,6 +63,7 @@ def _parse_arguments() -> argparse.Namespace:
     parser.add_argument("--zoo", action=argparse.BooleanOptionalAction, default=True, help="all built-in models")
     parser.add_argument("--device", default="auto")
     parser.add_argument("--threads", type=int, default=usable_threads())
+    parser.add_argument("--tolerance", type=float, help="the relative error allowed, as in `delegate verify`")
     parser.add_argument("--rounds", type=int, default=7, help="turns that each engine gets")
     parser.add_argument("--seconds", type=float, default=0.15, help="the length of a turn")
     return parser.parse_args()
