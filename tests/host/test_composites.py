@@ -7,7 +7,10 @@ from delegate.ops import GraphBuilder
 from delegate.ops.control.subgraphs import Composite
 from tests.host.models import assert_right, delegated_partitions, dense, host, noise, op, opencl
 from tests.support.engines import assert_fully_delegated, assert_same, oracle, to_bytes
+from tests.support.hosts import HOST
 from tests.support.subgraphs import call, subgraph
+
+pytestmark = pytest.mark.skipif(HOST == "tflite-runtime", reason="it is older than the op, and cannot load the models")
 
 
 def batch(builder):
