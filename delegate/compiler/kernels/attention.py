@@ -24,10 +24,10 @@ class AttentionKernel(Kernel, abc.ABC):
         super().__init__(step, target)
         assert isinstance(step.core, Attention)
         self.core, self.tile_rows = step.core, tile_rows
-        *self._batch, self.splits, self.rows, _ = step.shape
-        self._counts = [*self._batch, self.splits, -(-self.rows // tile_rows)]
+        *batch, splits, self.rows, _ = step.shape
+        self._counts = [*batch, splits, -(-self.rows // tile_rows)]
         self.parts, self.has_overlaps = math.prod(self._counts), False
-        self.schedule = f"{tile_rows} rows, keys in blocks of {KEY_BLOCK}, {self.splits} splits"
+        self.schedule = f"{tile_rows} rows, keys in blocks of {KEY_BLOCK}, {splits} splits"
 
     def write_part(self, writer: Writer, part: Index, package: str, template: str, **sizes: object) -> None:
         """In the template, `QUERY(row, channel)` and its like stand for elements of the part's operands."""
@@ -41,7 +41,7 @@ class AttentionKernel(Kernel, abc.ABC):
         for role, text in macros.items():
             writer.source.line(f"#define {role.upper()}(outer, inner) ({text})")
         fields = {
-            "split": split, "splits": self.splits, "first_row": tile * self.tile_rows, "rows": self.rows,
+            "split": split, "splits": core.splits, "first_row": tile * self.tile_rows, "rows": self.rows,
             "tile_rows": self.tile_rows, "keys": core.keys.shape[-2], "depth": core.keys.shape[-1],
             "channels": core.values.shape[-1], "block": KEY_BLOCK, "span": core.span, "score": self._score(),
             "beta": literal(core.beta, FLOAT).text,

@@ -50,13 +50,10 @@ def _is_symmetric(node: Node) -> bool:
     found = weights.quantization
     if isinstance(found, BlockQuantization):
         return has_block_shape(weights) and Runs.of(weights).zero_points is None
-    is_by_row = isinstance(found, Quantization) and (found.scales.size == 1 or found.axis == 0)
-    return (
-        is_by_row
-        and isinstance(found, Quantization)
-        and not found.zero_points.any()
-        and bool(np.all(found.scales >= 0))
-    )
+    if not isinstance(found, Quantization):
+        return False
+    is_by_row = found.scales.size == 1 or found.axis == 0
+    return is_by_row and not found.zero_points.any() and bool(np.all(found.scales >= 0))
 
 
 def _reading(node: Node, stored: dict[Tensor, Tensor]) -> Node:

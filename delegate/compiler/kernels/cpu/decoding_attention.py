@@ -22,12 +22,13 @@ _CHANNELS_AHEAD = 8
 
 
 def suits_decoding(step: Step, target: Target) -> bool:
+    """The kernel prefetches with a built-in of clang's, which a driver may lack."""
     core = step.core
     assert isinstance(core, Attention)
     keys, values = core.keys, core.values
     is_contiguous = keys.strides[-1] == values.strides[-2] == (core.bias.strides[-1] if core.bias else 1) == 1
     is_whole = keys.shape[-1] % target.lanes == values.shape[-1] % target.lanes == keys.shape[-2] % KEY_BLOCK == 0
-    return step.shape[-2] <= _MOST_ROWS and is_contiguous and is_whole and target.shares_memory
+    return step.shape[-2] <= _MOST_ROWS and is_contiguous and is_whole and target.is_native
 
 
 class CpuDecodingAttention(AttentionKernel, CpuKernel):
