@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import importlib.util
+import os
 from collections.abc import Collection, Mapping
 from ctypes import c_char_p
 
@@ -32,7 +33,7 @@ _GPU_KEYS: dict[str, Collection[str] | None] = {
 
 
 def library_path() -> str:
-    """The library to give to `load_delegate`. Raises RuntimeError if the package was installed without it."""
+    """The library for `load_delegate` or a C program. Raises RuntimeError if the package was installed without it."""
     found = importlib.util.find_spec("delegate.host.opencl_delegate")
     if found is None or found.origin is None:
         raise RuntimeError(
@@ -62,13 +63,12 @@ def create(keys: int, values: int, count: int, report_error: int) -> int:
     """What `tflite_plugin_create_delegate` in plugin.c calls. Pointers arrive as addresses, and 0 means failure."""
 
     def strings(address: int) -> list[str]:
-        return [(text or b"").decode() for text in (c_char_p * count).from_address(address)]
+        return [os.fsdecode(text or b"") for text in (c_char_p * count).from_address(address)]
 
     try:
         delegate = Delegate(**vars(read_options(dict(zip(strings(keys), strings(values), strict=True)))))
     except (ValueError, DeviceError) as error:
-        if report_error:
-            ctypes.PYFUNCTYPE(None, c_char_p)(report_error)(str(error).encode())
+        ctypes.PYFUNCTYPE(None, c_char_p)(report_error)(str(error).encode(errors="backslashreplace"))
         return 0
     address = native_delegate(delegate)
     # The struct owns this reference until `tflite_plugin_destroy_delegate` drops it.
