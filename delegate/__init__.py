@@ -9,20 +9,23 @@ from delegate.importing import on_first_use
 from delegate.version import VERSION as __version__  # noqa: N811
 
 if TYPE_CHECKING:
-    from delegate.api import OpenCLDelegate, load_delegate
+    from delegate.api import Delegate, OpenCLDelegate, load_delegate
     from delegate.flatbuffer.files import load, save
     from delegate.host import library_path
     from delegate.language.model import LanguageModel
-    from delegate.runtime import Interpreter, OpResolverType, SignatureRunner
+    from delegate.redirect import install, uninstall
+    from delegate.runtime import Interpreter, InterpreterWithCustomOps, OpResolverType, SignatureRunner
     from delegate.runtime.compiled_model import CompiledModel, HardwareAccelerator
     from delegate.runtime.tensor_buffer import TensorBuffer
 
 __all__ = [
     "CompiledModel",
+    "Delegate",
     "DeviceError",
     "EditError",
     "HardwareAccelerator",
     "Interpreter",
+    "InterpreterWithCustomOps",
     "LanguageModel",
     "ModelError",
     "OpResolverType",
@@ -32,14 +35,17 @@ __all__ = [
     "TensorBuffer",
     "UnsupportedError",
     "__version__",
+    "install",
     "library_path",
     "load",
     "load_delegate",
     "save",
+    "uninstall",
 ]
 
 _MODULES = {
     "Interpreter": "delegate.runtime",
+    "InterpreterWithCustomOps": "delegate.runtime",
     "OpResolverType": "delegate.runtime",
     "SignatureRunner": "delegate.runtime",
     "CompiledModel": "delegate.runtime.compiled_model",
@@ -47,8 +53,11 @@ _MODULES = {
     "TensorBuffer": "delegate.runtime.tensor_buffer",
     "LanguageModel": "delegate.language.model",
     "OpenCLDelegate": "delegate.api",
+    "Delegate": "delegate.api",
     "load_delegate": "delegate.api",
     "library_path": "delegate.host",
+    "install": "delegate.redirect",
+    "uninstall": "delegate.redirect",
     "load": "delegate.flatbuffer.files",
     "save": "delegate.flatbuffer.files",
 }

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import gc
 import importlib
+import os
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
@@ -19,6 +20,15 @@ def without_collections() -> Iterator[None]:
     finally:
         if was_enabled:
             gc.enable()
+
+
+def import_threadpoolctl() -> Any:
+    """Its import sets a variable that changes how OpenMP treats the user's process and all its children."""
+    was_set = "KMP_DUPLICATE_LIB_OK" in os.environ
+    module = importlib.import_module("threadpoolctl")
+    if not was_set:
+        os.environ.pop("KMP_DUPLICATE_LIB_OK", None)
+    return module
 
 
 def on_first_use(package: str, modules: Mapping[str, str]) -> Callable[[str], Any]:

@@ -22,8 +22,8 @@ _SETTINGS = {
     "max_content_width": 120,
     "token_normalize_func": lambda flag: flag.replace("_", "-"),  # benchmark_model spells its flags with underscores.
 }
-_COMMANDS = ("run", "generate", "benchmark", "verify", "explain", "tune", "compile", "devices")
-"""Each is the function of that name in the module of that name."""
+_COMMANDS = ("exec", "run", "generate", "benchmark", "verify", "explain", "tune", "compile", "devices")
+"""Each is the function of that name in the module of that name, which may also have a `Command` class of its own."""
 
 
 @without_collections()
@@ -38,7 +38,8 @@ def _program(first_word: str) -> typer.Typer:
     )
     app.callback()(_program_flags)
     for name in [first_word] if first_word in _COMMANDS else _COMMANDS:
-        app.command(cls=Command)(getattr(importlib.import_module(f"{__name__}.{name}"), name))
+        module = importlib.import_module(f"{__name__}.{name}")
+        app.command(cls=getattr(module, "Command", Command))(getattr(module, name))
     return app
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import logging
+import weakref
 from typing import Any
 
 from delegate.delegation.options import Options
@@ -17,6 +18,9 @@ from delegate.devices.interface import Device
 from delegate.errors import DeviceError
 
 _logger = logging.getLogger(__name__)
+
+BY_ADDRESS: weakref.WeakValueDictionary[int, Delegate] = weakref.WeakValueDictionary()
+"""The delegates that a host can apply, by the address of their TfLiteDelegate."""
 
 
 class Delegate:

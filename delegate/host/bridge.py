@@ -14,7 +14,7 @@ import weakref
 from collections.abc import Callable
 from ctypes import c_int, c_void_p
 
-from delegate.delegation.delegate import Delegate
+from delegate.delegation.delegate import BY_ADDRESS, Delegate
 from delegate.delegation.runtime_context import RuntimeContext
 from delegate.delegation.session import Claim, DelegateSession
 from delegate.graph import Graph
@@ -30,7 +30,6 @@ from delegate.host.structs import TfLiteDelegate, TfLiteDelegateParams, TfLiteNo
 _ALLOW_DYNAMIC_TENSORS = 1
 
 _logger = logging.getLogger(__name__)
-_delegates: weakref.WeakValueDictionary[int, Delegate] = weakref.WeakValueDictionary()
 _attachments: dict[int, _Attachment] = {}
 _kernels: weakref.WeakValueDictionary[int, Kernel] = weakref.WeakValueDictionary()
 _handles = itertools.count(1)
@@ -45,7 +44,7 @@ def native_delegate(delegate: Delegate) -> int:
     struct = TfLiteDelegate.from_address(address)
     struct.Prepare = status_callback(_prepare_delegate)
     struct.FreeBufferHandle, struct.flags = _RELEASE, _ALLOW_DYNAMIC_TENSORS
-    _delegates[address] = delegate
+    BY_ADDRESS[address] = delegate
     return address
 
 
@@ -128,12 +127,12 @@ def _attach(context: Context, delegate: int) -> _Attachment | None:
     try:
         main = _Attachment.find(context.sibling(0), delegate)
         if main is None:
-            return _Attachment(context, delegate, _delegates[delegate].apply(context.num_threads, "host"), Composites())
+            return _Attachment(context, delegate, BY_ADDRESS[delegate].apply(context.num_threads, "host"), Composites())
         if main.composites.never_runs(context.subgraph_index()):
             return None
         return _Attachment(context, delegate, main.delegate_session, main.composites)
     except Exception as error:
-        if delegate in _delegates and _delegates[delegate].options.strict:
+        if delegate in BY_ADDRESS and BY_ADDRESS[delegate].options.strict:
             raise
         _logger.warning("A subgraph is left to the host, because examining it failed: %r", error)
         _logger.debug("The failure in full.", exc_info=error)

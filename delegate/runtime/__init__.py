@@ -1,7 +1,7 @@
 """An interpreter with LiteRT's Python API, which runs on NumPy what its delegate leaves."""
 
 from delegate.runtime.arguments import OpResolverType
-from delegate.runtime.interpreter import Interpreter
+from delegate.runtime.interpreter import Interpreter, InterpreterWithCustomOps
 from delegate.runtime.signature import SignatureRunner
 
-__all__ = ["Interpreter", "OpResolverType", "SignatureRunner"]
+__all__ = ["Interpreter", "InterpreterWithCustomOps", "OpResolverType", "SignatureRunner"]

@@ -54,12 +54,22 @@ def choose_delegate(given: Sequence[Delegate], resolver: OpResolverType) -> Dele
 
     if not given:
         return Delegate()
-    if not isinstance(given, Sequence) or len(given) > 1 or not isinstance(given[0], Delegate):
+    if not isinstance(given, Sequence) or len(given) > 1 or (found := own_delegate(given[0])) is None:
         raise ValueError(
             "experimental_delegates takes a list of one delegate, "
-            "made by delegate.OpenCLDelegate(...) or delegate.load_delegate(...)"
+            "made by delegate.OpenCLDelegate(...) or load_delegate(delegate.library_path(), ...)"
         )
-    return given[0]
+    return found
+
+
+def own_delegate(given: object) -> Delegate | None:
+    """The delegate itself, or the one behind what LiteRT's `load_delegate` made of our library. None for any other."""
+    from delegate.delegation.delegate import BY_ADDRESS, Delegate
+
+    if isinstance(given, Delegate):
+        return given
+    address = getattr(given, "_get_native_delegate_pointer", None)
+    return BY_ADDRESS.get(address()) if address else None
 
 
 def custom_functions(functions: Mapping[str, CustomFunction]) -> dict[str, CustomFunction]:

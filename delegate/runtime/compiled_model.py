@@ -14,7 +14,7 @@ from delegate.flatbuffer.reader import Content
 from delegate.graph import Model, Signature, Tensor
 from delegate.importing import without_collections
 from delegate.runtime.allocation import Setup
-from delegate.runtime.arguments import custom_functions, load_model, require_thread_count
+from delegate.runtime.arguments import custom_functions, load_model, own_delegate, require_thread_count
 from delegate.runtime.compiled_signature import CompiledSignature, Side
 from delegate.runtime.session import Session
 from delegate.runtime.tensor_buffer import TensorBuffer
@@ -88,7 +88,7 @@ class CompiledModel:
         **keywords: Any,
     ) -> Self:
         """The keywords are `delegate`, `num_threads` and `custom_ops`. The file is mapped, and must not change."""
-        return cls(_loaded(model_path, None), hardware_accel, environment, options, **keywords)
+        return cls(load_for_compiling(model_path, None), hardware_accel, environment, options, **keywords)
 
     @classmethod
     def from_buffer(
@@ -100,7 +100,7 @@ class CompiledModel:
         **keywords: Any,
     ) -> Self:
         """Like `from_file`. The data is not copied, and must not change."""
-        return cls(_loaded(None, model_data), hardware_accel, environment, options, **keywords)
+        return cls(load_for_compiling(None, model_data), hardware_accel, environment, options, **keywords)
 
     def __enter__(self) -> Self:
         return self
@@ -204,7 +204,7 @@ class CompiledModel:
         raise RuntimeError(f"The model has no signature {which!r}: its signatures are {list(self._signatures)}")
 
 
-def _loaded(path: str | os.PathLike[str] | None, content: Any) -> Model:
+def load_for_compiling(path: str | os.PathLike[str] | None, content: Any) -> Model:
     try:
         return load_model(path, content)
     except ModelError as error:
@@ -216,9 +216,9 @@ def _chosen(given: Delegate | None, hardware: int | None) -> Delegate:
         from delegate.delegation.delegate import Delegate
 
     if given is not None:
-        if not isinstance(given, Delegate):
+        if (found := own_delegate(given)) is None:
             raise ValueError("delegate must be made by delegate.OpenCLDelegate(...) or delegate.load_delegate(...)")
-        return given
+        return found
     cpu, gpu = HardwareAccelerator.CPU, HardwareAccelerator.GPU
     kinds = cpu | gpu if hardware is None else HardwareAccelerator(int(hardware)) & (cpu | gpu)
     if not kinds:

@@ -157,9 +157,25 @@ class Interpreter:
     def _get_tensor_details(self, tensor_index: int, subgraph_index: int = 0) -> Details:
         return self._details(subgraph_index, [tensor_index])[0]
 
+    def _get_op_details(self, op_index: int) -> Details:
+        details = self._get_ops_details()
+        if not 0 <= op_index < len(details):
+            raise ValueError(f"Invalid node index {op_index}: the model has {len(details)} nodes")
+        return details[op_index]
+
     def _get_ops_details(self) -> list[Details]:
         return node_details(self._model.subgraphs[0])
 
     def _details(self, subgraph: int, indices: Iterable[int]) -> list[Details]:
         with self._session.lock:
             return [tensor_details(self._session, subgraph, index) for index in indices]
+
+
+class InterpreterWithCustomOps(Interpreter):
+    """LiteRT's class of this name. Its registerers add native kernels to LiteRT, and have no effect here.
+
+    An op that only they implement is refused by name, unless `custom_ops` has a function for it.
+    """
+
+    def __init__(self, custom_op_registerers: Sequence[object] | None = None, **keywords: Any) -> None:
+        super().__init__(**keywords)

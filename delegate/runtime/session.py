@@ -17,7 +17,7 @@ from delegate.alignment import aligned_empty
 from delegate.execution.binding import Given
 from delegate.execution.executor import Executor
 from delegate.graph import Array, Graph, Shape, Tensor
-from delegate.importing import without_collections
+from delegate.importing import import_threadpoolctl, without_collections
 from delegate.recent import Recent
 from delegate.runtime.allocation import Allocation, Setup
 from delegate.runtime.refusal import require_runnable
@@ -175,9 +175,8 @@ class Session:
         require_runnable(self.subgraphs, subgraph, self._setup.custom_ops)
         allocation = Allocation(self._setup, subgraph, shapes)
         if self._num_threads and allocation.entry.uses_numpy and self._blas is None:
-            import threadpoolctl  # Most models have no node on NumPy, and start sooner without it.
-
-            blas = threadpoolctl.ThreadpoolController().select(user_api="blas")
+            # Only now, since most models have no node on NumPy, and start sooner without it.
+            blas = import_threadpoolctl().ThreadpoolController().select(user_api="blas")
             # Setting a limit costs as much as several small nodes.
             self._blas = blas if any(library["num_threads"] > self._num_threads for library in blas.info()) else None
         return allocation

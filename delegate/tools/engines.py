@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import importlib
-import importlib.util
 import logging
 from collections.abc import Callable, Mapping
 from typing import Any, Literal, TypeAlias, TypeVar
@@ -13,6 +12,7 @@ from delegate.delegation.delegate import Delegate
 from delegate.delegation.options import Options
 from delegate.delegation.report import Report
 from delegate.graph import Array
+from delegate.redirect.packages import is_installed, original_of
 from delegate.runtime import Interpreter, OpResolverType
 from delegate.tools.loading import LoadedModel
 
@@ -26,7 +26,7 @@ _logger = logging.getLogger(__name__)
 
 
 def has_litert() -> bool:
-    return importlib.util.find_spec("ai_edge_litert") is not None
+    return is_installed("ai_edge_litert")
 
 
 def on_reference(against: Reference | None, compute: Callable[[Reference], _Answer]) -> tuple[Reference, _Answer]:
@@ -94,4 +94,4 @@ def _interpreter(kind: Options | Delegate | Peer, **keywords: Any) -> Any:
     if isinstance(keywords.get("model_content"), memoryview):
         keywords["model_content"] = bytes(keywords["model_content"])  # LiteRT takes no other type.
     resolver = litert.OpResolverType["BUILTIN_REF" if kind == "litert" else "AUTO"]
-    return litert.Interpreter(experimental_op_resolver_type=resolver, **keywords)
+    return original_of(litert.Interpreter)(experimental_op_resolver_type=resolver, **keywords)

@@ -78,6 +78,17 @@ def test_our_interpreter_accepts_the_same_call():
 
 
 @needs_library
+@pytest.mark.parametrize("load", [litert.load_delegate, litert.Delegate, delegate.Delegate])
+@pytest.mark.parametrize("make", [delegate.Interpreter, delegate.InterpreterWithCustomOps])
+def test_our_interpreter_accepts_what_any_loader_makes_of_our_library(load, make):
+    loaded = load(delegate.library_path(), {"selection": "all", "exclude_ops": "TANH"})
+    assert_right(
+        interpreter := make(model_content=sandwich(), experimental_delegates=[loaded]), sandwich(), noise(1, 8)
+    )
+    assert [refusal.op for refusal in interpreter.report().refused] == ["TANH"]
+
+
+@needs_library
 def test_another_library_is_refused():
     with pytest.raises(ValueError, match="other delegates need LiteRT"):
         delegate.load_delegate("libedgetpu.so.1")

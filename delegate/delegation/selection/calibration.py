@@ -11,6 +11,7 @@ from delegate.compiler.target import Target
 from delegate.delegation.trial_data import least_microseconds
 from delegate.devices.interface import Calibration, Device
 from delegate.graph import Graph
+from delegate.importing import import_threadpoolctl
 from delegate.ops import REGISTRY, GraphBuilder
 from delegate.version import VERSION
 
@@ -58,10 +59,8 @@ def _measure(device: Device, target: Target) -> Calibration:
 
 
 def _measure_numpy() -> tuple[float, float, float]:
-    import threadpoolctl
-
     square, (source, result) = np.ones((_WIDTH, _WIDTH), np.float32), np.ones((2, _VALUES), np.float32)
-    with threadpoolctl.threadpool_limits(1, "blas"):
+    with import_threadpoolctl().threadpool_limits(1, "blas"):
         product = least_microseconds(lambda: square @ square) / _WIDTH**3
     byte = least_microseconds(lambda: np.negative(source, result)) / (8 * _VALUES)
     return least_microseconds(lambda: source[:16] + 1), product, byte
