@@ -41,3 +41,12 @@ def on_first_use(package: str, modules: Mapping[str, str]) -> Callable[[str], An
             return getattr(importlib.import_module(modules[name], package), name)
 
     return find
+
+
+def import_extra(name: str, extra: str, purpose: str) -> Any:
+    """A library that one of the package's extras installs. Raises RuntimeError, saying so, if it is missing."""
+    try:
+        return importlib.import_module(name)
+    except ModuleNotFoundError as error:
+        advice = f"pip install 'tflite-opencl-delegate[{extra}]'"
+        raise RuntimeError(f"{purpose} needs the module {error.name!r}: {advice}") from error

@@ -12,7 +12,7 @@ import typer
 
 from delegate.cli.activity import Activity
 from delegate.cli.flags import Command
-from delegate.cli.terminal import WarningHandler, complain, say
+from delegate.cli.terminal import FAILURES, WarningHandler, complain, describe_error, say
 from delegate.delegation.progress import observing
 from delegate.importing import without_collections
 from delegate.version import VERSION
@@ -66,14 +66,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except typer.TyperException as error:
         complain("error", f"{error.format_message()} (see --help)")
         return 2
-    except (ValueError, RuntimeError, OSError, MemoryError) as error:
-        complain("error", _describe(error))
+    except FAILURES as error:
+        complain("error", describe_error(error))
         return 1
     finally:
         logger.removeHandler(handler)
-
-
-def _describe(error: Exception) -> str:
-    if isinstance(error, OSError) and error.filename and error.strerror:
-        return f"{error.filename}: {error.strerror}"
-    return str(error) or type(error).__name__

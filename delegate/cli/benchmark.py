@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import typer
 
 from delegate import tools
-from delegate.cli import flags
+from delegate.cli import flags, inputs
 from delegate.cli.input_layers import layer_feed
 from delegate.cli.terminal import say, show, show_json
 from delegate.delegation.options import Options
@@ -23,7 +23,7 @@ _DEFAULTS = Duration()
 _DEFAULT_MODEL = "mobilenet_v2"
 _SIGNATURE_FLAGS = {
     *vars(_DEFAULTS), "input_layer", "input_layer_shape", "input_layer_value_range", "input_layer_value_files",
-    "use_gpu", "signature", "batch", "profile", "compare",
+    "use_gpu", "signature", "batch", "profile", "compare", "files", "shape", "sample_rate",
 }  # fmt: skip
 
 
@@ -32,6 +32,7 @@ def benchmark(
     options: Options,
     context: typer.Context,
     model: Annotated[str | None, typer.Argument(metavar="MODEL", help=flags.MODEL_HELP)] = None,
+    files: inputs.Files = None,
     graph: Annotated[str | None, typer.Option(help="Another way to name the model.")] = None,
     num_runs: Annotated[int, typer.Option(help="The least number of timed runs.")] = _DEFAULTS.num_runs,
     min_secs: Annotated[float, typer.Option(help="The least time spent on them.")] = _DEFAULTS.min_secs,
@@ -47,6 +48,8 @@ def benchmark(
     input_layer_value_files: Annotated[str, typer.Option(metavar="A:PATH,B:PATH", help="Files of raw values.")] = "",
     prefill_tokens: Annotated[int | None, typer.Option(min=1, help="A language model's prompt; 256.")] = None,
     decode_tokens: Annotated[int | None, typer.Option(min=1, help="The length of its reply; 256.")] = None,
+    shape: inputs.Shapes = None,
+    sample_rate: inputs.SampleRate = None,
     signature: flags.Signature = None,
     batch: flags.Batch = None,
     profile: Annotated[bool, typer.Option("--profile", "--enable-op-profiling", help="Time each kernel.")] = False,
@@ -86,8 +89,11 @@ def benchmark(
         )
         _finish(dataclasses.asdict(speeds), lambda: _show_speeds(speeds), json, report_peak_memory_footprint)
         return
-    loaded = tools.load(model, signature, batch)
-    feed = layer_feed(loaded, input_layer, input_layer_shape, input_layer_value_range, input_layer_value_files)
+    loaded = inputs.load(model, signature, batch, shape)
+    layer_flags = input_layer, input_layer_shape, input_layer_value_range, input_layer_value_files
+    if any(layer_flags) and (files or (shape and input_layer_shape)):
+        raise typer.BadParameter("the --input_layer flags and INPUT or --shape describe the same inputs twice.")
+    feed = layer_feed(loaded, *layer_flags) if any(layer_flags) else inputs.one_feed(loaded, files, sample_rate)
     result = tools.benchmark(
         loaded,
         options,
@@ -100,12 +106,14 @@ def benchmark(
         profile=profile,
         compare=compare,
     )
+    if not input_layer_shape:
+        inputs.warn_of_placeholders(loaded, files)
     _finish(result.as_dict(), lambda: _show(loaded, result), json, report_peak_memory_footprint)
 
 
 def _refuse_signature_flags(context: typer.Context) -> None:
     for flag in context.command.params:
-        if flag.name in _SIGNATURE_FLAGS and context.params[flag.name] != flag.default:
+        if flag.name in _SIGNATURE_FLAGS and context.params[flag.name] not in (flag.default, ()):
             reason = "it is for timing one signature, which --signature names, and not for tokens a second."
             raise typer.BadParameter(reason, param_hint=flag.opts[0])
 

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from delegate import tools
-from delegate.cli import flags
+from delegate.cli import flags, inputs
 from delegate.cli.terminal import complain, say, show, show_json
 from delegate.delegation.options import Options
 from delegate.files import write_atomically
@@ -22,29 +22,35 @@ from delegate.tools.wording import summary
 def explain(
     options: Options,
     model: flags.ModelArgument,
+    files: inputs.Files = None,
     json: flags.Json = False,
     source: Annotated[Path | None, typer.Option(metavar="FOLDER", help="Write the OpenCL source there.")] = None,
     html: Annotated[Path | None, typer.Option(metavar="FILE", help="Write a page with the graph in colour.")] = None,
     profile: Annotated[bool, typer.Option("--profile", help="Time each kernel as well.")] = False,
+    shape: inputs.Shapes = None,
+    sample_rate: inputs.SampleRate = None,
     signature: flags.Signature = None,
     batch: flags.Batch = None,
     num_threads: flags.Threads = None,
 ) -> None:
     """Show what runs where, and why."""
-    explanation = tools.explain(tools.load(model, signature, batch), options, num_threads=num_threads, profile=profile)
-    files = {html: tools.render_page(explanation)} if html else {}
+    loaded = inputs.load(model, signature, batch, shape)
+    feed = inputs.one_feed(loaded, files, sample_rate)
+    explanation = tools.explain(loaded, options, feed=feed, num_threads=num_threads, profile=profile)
+    inputs.warn_of_placeholders(loaded, files)
+    texts = {html: tools.render_page(explanation)} if html else {}
     if source:
         source.mkdir(parents=True, exist_ok=True)
-        files |= {source / name: text for name, text in explanation.sources.items()}
+        texts |= {source / name: text for name, text in explanation.sources.items()}
         if not explanation.sources:
             complain("warning", "there is no source to write, since no kernel was compiled")
-    for path, text in files.items():
+    for path, text in texts.items():
         write_atomically(path, text.encode())
     if json:
         show_json(explanation.report.as_dict())
         return
     _show(explanation)
-    for path in files:
+    for path in texts:
         say(f"wrote {path}")
 
 

@@ -15,13 +15,12 @@ from typer.core import TyperCommand
 from delegate import zoo
 from delegate.delegation.options import Options
 
-MODEL_HELP = f"A .tflite or .litertlm file, or a built-in model with seeded weights: {', '.join(zoo.ALL_NAMES)}."
+MODEL_HELP = (
+    "A .tflite or .litertlm file, BUNDLE.task:NAME, or a built-in model with seeded weights: "
+    f"{', '.join(zoo.ALL_NAMES)}."
+)
 
 ModelArgument: TypeAlias = Annotated[str, typer.Argument(metavar="MODEL", help=MODEL_HELP)]
-InputsArgument: TypeAlias = Annotated[
-    list[str] | None,
-    typer.Argument(metavar="INPUT", help="Pictures, .npy or .npz files, in the model's order or as NAME=PATH."),
-]
 Signature: TypeAlias = Annotated[
     str | None, typer.Option("--signature", "--signature-to-run-for", help="Run this signature, not the main subgraph.")
 ]
@@ -71,6 +70,14 @@ def numbers(text: str | None, flag: str) -> list[float]:
         return [] if text is None else [float(part) for part in text.split(",")]
     except ValueError:
         raise typer.BadParameter(f"{text!r} is not numbers separated by commas.", param_hint=flag) from None
+
+
+def named_shape(text: str, inputs: list[str]) -> tuple[str, str]:
+    """The two sides of a `--shape`. The name of a model's only input may be left out."""
+    name, _, sizes = text.rpartition("=")
+    if not name and len(inputs) != 1:
+        raise typer.BadParameter(f"{text!r} names none of the inputs {inputs}.", param_hint="--shape")
+    return name or inputs[0], sizes
 
 
 def _flag(option: dataclasses.Field[Any], defaults: dict[str, str]) -> inspect.Parameter:

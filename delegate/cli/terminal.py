@@ -14,6 +14,8 @@ from rich.console import Console
 from delegate.tools.tables import Table
 from delegate.tools.wording import printable
 
+FAILURES = (ValueError, RuntimeError, OSError, MemoryError)
+"""The errors that are reported in one line. Any other is a fault of ours, and keeps its traceback."""
 _UNBOUNDED = 10_000
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 """All control characters but the tab and the line feed."""
@@ -42,6 +44,12 @@ def complain(kind: str, message: str) -> None:
     say(f"{kind}: {' '.join(message.split())}", stderr=True)
 
 
+def describe_error(error: Exception) -> str:
+    if isinstance(error, OSError) and error.filename and error.strerror:
+        return f"{error.filename}: {error.strerror}"
+    return str(error) or type(error).__name__
+
+
 def show(table: Table) -> None:
     if not table.rows:
         return
@@ -59,7 +67,7 @@ def show(table: Table) -> None:
 
 
 def show_json(record: Any) -> None:
-    print(json.dumps(record))
+    print(json.dumps(record), flush=True)
 
 
 def _console(stderr: bool = False) -> Console:

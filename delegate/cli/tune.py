@@ -7,8 +7,7 @@ from typing import Annotated
 
 import typer
 
-from delegate import tools
-from delegate.cli import flags
+from delegate.cli import flags, inputs
 from delegate.cli.activity import Activity
 from delegate.cli.terminal import say, show
 from delegate.delegation.options import Options
@@ -23,7 +22,10 @@ from delegate.tools.wording import counted, summary
 def tune(
     options: Options,
     model: flags.ModelArgument,
+    files: inputs.Files = None,
     seconds: Annotated[float, typer.Option(min=0, help="Begin no kernel after this long.")] = search.USUAL_SECONDS,
+    shape: inputs.Shapes = None,
+    sample_rate: inputs.SampleRate = None,
     signature: flags.Signature = None,
     batch: flags.Batch = None,
     num_threads: flags.Threads = None,
@@ -32,10 +34,12 @@ def tune(
 
     Later runs on this device use them.
     """
-    loaded, activity = tools.load(model, signature, batch), Activity()
+    loaded, activity = inputs.load(model, signature, batch, shape), Activity()
+    feed = inputs.one_feed(loaded, files, sample_rate)
     with observing(activity), search.budget(seconds):
         engine = Engine(loaded, dataclasses.replace(options, tune=True), num_threads)
-        engine.bind(tools.sample_feed(loaded))()
+        engine.bind(feed)()
+    inputs.warn_of_placeholders(loaded, files)
     say(f"{loaded.title}: {summary(engine.report())}")
     if not engine.report().delegated_nodes:
         raise RuntimeError("nothing is delegated, so there is nothing to tune; `delegate explain` says why")

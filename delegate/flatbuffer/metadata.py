@@ -1,12 +1,20 @@
-"""What a model's TFLITE_METADATA entry says about the inputs and outputs of its main subgraph."""
+"""What a model's metadata says about the inputs and outputs of its main subgraph.
+
+That is its TFLITE_METADATA entry, or the file that Ultralytics' exporter attaches in its place.
+"""
 
 from __future__ import annotations
 
 import itertools
+import json
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from delegate.flatbuffer.generated.tflite_metadata_generated import AssociatedFileType, ProcessUnitOptions
+from delegate.flatbuffer.generated.tflite_metadata_generated import (
+    AssociatedFileType,
+    ContentProperties,
+    ProcessUnitOptions,
+)
 from delegate.flatbuffer.tables import Table, reading
 from delegate.graph import Model
 
@@ -19,6 +27,9 @@ class InputDescription:
 
     mean: tuple[float, ...] | None = None
     std: tuple[float, ...] | None = None
+    sample_rate: int | None = None
+    channels: int | None = None
+    """Of a sound, as the rate is."""
 
 
 @dataclass(frozen=True)
@@ -29,6 +40,8 @@ class OutputDescription:
     """Names the indices along an axis, as for a classifier's scores."""
     value_labels: bytes | None = None
     """Names the values that the tensor holds, as for a detector's classes."""
+    class_count: int | None = None
+    """Stated only by a YOLO, whose table may have columns after those of its classes."""
 
 
 @dataclass(frozen=True)
@@ -41,6 +54,7 @@ class Description:
 
 def read_description(model: Model) -> Description:
     """What the model does not state is None. Raises ModelError if its metadata is corrupt."""
+    graph = model.subgraphs[0]
     inputs: list[InputDescription] = []
     outputs: list[OutputDescription] = []
     if METADATA_KEY in model.metadata:
@@ -49,14 +63,36 @@ def read_description(model: Model) -> Description:
                 inputs = [_input(table) for table in main.tables("input_tensor_metadata", "TensorMetadata")]
                 described = main.tables("output_tensor_metadata", "TensorMetadata")
                 outputs = [_output(table, model.files) for table in described]
-    graph = model.subgraphs[0]
+    elif names := _ultralytics_names(model.files):
+        inputs = [InputDescription(mean=(0.0,), std=(255.0,))]
+        outputs = [OutputDescription(json.dumps(names).encode(), class_count=len(names))] * len(graph.outputs)
     return Description(
         tuple(itertools.islice(itertools.chain(inputs, itertools.repeat(InputDescription())), len(graph.inputs))),
         tuple(itertools.islice(itertools.chain(outputs, itertools.repeat(OutputDescription())), len(graph.outputs))),
     )
 
 
+def _ultralytics_names(files: Mapping[str, bytes]) -> dict[str, str]:
+    """The label of each class. Empty for a file of that name from anyone else."""
+    try:
+        stated = json.loads(files.get("metadata.json", b"{}"))
+    except (ValueError, RecursionError):
+        return {}
+    is_theirs = isinstance(stated, dict) and stated.get("author") == "Ultralytics"
+    return stated["names"] if is_theirs and isinstance(stated.get("names"), dict) else {}
+
+
 def _input(tensor: Table) -> InputDescription:
+    described, content = _normalization(tensor), tensor.table("content", "Content")
+    is_sound = content and content.scalar("content_properties_type") == ContentProperties.AudioProperties
+    if content and is_sound and (audio := content.table("content_properties", "AudioProperties")):
+        return replace(
+            described, sample_rate=audio.scalar("sample_rate") or None, channels=audio.scalar("channels") or None
+        )
+    return described
+
+
+def _normalization(tensor: Table) -> InputDescription:
     for unit in tensor.tables("process_units", "ProcessUnit"):
         normalizes = unit.scalar("options_type") == ProcessUnitOptions.NormalizationOptions
         if normalizes and (options := unit.table("options", "NormalizationOptions")):

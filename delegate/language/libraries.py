@@ -2,13 +2,10 @@
 
 from __future__ import annotations
 
-import importlib
 from typing import Any
+
+from delegate.importing import import_extra
 
 
 def import_library(name: str) -> Any:
-    try:
-        return importlib.import_module(name)
-    except ModuleNotFoundError as error:
-        advice = "pip install 'tflite-opencl-delegate[llm]'"
-        raise RuntimeError(f"generating text needs the module {error.name!r}: {advice}") from error
+    return import_extra(name, "llm", "generating text")

@@ -8,12 +8,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from delegate.graph import Array, Graph, Model, Node
+from delegate.ops.control.subgraphs import reached_from
+from delegate.ops.core.base import Contextual
 from delegate.ops.elementwise.encoding import Quantize
+from delegate.ops.movement.shapes import ShapeReader
 
 _FLOAT32 = 1e-3
 _FLOAT16 = 1e-2
 _ROUNDED = 3e-2
 """For models that quantize computed floats, where a difference in the last bit can move a value by a whole step."""
+_STEPPED = {"CEIL", "FAKE_QUANT", "FLOOR", "FLOOR_DIV", "FLOOR_MOD", "ROUND", "SIGN", "TFLite_Detection_PostProcess"}
+"""Ops from floats to floats whose results jump."""
 
 
 @dataclass(frozen=True)
@@ -39,7 +44,20 @@ class Tolerance:
     @classmethod
     def of(cls, model: Model, precision: str = "float32") -> Tolerance:
         """Integers are exact, unless the model makes them from floats that it has computed."""
-        if rounds_floats(model):
+        return cls._usual(rounds_floats(model), precision)
+
+    @classmethod
+    def of_node(cls, model: Model, graph: Graph, node: Node, precision: str) -> Tolerance:
+        """For a node that both engines give the same inputs. They round those alike, so a product gets no more room
+        than a float op does. A recurrent layer or a loop also rounds floats of its own making.
+        """
+        return cls._usual(
+            _calls_rounding(model, node) or (not node.op.is_pure and _rounds_floats(graph, node)), precision
+        )
+
+    @classmethod
+    def _usual(cls, is_rounded: bool, precision: str) -> Tolerance:
+        if is_rounded:
             return cls(_ROUNDED, _ROUNDED)
         return cls(_FLOAT16 if precision == "float16" else _FLOAT32)
 
@@ -70,6 +88,20 @@ class Tolerance:
 def rounds_floats(model: Model) -> bool:
     """Whether the model quantizes floats that it has computed."""
     return any(_rounds_floats(graph, node) for graph in model.subgraphs for node in graph.nodes)
+
+
+def amplifies_rounding(model: Model, graph: Graph, node: Node) -> bool:
+    """Whether the last bit of a float that it reads can change its result by a whole step."""
+    reads_floats = any(not x.is_constant and x.type.dtype.kind == "f" for x in node.operands)
+    jumps = node.op.name in _STEPPED or any(x.type.dtype.kind in "iub" for x in node.outputs)
+    is_step = reads_floats and jumps and not isinstance(node.op, ShapeReader)
+    return is_step or _rounds_floats(graph, node) or _calls_rounding(model, node)
+
+
+def _calls_rounding(model: Model, node: Node) -> bool:
+    called = node.op.subgraphs if isinstance(node.op, Contextual) else ()
+    graphs = (model.subgraphs[index] for entry in called for index in reached_from(model.subgraphs, entry))
+    return any(_rounds_floats(graph, inner) for graph in graphs for inner in graph.nodes)
 
 
 def _distance(got: Array, expected: Array, differs: Array) -> tuple[float, int]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import importlib
 import logging
 from collections.abc import Callable, Mapping
@@ -11,6 +12,7 @@ from delegate.api import OpenCLDelegate
 from delegate.delegation.delegate import Delegate
 from delegate.delegation.options import Options
 from delegate.delegation.report import Report
+from delegate.errors import PreparationError
 from delegate.graph import Array
 from delegate.redirect.packages import is_installed, original_of
 from delegate.runtime import Interpreter, OpResolverType
@@ -49,13 +51,35 @@ class Engine:
         self, loaded: LoadedModel, kind: Options | Delegate | Peer, num_threads: int | None = None, **keywords: Any
     ) -> None:
         self._loaded = loaded
-        self.interpreter = _interpreter(kind, num_threads=num_threads, **loaded.source, **keywords)
+        self._open = functools.partial(_interpreter, kind, num_threads=num_threads, **loaded.source, **keywords)
+        self.interpreter = self._open()
+        self._is_fresh = True
+
+    def forget_state(self) -> None:
+        """No call of an interpreter resets resource variables, so a model with state gets a new one."""
+        if not self._is_fresh and self._loaded.has_state:
+            self.interpreter, self._is_fresh = self._open(), True
 
     def bind(self, feed: Mapping[str, Array]) -> Callable[[], Arrays]:
         """A function that sets the inputs to the arrays in `feed`, invokes, and returns copies of the outputs.
 
         The main subgraph is allocated here, for the feed's shapes. A signature is allocated by its first call.
         """
+        self._is_fresh = False
+        try:
+            run = self._bind(feed)
+        except PreparationError as error:
+            raise _with_advice(error, self._loaded, feed) from error
+
+        def call() -> Arrays:
+            try:
+                return run()
+            except PreparationError as error:
+                raise _with_advice(error, self._loaded, feed) from error
+
+        return call
+
+    def _bind(self, feed: Mapping[str, Array]) -> Callable[[], Arrays]:
         loaded, interpreter = self._loaded, self.interpreter
         if loaded.signature is not None:
             runner = interpreter.get_signature_runner(loaded.signature)
@@ -80,6 +104,20 @@ class Engine:
         """What the delegate took and refused. Only for an engine that was made with `Options`."""
         report: Report = self.interpreter.report()
         return report
+
+
+def _with_advice(error: PreparationError, loaded: LoadedModel, feed: Mapping[str, Array]) -> PreparationError:
+    """Where an input's sizes are open, the likely cause is that the model cannot take those that it got."""
+    suspects = []
+    for name, tensor in loaded.inputs.items():
+        shape, stated = feed[name].shape, tensor.shape_signature or tensor.shape
+        # Old converters store sizes of 1 without marking them as open.
+        is_open = -1 in stated[1:] or stated == (-1,) or (tensor.rank > 1 and tensor.size == 1)
+        if is_open or shape != tensor.shape:
+            kind = "the file's placeholder " if shape == tensor.shape else ""
+            sizes = ",".join("N" if size == -1 or set(stated) == {1} else str(size) for size in stated)
+            suspects.append(f"Input {name!r} has {kind}{list(shape)}; choose its sizes with --shape {name}={sizes}")
+    return PreparationError(". ".join([str(error), *suspects]))
 
 
 def _interpreter(kind: Options | Delegate | Peer, **keywords: Any) -> Any:

@@ -32,6 +32,8 @@ def choice_table(report: Report) -> Table:
 
 
 def time_table(times: Sequence[KernelTime]) -> Table:
+    """The slowest first."""
+    times = sorted(times, key=lambda each: -each.seconds)
     total = sum(each.seconds for each in times) or 1.0
     rows = [[f"{1e6 * seconds:.1f}", f"{seconds / total:.1%}", name, " + ".join(ops)] for name, ops, seconds in times]
     return Table("Time per kernel, each run alone", ["us", "share", "kernel", "ops"], ">><<", rows)

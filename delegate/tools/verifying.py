@@ -4,30 +4,20 @@ from __future__ import annotations
 
 import bisect
 import dataclasses
-from collections.abc import Mapping, Sequence
+import logging
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from delegate.delegation.options import Options
 from delegate.delegation.report import Report
-from delegate.graph import Array, TensorType
+from delegate.graph import Array
 from delegate.tools.differences import Difference, Tolerance
 from delegate.tools.engines import Arrays, Engine, Reference, on_reference
 from delegate.tools.inputs.samples import sample_feed
 from delegate.tools.loading import LoadedModel
+from delegate.tools.stepwise import Divergence, StepwiseCheck, Trial
 
-
-@dataclass(frozen=True)
-class Divergence:
-    """The first node at which the delegate and the reference disagree."""
-
-    subgraph: int
-    node: int
-    op: str
-    tensor: str
-    difference: Difference
-    only_when_fused: bool = False
-    """True if each node is right when run unfused. `tensor` is then the model output that goes wrong once this node
-    is delegated."""
+_logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -39,17 +29,24 @@ class Verdict:
     outputs: dict[str, Difference]
     """For each output, its largest difference in any run."""
     divergence: Divergence | None
+    runs: int = 1
+    step_error: float | None = None
+    """Set if the outputs differ only because the model amplifies rounding. It is the largest error of a short run of
+    nodes that both engines gave the same inputs."""
+    has_own_tolerance: bool = False
+    """Whether the user set the limit on the outputs, which then binds whatever the cause of a difference."""
 
     @property
     def holds(self) -> bool:
-        return all(difference.holds for difference in self.outputs.values())
+        is_excused = self.step_error is not None and not self.has_own_tolerance
+        return is_excused or all(difference.holds for difference in self.outputs.values())
 
 
 def verify(
     loaded: LoadedModel,
     options: Options | None = None,
     *,
-    feeds: Sequence[Mapping[str, Array]] = (),
+    feeds: Iterable[Mapping[str, Array]] = (),
     against: Reference | None = None,
     tolerance: float | None = None,
     num_threads: int | None = None,
@@ -61,69 +58,73 @@ def verify(
     `tolerance` replaces the relative error allowed of every output.
     """
     options = options or Options(selection="all")
-    limits = Tolerance.of(loaded.model, options.precision) if tolerance is None else Tolerance.given(tolerance)
-    comparison = _Comparison(loaded, feeds or [sample_feed(loaded, seed) for seed in range(3)], limits, num_threads)
-    # Ours goes first: it validates the file, and LiteRT may crash on a malformed one.
-    engine = Engine(loaded, options, num_threads)
-    answers = comparison.answers(engine)
-    reference, expected = on_reference(against, lambda kind: comparison.answers(Engine(loaded, kind)))
-    verdict = Verdict(reference, engine.report(), comparison.worst(answers, expected), None)
+    given = None if tolerance is None else Tolerance.given(tolerance)
+    comparison = _Comparison(loaded, options, given or Tolerance.of(loaded.model, options.precision), num_threads)
+    verdict, suspects = comparison.run(feeds or [sample_feed(loaded, seed) for seed in range(3)], against)
     if verdict.holds:
         return verdict
-    divergence = comparison.first_wrong_tensor(options, reference) or comparison.bisect_delegated_nodes(
-        options, expected
-    )
-    return dataclasses.replace(verdict, divergence=divergence)
+    check = StepwiseCheck(loaded, options, verdict.reference, num_threads, given)
+    try:
+        divergence = check.first_wrong_node(suspects)
+        if divergence is None and (error := check.step_error(suspects, comparison.limits)) is not None:
+            return dataclasses.replace(verdict, step_error=error, has_own_tolerance=given is not None)
+        return dataclasses.replace(verdict, divergence=divergence or comparison.bisect_delegated_nodes(check, suspects))
+    except (ValueError, RuntimeError) as error:
+        _logger.warning("The nodes could not be checked one by one: %s", error)
+        return verdict
 
 
 @dataclass(frozen=True)
 class _Comparison:
-    """The inputs and the tolerance of one verification, for each of the engines that it runs."""
+    """The settings of one verification."""
 
     loaded: LoadedModel
-    feeds: Sequence[Mapping[str, Array]]
-    tolerance: Tolerance
+    options: Options
+    limits: Tolerance
     num_threads: int | None
 
-    def answers(self, engine: Engine) -> list[Arrays]:
-        return [engine.bind(feed)() for feed in self.feeds]
+    def run(self, feeds: Iterable[Mapping[str, Array]], against: Reference | None) -> tuple[Verdict, list[Trial]]:
+        """Also gives the trials that it takes to repeat a mismatch. It keeps no others: there may be thousands."""
+        engine, has_state = Engine(self.loaded, self.options, self.num_threads), self.loaded.has_state
+        peers: dict[Reference, Engine] = {}
 
-    def worst(self, answers: list[Arrays], expected: list[Arrays]) -> dict[str, Difference]:
-        pairs = list(zip(answers, expected, strict=True))
-        return {
-            name: max((self.tolerance.compare(got[name], want[name]) for got, want in pairs), key=lambda x: x.error)
-            for name in self.loaded.outputs
-        }
+        def expect(kind: Reference) -> Arrays:
+            if kind not in peers:
+                peers[kind] = Engine(self.loaded, kind)
+            return peers[kind].bind(feed)()
 
-    def first_wrong_tensor(self, options: Options, reference: Reference) -> Divergence | None:
-        """Runs both engines with every intermediate tensor kept, and compares those in the order of their nodes."""
-        subgraph = self.loaded.subgraph
-        graph = self.loaded.model.subgraphs[subgraph]
-        indices = graph.tensor_indices()
-        kinds: list[Options | Reference] = [options, reference]
-        engines = [Engine(self.loaded, x, self.num_threads, experimental_preserve_all_tensors=True) for x in kinds]
-        for feed in self.feeds:
-            for engine in engines:
-                engine.bind(feed)()
-            for position, node in enumerate(graph.nodes):
-                for tensor in node.outputs:
-                    if tensor.size and (tensor.type.is_native or tensor.type is TensorType.STRING):
-                        got, want = (engine.interpreter.get_tensor(indices[tensor], subgraph) for engine in engines)
-                        if not (difference := self.tolerance.compare(got, want)).holds:
-                            return Divergence(subgraph, position, node.op.name, tensor.name, difference)
-        return None
+        worst: dict[str, Difference] = {}
+        suspects, runs = [], 0
+        for feed in feeds:
+            # Ours goes first: it validates the file, and LiteRT may crash on a malformed one.
+            answer = engine.bind(feed)()
+            against, expected = on_reference(against, expect)
+            differences = self._differences(trial := Trial(feed, answer, expected))
+            worst = {name: max(worst.get(name, x), x, key=lambda each: each.error) for name, x in differences.items()}
+            if has_state or not all(difference.holds for difference in differences.values()):
+                suspects.append(trial)
+            runs += 1
+        if against is None or not runs:
+            raise ValueError("there is no input to verify the model on")
+        return Verdict(against, engine.report(), worst, None, runs), suspects
 
-    def bisect_delegated_nodes(self, options: Options, expected: list[Arrays]) -> Divergence | None:
-        """Keeping every tensor undoes fusion, and can hide a fault. So bisect on how many nodes are delegated."""
+    def bisect_delegated_nodes(self, check: StepwiseCheck, trials: Sequence[Trial]) -> Divergence | None:
+        """Running each node alone undoes fusion, and can hide a fault. So bisect on how many nodes are delegated."""
         nodes = self.loaded.model.subgraphs[self.loaded.subgraph].nodes
         faults: dict[int, list[tuple[str, Difference]]] = {}
 
         def is_wrong(last: int) -> bool:
-            engine = Engine(self.loaded, dataclasses.replace(options, last_delegate_node_index=last), self.num_threads)
-            faults[last] = [pair for pair in self.worst(self.answers(engine), expected).items() if not pair[1].holds]
-            return bool(faults[last])
+            options = dataclasses.replace(self.options, last_delegate_node_index=last)
+            engine = Engine(self.loaded, options, self.num_threads)
+            again = [trial._replace(answer=engine.bind(trial.feed)()) for trial in trials]
+            faults[last] = [pair for trial in again for pair in self._differences(trial).items() if not pair[1].holds]
+            shorter = dataclasses.replace(check, options=options)
+            return bool(faults[last]) and shorter.step_error(again, self.limits) is None
 
         first = bisect.bisect_left(range(len(nodes)), True, key=is_wrong)
         if first == len(nodes):
             return None
         return Divergence(self.loaded.subgraph, first, nodes[first].op.name, *faults[first][0], only_when_fused=True)
+
+    def _differences(self, trial: Trial) -> dict[str, Difference]:
+        return {name: self.limits.compare(trial.answer[name], trial.expected[name]) for name in self.loaded.outputs}

@@ -4,7 +4,9 @@ from pathlib import Path
 
 import delegate
 from delegate import tools
+from delegate.compiler.plan import KernelTime
 from delegate.devices.native.device import NativeDevice
+from delegate.runtime import Interpreter
 from tests.support.small_models import chain, saved
 
 SPLIT = ["--selection", "all", "--exclude-ops", "TANH"]
@@ -64,3 +66,20 @@ def test_the_page_colours_nodes_and_keeps_names_as_text(command):
 def test_the_library_call_explains_a_model_with_nothing_delegated(command):
     explanation = tools.explain(tools.load(Path(saved(chain()))), tools.Options(min_nodes_per_partition=9))
     assert [(part.bytes_in, part.bytes_out, part.plan) for part in explanation.parts] == [(64, 32, None)]
+
+
+def test_a_profile_sorts_the_table_and_sets_the_widths_in_the_bar(command, monkeypatch):
+    def widths(*flags):
+        result = command("explain", saved(chain()), "--html", "page.html", *SPLIT, *flags)
+        styles = [found["style"] for tag, found in Page("page.html").tags if tag == "a" and "style" in found]
+        return result, [float(style.split()[-1]) for style in styles]
+
+    def profile(interpreter):
+        return [KernelTime(*time[:2], share) for time, share in zip(real(interpreter), (0.1, 0.6, 0.3), strict=True)]
+
+    real = Interpreter.profile
+    monkeypatch.setattr(Interpreter, "profile", profile)
+    assert widths()[1] == [2, 1, 1]
+    result, timed = widths("--profile")
+    assert timed == [10, 60, 30]
+    assert [(row[1], row[-1]) for row in result.rows[-4:-1]] == [("60.0%", "TANH"), ("30.0%", "NEG"), ("10.0%", "ABS")]

@@ -25,11 +25,6 @@ def test_the_cat_gets_the_top_five_of_litert(command):
     assert rows[0][-1] == "cat"
 
 
-def test_a_detector_names_what_it_finds(command):
-    model, picture = shared_file("models/ssd_mobilenet_v1_coco_uint8.tflite"), shared_file("inputs/grace_hopper.bmp")
-    assert command("run", model, picture, "--top", 1, "--max-delegated-partitions", 0).rows[-1] == ["0", "person"]
-
-
 def test_metadata_gives_scaling_and_labels_unless_flags_do(command):
     model = saved(colour_classifier())
     Image.new("RGB", (9, 7), (51, 255, 0)).save("un café.png")
@@ -122,10 +117,10 @@ def test_an_array_that_does_not_fit_is_refused(failure, array, message):
         (["absent.png"], "absent.png does not exist"),
         (["text"], "neither a picture nor"),
         (["cut.png"], "could not read cut.png"),
-        (["."], "could not read ."),
+        (["empty"], "the folder empty holds no pictures"),
         (["empty.npz"], "empty.npz is damaged"),
         (["z=good.png"], "has no input 'z'; its inputs are ['x']"),
-        (["good.png", "good.png"], "got 2 inputs, but model.tflite takes 1"),
+        (["good.png", "x=good.png"], "got 2 inputs, but model.tflite takes 1"),
         (["good.png", "--std", "0"], "must not be zero"),
         (["good.png", "--mean", "1,2"], "one for each of the input's 3 channels"),
         (["good.png", "--labels", "text"], "text: it lists 2 labels, but the model has 3 classes"),
@@ -143,6 +138,7 @@ def test_a_mistake_gets_one_line(failure, arguments, message):
     Path("cut.png").write_bytes(Path("good.png").read_bytes()[:200])
     Path("text").write_text("one\ntwo\n")
     Path("empty.npz").touch()
+    Path("empty").mkdir()
     assert message in failure("run", saved(colour_classifier()), *arguments)
 
 

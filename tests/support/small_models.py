@@ -8,7 +8,7 @@ from delegate.flatbuffer import write_model
 from delegate.flatbuffer.generated.tflite_metadata_generated import AssociatedFileType, ProcessUnitOptions
 from delegate.flatbuffer.metadata import METADATA_KEY
 from delegate.flatbuffer.tables import TableWriter
-from delegate.graph import Model, Quantization, Signature, TensorType
+from delegate.graph import Model, Node, Quantization, Signature, Tensor, TensorType
 from delegate.ops import REGISTRY, GraphBuilder
 
 
@@ -54,3 +54,42 @@ def chain(name="y"):
         x = builder.add(REGISTRY[op](), x)
     x.name = name
     return Model([builder.finish(x)], {"gap": Signature(0, {"left": a, "right": b}, {"result": x})})
+
+
+def rounding_network(seed=0):
+    """Dynamic-range layers, so steep that a few flipped roundings change the whole answer.
+
+    Nodes 0 to 3 make sure of those: they take a small difference of TANH, whose last bit varies among engines.
+    """
+    builder, random = GraphBuilder(), np.random.default_rng(seed)
+
+    def add(op, *inputs):
+        return builder.add(REGISTRY[op](), *inputs)
+
+    x = add("SUB", add("TANH", add("ADD", add("MUL", builder.input((64, 64), name="x"), 0.004), 1.0)), 0.7616)
+    for layer in range(8):
+        weights = builder.constant(random.integers(-127, 128, (64, 64), np.int8), f"weights {layer}")
+        weights.quantization = Quantization(np.float32([0.02 if layer else 20]), np.int64([0]))
+        x = add("TANH", add("FULLY_CONNECTED", x, weights, random.normal(0, 0.1, 64).astype(np.float32)))
+    x.name = "y"
+    return Model([builder.finish(x)])
+
+
+def running_sum():
+    """The sum of all its inputs so far, which it keeps in a resource variable."""
+    start = GraphBuilder()
+    start.add_node(REGISTRY["ASSIGN_VARIABLE"](), _handle(start), np.zeros((1, 4), np.float32))
+    builder = GraphBuilder()
+    x = builder.input((1, 4), name="x")
+    builder.add_node(REGISTRY["CALL_ONCE"](init_subgraph_index=1))
+    handle, held = _handle(builder), Tensor("held", TensorType.FLOAT32, (1, 4))
+    builder.graph.tensors.append(held)
+    builder.graph.nodes.append(Node(REGISTRY["READ_VARIABLE"](), [handle], [held]))
+    y = builder.add(REGISTRY["ADD"](), x, held)
+    y.name = "y"
+    builder.add_node(REGISTRY["ASSIGN_VARIABLE"](), handle, y)
+    return Model([builder.finish(y), start.finish()])
+
+
+def _handle(builder):
+    return builder.add(REGISTRY["VAR_HANDLE"](shared_name="sum"), type=TensorType.RESOURCE)

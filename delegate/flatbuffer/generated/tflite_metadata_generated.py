@@ -18,6 +18,14 @@ class ProcessUnitOptions(object):
     NormalizationOptions = 1
 
 
+class ContentProperties(object):
+    NONE = 0
+    FeatureProperties = 1
+    ImageProperties = 2
+    BoundingBoxProperties = 3
+    AudioProperties = 4
+
+
 class AssociatedFile(object):
     __slots__ = ['_tab']
 
@@ -189,6 +197,171 @@ def ProcessUnitAddOptions(builder, options): builder.PrependUOffsetTRelativeSlot
 def ProcessUnitEnd(builder): return builder.EndObject()
 
 
+class FeatureProperties(object):
+    __slots__ = ['_tab']
+
+    @classmethod
+    def GetRootAs(cls, buf, offset=0):
+        n = flatbuffers.encode.Get(flatbuffers.packer.uoffset, buf, offset)
+        x = FeatureProperties()
+        x.Init(buf, n + offset)
+        return x
+
+    @classmethod
+    def GetRootAsFeatureProperties(cls, buf, offset=0):
+        """This method is deprecated. Please switch to GetRootAs."""
+        return cls.GetRootAs(buf, offset)
+    @classmethod
+    def FeaturePropertiesBufferHasIdentifier(cls, buf, offset, size_prefixed=False):
+        return flatbuffers.util.BufferHasIdentifier(buf, offset, b"\x4D\x30\x30\x31", size_prefixed=size_prefixed)
+
+    # FeatureProperties
+    def Init(self, buf, pos):
+        self._tab = flatbuffers.table.Table(buf, pos)
+
+def FeaturePropertiesStart(builder): builder.StartObject(0)
+def FeaturePropertiesEnd(builder): return builder.EndObject()
+
+
+class ImageProperties(object):
+    __slots__ = ['_tab']
+
+    @classmethod
+    def GetRootAs(cls, buf, offset=0):
+        n = flatbuffers.encode.Get(flatbuffers.packer.uoffset, buf, offset)
+        x = ImageProperties()
+        x.Init(buf, n + offset)
+        return x
+
+    @classmethod
+    def GetRootAsImageProperties(cls, buf, offset=0):
+        """This method is deprecated. Please switch to GetRootAs."""
+        return cls.GetRootAs(buf, offset)
+    @classmethod
+    def ImagePropertiesBufferHasIdentifier(cls, buf, offset, size_prefixed=False):
+        return flatbuffers.util.BufferHasIdentifier(buf, offset, b"\x4D\x30\x30\x31", size_prefixed=size_prefixed)
+
+    # ImageProperties
+    def Init(self, buf, pos):
+        self._tab = flatbuffers.table.Table(buf, pos)
+
+def ImagePropertiesStart(builder): builder.StartObject(0)
+def ImagePropertiesEnd(builder): return builder.EndObject()
+
+
+class BoundingBoxProperties(object):
+    __slots__ = ['_tab']
+
+    @classmethod
+    def GetRootAs(cls, buf, offset=0):
+        n = flatbuffers.encode.Get(flatbuffers.packer.uoffset, buf, offset)
+        x = BoundingBoxProperties()
+        x.Init(buf, n + offset)
+        return x
+
+    @classmethod
+    def GetRootAsBoundingBoxProperties(cls, buf, offset=0):
+        """This method is deprecated. Please switch to GetRootAs."""
+        return cls.GetRootAs(buf, offset)
+    @classmethod
+    def BoundingBoxPropertiesBufferHasIdentifier(cls, buf, offset, size_prefixed=False):
+        return flatbuffers.util.BufferHasIdentifier(buf, offset, b"\x4D\x30\x30\x31", size_prefixed=size_prefixed)
+
+    # BoundingBoxProperties
+    def Init(self, buf, pos):
+        self._tab = flatbuffers.table.Table(buf, pos)
+
+def BoundingBoxPropertiesStart(builder): builder.StartObject(0)
+def BoundingBoxPropertiesEnd(builder): return builder.EndObject()
+
+
+class AudioProperties(object):
+    __slots__ = ['_tab']
+
+    @classmethod
+    def GetRootAs(cls, buf, offset=0):
+        n = flatbuffers.encode.Get(flatbuffers.packer.uoffset, buf, offset)
+        x = AudioProperties()
+        x.Init(buf, n + offset)
+        return x
+
+    @classmethod
+    def GetRootAsAudioProperties(cls, buf, offset=0):
+        """This method is deprecated. Please switch to GetRootAs."""
+        return cls.GetRootAs(buf, offset)
+    @classmethod
+    def AudioPropertiesBufferHasIdentifier(cls, buf, offset, size_prefixed=False):
+        return flatbuffers.util.BufferHasIdentifier(buf, offset, b"\x4D\x30\x30\x31", size_prefixed=size_prefixed)
+
+    # AudioProperties
+    def Init(self, buf, pos):
+        self._tab = flatbuffers.table.Table(buf, pos)
+
+    # AudioProperties
+    def SampleRate(self):
+        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(4))
+        if o != 0:
+            return self._tab.Get(flatbuffers.number_types.Uint32Flags, o + self._tab.Pos)
+        return 0
+
+    # AudioProperties
+    def Channels(self):
+        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(6))
+        if o != 0:
+            return self._tab.Get(flatbuffers.number_types.Uint32Flags, o + self._tab.Pos)
+        return 0
+
+def AudioPropertiesStart(builder): builder.StartObject(2)
+def AudioPropertiesAddSampleRate(builder, sampleRate): builder.PrependUint32Slot(0, sampleRate, 0)
+def AudioPropertiesAddChannels(builder, channels): builder.PrependUint32Slot(1, channels, 0)
+def AudioPropertiesEnd(builder): return builder.EndObject()
+
+
+class Content(object):
+    __slots__ = ['_tab']
+
+    @classmethod
+    def GetRootAs(cls, buf, offset=0):
+        n = flatbuffers.encode.Get(flatbuffers.packer.uoffset, buf, offset)
+        x = Content()
+        x.Init(buf, n + offset)
+        return x
+
+    @classmethod
+    def GetRootAsContent(cls, buf, offset=0):
+        """This method is deprecated. Please switch to GetRootAs."""
+        return cls.GetRootAs(buf, offset)
+    @classmethod
+    def ContentBufferHasIdentifier(cls, buf, offset, size_prefixed=False):
+        return flatbuffers.util.BufferHasIdentifier(buf, offset, b"\x4D\x30\x30\x31", size_prefixed=size_prefixed)
+
+    # Content
+    def Init(self, buf, pos):
+        self._tab = flatbuffers.table.Table(buf, pos)
+
+    # Content
+    def ContentPropertiesType(self):
+        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(4))
+        if o != 0:
+            return self._tab.Get(flatbuffers.number_types.Uint8Flags, o + self._tab.Pos)
+        return 0
+
+    # Content
+    def ContentProperties(self):
+        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(6))
+        if o != 0:
+            from flatbuffers.table import Table
+            obj = Table(bytearray(), 0)
+            self._tab.Union(obj, o)
+            return obj
+        return None
+
+def ContentStart(builder): builder.StartObject(2)
+def ContentAddContentPropertiesType(builder, contentPropertiesType): builder.PrependUint8Slot(0, contentPropertiesType, 0)
+def ContentAddContentProperties(builder, contentProperties): builder.PrependUOffsetTRelativeSlot(1, flatbuffers.number_types.UOffsetTFlags.py_type(contentProperties), 0)
+def ContentEnd(builder): return builder.EndObject()
+
+
 class TensorMetadata(object):
     __slots__ = ['_tab']
 
@@ -210,6 +383,16 @@ class TensorMetadata(object):
     # TensorMetadata
     def Init(self, buf, pos):
         self._tab = flatbuffers.table.Table(buf, pos)
+
+    # TensorMetadata
+    def Content(self):
+        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(10))
+        if o != 0:
+            x = self._tab.Indirect(o + self._tab.Pos)
+            obj = Content()
+            obj.Init(self._tab.Bytes, x)
+            return obj
+        return None
 
     # TensorMetadata
     def ProcessUnits(self, j):
@@ -260,6 +443,7 @@ class TensorMetadata(object):
         return o == 0
 
 def TensorMetadataStart(builder): builder.StartObject(7)
+def TensorMetadataAddContent(builder, content): builder.PrependUOffsetTRelativeSlot(3, flatbuffers.number_types.UOffsetTFlags.py_type(content), 0)
 def TensorMetadataAddProcessUnits(builder, processUnits): builder.PrependUOffsetTRelativeSlot(4, flatbuffers.number_types.UOffsetTFlags.py_type(processUnits), 0)
 def TensorMetadataStartProcessUnitsVector(builder, numElems): return builder.StartVector(4, numElems, 4)
 def TensorMetadataAddAssociatedFiles(builder, associatedFiles): builder.PrependUOffsetTRelativeSlot(6, flatbuffers.number_types.UOffsetTFlags.py_type(associatedFiles), 0)

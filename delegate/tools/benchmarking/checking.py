@@ -7,27 +7,36 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from delegate.delegation.options import Options
 from delegate.flatbuffer import read_model, write_model
 from delegate.graph import Array, TensorType
 from delegate.tools.differences import Tolerance
 from delegate.tools.engines import Engine
 from delegate.tools.loading import LoadedModel
+from delegate.tools.stepwise import StepwiseCheck, Trial
 
 _HALF_MARGIN = 3
 """Half storage rounds the tensors between layers as well as the weights. On the built-in models, that makes the error
 up to twice that of the weights alone."""
 
 
-def check_answer(loaded: LoadedModel, precision: str, feed: Mapping[str, Array], answer: Mapping[str, Array]) -> float:
+def check_answer(
+    loaded: LoadedModel,
+    options: Options,
+    feed: Mapping[str, Array],
+    answer: Mapping[str, Array],
+    num_threads: int | None = None,
+) -> float:
     """The largest relative error of an output. Raises RuntimeError if rounding cannot account for it."""
     expected = Engine(loaded, "numpy").bind(feed)()
-    tolerance = rounding_tolerance(loaded, precision, feed, expected)
+    tolerance = rounding_tolerance(loaded, options.precision, feed, expected)
     differences = {name: tolerance.compare(answer[name], expected[name]) for name in expected}
-    for name, difference in differences.items():
-        if not difference.holds:
-            raise RuntimeError(
-                f"output {name!r} is not NumPy's ({difference.detail}); `delegate verify` finds the node"
-            )
+    if wrong := [name for name, difference in differences.items() if not difference.holds]:
+        check, trials = StepwiseCheck(loaded, options, "numpy", num_threads), [Trial(feed, answer, expected)]
+        divergence = check.first_wrong_node(trials)
+        if divergence or check.step_error(trials, tolerance) is None:
+            cause = f"node {divergence.node} ({divergence.op}) is wrong" if divergence else "`delegate verify` says why"
+            raise RuntimeError(f"output {wrong[0]!r} is not NumPy's ({differences[wrong[0]].detail}); {cause}")
     return max((difference.error for difference in differences.values()), default=0.0)
 
 

@@ -97,7 +97,7 @@ def benchmark(
     first = time.perf_counter() - start - init
     report = engine.report() if use_delegate else None
     should_check = check and report is not None and report.delegated_nodes > 0
-    error = check_answer(loaded, options.precision, feed, answer) if should_check else None
+    error = check_answer(loaded, options, feed, answer, num_threads) if should_check else None
     if require_full_delegation:
         require_all_delegated(report)
     warmup = repeat(call, duration.warmup_runs, duration.warmup_min_secs, duration.max_secs)

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import logging
-from collections import defaultdict
-from collections.abc import Iterable
+from collections import defaultdict, deque
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from delegate.compiler.plan import KernelTime, Plan
@@ -15,7 +16,7 @@ from delegate.delegation.report import PartitionReport, Refusal, Report
 from delegate.delegation.runtime_context import RuntimeContext
 from delegate.delegation.session import Claim
 from delegate.errors import PreparationError
-from delegate.graph import Graph, Tensor
+from delegate.graph import Array, Graph, Tensor
 from delegate.ops.control.resources import fold_handles
 from delegate.passes import fold_constants, infer_shapes
 from delegate.tools.benchmarking.measurement import profile_kernels
@@ -57,24 +58,43 @@ class Explanation:
         return dict(sorted(grouped.items(), key=lambda pair: -len(pair[1])))
 
     @property
+    def part_seconds(self) -> dict[int, float]:
+        """The profiled time of each partition of the main subgraph, by its number. It includes the subgraphs called."""
+        times, seconds = deque(self.times), {}
+        for part in (part for part in self.parts if part.partition.subgraph == 0 and self.times):
+            # A profile is in the order of execution, with an entry for each kernel and each node that NumPy runs.
+            if part.plan:
+                count = len(part.plan.profile_launches)
+            else:
+                leading = itertools.islice(times, len(part.partition.nodes))
+                count = len(list(itertools.takewhile(lambda time: time.name.startswith("NumPy "), leading)))
+            seconds[part.number] = sum(times.popleft().seconds for _ in range(min(count, len(times))))
+        return seconds
+
+    @property
     def sources(self) -> dict[str, str]:
         """The OpenCL source of each compiled partition, by a name for its file."""
         return {f"partition_{part.number}.cl": part.plan.source for part in self.parts if part.plan}
 
 
 def explain(
-    loaded: LoadedModel, options: Options | None = None, *, num_threads: int | None = None, profile: bool = False
+    loaded: LoadedModel,
+    options: Options | None = None,
+    *,
+    feed: Mapping[str, Array] | None = None,
+    num_threads: int | None = None,
+    profile: bool = False,
 ) -> Explanation:
-    """Compile the model and run it once on seeded noise, since some shapes are known only then."""
-    options = options or Options()
+    """Compile the model and run it once on `feed` or on seeded noise, since some shapes are known only then."""
+    options, feed = options or Options(), feed or sample_feed(loaded)
     engine = Engine(loaded, options, num_threads)
-    call = engine.bind(sample_feed(loaded))
+    call = engine.bind(feed)
     try:
         call()
     except RuntimeError as error:
         if profile or loaded.signature is not None:
             raise
-        _logger.warning("The model fails on seeded noise, so shapes that depend on values are not known: %s", error)
+        _logger.warning("The model fails on these inputs, so shapes that depend on values are not known: %s", error)
     report = engine.report()
     graphs = {index: _as_run(loaded, engine, index) for index in sorted({x.subgraph for x in report.partitions})}
     session, parts = Delegate(**vars(options)).apply(num_threads, "numpy"), []
@@ -91,12 +111,16 @@ def explain(
 def _as_run(loaded: LoadedModel, engine: Engine, subgraph: int) -> Graph:
     """A copy of the subgraph with its constants folded, and with the shapes that the engine's run gave it."""
     graph = loaded.model.subgraphs[subgraph].copy()
+    shapes = [tuple(details["shape"].tolist()) for details in engine.interpreter.get_tensor_details(subgraph)]
     if subgraph == loaded.subgraph:
+        indices = graph.tensor_indices()
+        for tensor in graph.inputs:
+            tensor.shape = shapes[indices[tensor]]
         infer_shapes(graph, loaded.model.subgraphs)
     else:
         fold_constants(graph)
-    for tensor, details in zip(graph.tensors, engine.interpreter.get_tensor_details(subgraph), strict=True):
-        tensor.shape = tuple(details["shape"].tolist())
+    for tensor, shape in zip(graph.tensors, shapes, strict=True):
+        tensor.shape = shape
     fold_handles(graph)
     return graph
 

@@ -8,7 +8,7 @@ from xml.etree.ElementTree import Element, tostring
 
 from delegate.tools.explaining import tables
 from delegate.tools.explaining.drawing import anchor, colour, draw
-from delegate.tools.explaining.explanation import Explanation, Part
+from delegate.tools.explaining.explanation import Explanation
 from delegate.tools.explaining.markup import tag
 from delegate.tools.tables import Table, choice_table, time_table
 from delegate.tools.wording import counted, summary
@@ -32,8 +32,10 @@ def render_page(explanation: Explanation) -> str:
 def _sidebar(explanation: Explanation) -> Iterator[Element]:
     yield tag("h1", explanation.title)
     yield tag("p", summary(explanation.report))
-    yield tag("nav", *(_segment(explanation, part) for part in explanation.parts))
-    yield tag("p", "Follow a link to reach a node. Point at a node for its tensors.", class_="hint")
+    yield tag("nav", *_segments(explanation))
+    measure = "time" if explanation.times else "nodes"
+    hint = f"The bar shows each partition's {measure}. Follow a link to reach a node. Point at a node for its tensors."
+    yield tag("p", hint, class_="hint")
     yield tag("label", tag("input", type="checkbox", id="overview"), tag("span", " Zoom out"))
     starts = [_link(explanation, part.partition.subgraph, part.partition.nodes) for part in explanation.parts]
     yield from _table(tables.partition_table(explanation), starts, [colour(part) for part in explanation.parts])
@@ -52,15 +54,20 @@ def _pictures(explanation: Explanation) -> Iterator[Element]:
         yield draw(explanation, index)
 
 
-def _segment(explanation: Explanation, part: Part) -> Element:
-    nodes = part.partition.nodes
-    return tag(
-        "a",
-        href=_link(explanation, part.partition.subgraph, nodes),
-        title=f"partition {part.number}: {counted(len(nodes), 'node')}",
-        class_=colour(part),
-        style=f"flex-grow: {len(nodes)}",
-    )
+def _segments(explanation: Explanation) -> Iterator[Element]:
+    """Their widths are the partitions' times if there is a profile, and otherwise their numbers of nodes."""
+    seconds = explanation.part_seconds
+    total = sum(seconds.values()) or 1.0
+    for part in explanation.parts:
+        nodes = part.partition.nodes
+        title, width = f"partition {part.number}: {counted(len(nodes), 'node')}", str(len(nodes))
+        if part.number in seconds:
+            percent = 100 * seconds[part.number] / total
+            title, width = f"{title}, {1e6 * seconds[part.number]:.1f} us, {percent:.1f}%", f"{percent:.2f}"
+        elif seconds:
+            continue  # Its time is in that of the node that calls its subgraph.
+        link = _link(explanation, part.partition.subgraph, nodes)
+        yield tag("a", href=link, title=title, class_=colour(part), style=f"flex-grow: {width}")
 
 
 def _link(explanation: Explanation, subgraph: int, nodes: Iterable[int]) -> str:

@@ -14,6 +14,8 @@ import numpy as np
 from delegate.files import write_atomically
 from delegate.graph import Array
 
+ARRAY_SUFFIXES = (".npz", ".npy")
+
 
 def load_arrays(path: Path) -> dict[str, Array]:
     """The arrays by name. That of a .npy file is called `arr_0`, as `np.savez` would call it."""

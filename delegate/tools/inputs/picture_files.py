@@ -46,7 +46,7 @@ def _why_unidentified(path: Path) -> str:
             f"{path} is a damaged TIFF, or one of a kind that Pillow cannot read, such as floats or 32 bits in colour; "
             "save it with 8 or 16 bits to a channel, or as a .npy file"
         )
-    return f"{path} is neither a picture nor named .npy or .npz"
+    return f"{path} is neither a picture nor named as a sound or an array is, such as .wav or .npy"
 
 
 def _reduce_depth(picture: Image.Image, tags: Mapping[int, Any], path: Path) -> tuple[Image.Image, str]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,8 +11,10 @@ from PIL import Image
 
 from delegate.flatbuffer.metadata import InputDescription
 from delegate.graph import Array, Tensor
+from delegate.tools.errors import SettingError
 from delegate.tools.inputs.conversion import is_quantized, quantize
 from delegate.tools.inputs.picture_files import open_picture
+from delegate.tools.loading import LoadedModel
 
 _MODES = {1: "L", 3: "RGB"}
 _HALF_RANGE = (127.5,)
@@ -22,6 +25,8 @@ class Picture:
     values: Array
     treatment: str
     """What was done to the pixels, in words."""
+    original: Image.Image
+    """Upright, in RGB and at its own size."""
 
 
 def read_picture(path: Path, tensor: Tensor, given: InputDescription, stated: InputDescription) -> Picture:
@@ -44,7 +49,8 @@ def read_picture(path: Path, tensor: Tensor, given: InputDescription, stated: In
     shape = [own_sizes.get(axis, size) for axis, size in zip(axes, tensor.shape, strict=True)]
     values = np.broadcast_to(values if "C" in axes else values[..., 0], shape).copy()
     colours = "grey" if mode == "L" else mode
-    return Picture(values, f"{original.width}x{original.height}{remark} to {width}x{height} {colours}, {scaling}")
+    treatment = f"{original.width}x{original.height}{remark} to {width}x{height} {colours}, {scaling}"
+    return Picture(values, treatment, opened)
 
 
 def picture_axes(tensor: Tensor) -> str | None:
@@ -57,6 +63,12 @@ def picture_axes(tensor: Tensor) -> str | None:
     return None
 
 
+def picture_sizes(loaded: LoadedModel, feed: Mapping[str, Array]) -> dict[str, int] | None:
+    """The sizes, by axis, of what the first input that takes a picture was given. None if there is no such input."""
+    layouts = ((name, picture_axes(loaded.shaped_input(name))) for name in loaded.inputs)
+    return next((dict(zip(axes, feed[name].shape, strict=True)) for name, axes in layouts if axes), None)
+
+
 def _scale(pixels: Array, tensor: Tensor, given: InputDescription, stated: InputDescription) -> tuple[Array, str]:
     dtype = tensor.type.dtype
     if dtype.kind != "f" and not is_quantized(tensor):
@@ -66,7 +78,7 @@ def _scale(pixels: Array, tensor: Tensor, given: InputDescription, stated: Input
     mean, mean_text = _choose("mean", given.mean, stated.mean, pixels.shape[2])
     std, std_text = _choose("std", given.std, stated.std, pixels.shape[2])
     if not std.all():
-        raise ValueError(f"{std_text} must not be zero")
+        raise SettingError(f"{std_text} must not be zero")
     real, text = (pixels - mean) / std, f"{mean_text}, {std_text}"
     return (real.astype(dtype), text) if dtype.kind == "f" else (quantize(real, tensor), f"{text}, quantized")
 
@@ -85,5 +97,5 @@ def _choose(
     values, origin = (given, "given") if given else (stated, "metadata") if stated else (_HALF_RANGE, "default")
     text = f"{name} {','.join(f'{value:g}' for value in values)} ({origin})"
     if len(values) not in (1, channels) or not np.isfinite(values).all():
-        raise ValueError(f"{text} must be one finite number, or one for each of the input's {channels} channels")
+        raise SettingError(f"{text} must be one finite number, or one for each of the input's {channels} channels")
     return np.array(values, np.float32), text

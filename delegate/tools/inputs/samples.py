@@ -19,7 +19,7 @@ def sample_feed(
     ranges: Mapping[str, tuple[float, float]] | None = None,
 ) -> Arrays:
     """Uniform noise for each input. `shapes` and `ranges`, by name, replace the model's shapes and default ranges."""
-    shapes, ranges = shapes or {}, ranges or {}
+    shapes, ranges = {**loaded.shapes, **(shapes or {})}, ranges or {}
     for name in (*shapes, *ranges):
         loaded.input(name)
     random = np.random.default_rng(seed)

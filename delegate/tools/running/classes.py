@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import logging
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ import numpy as np
 
 from delegate.flatbuffer.metadata import OutputDescription, read_description
 from delegate.graph import Array, Tensor
+from delegate.tools.errors import SettingError
 from delegate.tools.inputs.conversion import dequantize
 from delegate.tools.loading import LoadedModel
 from delegate.tools.running.labels import LabelFile
@@ -35,28 +37,31 @@ class Classes:
 
 
 def top_classes(
-    loaded: LoadedModel, outputs: Mapping[str, Array], count: int = 5, labels: LabelFile | None = None
+    loaded: LoadedModel,
+    outputs: Mapping[str, Array],
+    count: int = 5,
+    labels: LabelFile | None = None,
+    threshold: float | None = None,
 ) -> dict[str, Classes]:
     """The first `count` classes of each output that holds a row of scores, or class numbers according to the metadata.
 
-    `labels` replace the files attached to the model. Raises ValueError if they fit no output.
+    `labels` replace the files attached to the model. Raises SettingError if they fit no output.
     """
     found: dict[str, Classes] = {}
-    errors: list[ValueError] = []
+    errors: list[SettingError] = []
     for name, tensor in loaded.outputs.items():
         values, stated = dequantize(outputs[name], tensor), describe_output(loaded, tensor)
         if values.dtype.kind not in "fiu" or not values.size or not (stated.value_labels or _holds_scores(values)):
             continue
-        classes = None if stated.value_labels else values.shape[-1]
         try:
-            names = labels.names(classes) if labels else _attached_names(stated, classes)
-        except ValueError as error:
-            names = {}
+            names, origin = class_names(stated, None if stated.value_labels else values.shape[-1], labels)
+        except SettingError as error:
+            names, origin = {}, None
             errors.append(error)
-        rows = _numbered(values, count, names) if stated.value_labels else _ranked(values, count, names)
-        found[name] = Classes(rows, (labels.origin if labels else _ATTACHED) if names else None)
+        rows = _numbered(values, count, names) if stated.value_labels else _ranked(values, count, names, threshold)
+        found[name] = Classes(rows, origin)
     if labels and not any(each.label_origin for each in found.values()):
-        raise errors[0] if errors else ValueError(f"{labels.origin} is of no use: no output is a row of scores")
+        raise errors[0] if errors else SettingError(f"{labels.origin} is of no use: no output has scores or boxes")
     return found
 
 
@@ -66,23 +71,37 @@ def describe_output(loaded: LoadedModel, tensor: Tensor) -> OutputDescription:
     return dict(described).get(tensor, OutputDescription())
 
 
-def _attached_names(stated: OutputDescription, classes: int | None) -> dict[int, str]:
-    """The user cannot mend a file inside the model, so a bad one must not cost them the outputs."""
+@functools.lru_cache(maxsize=8)  # Reading a thousand labels takes longer than running a small model.
+def class_names(
+    stated: OutputDescription, classes: int | None, labels: LabelFile | None
+) -> tuple[Mapping[int, str], str | None]:
+    """The label of each class, and where they came from. Raises SettingError if the user's `labels` do not fit.
+
+    The user cannot mend a file inside the model, so a bad one must not cost them the outputs.
+    """
     content = stated.value_labels or stated.labels
     try:
-        return LabelFile.decode(content, _ATTACHED).names(classes) if content else {}
+        file = labels or (LabelFile.decode(content, _ATTACHED) if content else None)
+        names = file.names(classes) if file else {}
     except ValueError as error:
+        if labels:
+            raise SettingError(str(error)) from error
         _logger.warning("The classes have no labels: %s", error)
-        return {}
+        return {}, None
+    return names, file.origin if file and names else None
 
 
 def _holds_scores(values: Array) -> bool:
     return values.ndim > 0 and values.shape[-1] > 1 and set(values.shape[1:-1]) <= {1}
 
 
-def _ranked(values: Array, count: int, names: Mapping[int, str]) -> list[list[Entry]]:
+def _ranked(values: Array, count: int, names: Mapping[int, str], threshold: float | None) -> list[list[Entry]]:
     return [
-        [Entry(index, names.get(index, ""), row[index]) for index in np.argsort(-row, kind="stable")[:count].tolist()]
+        [
+            Entry(index, names.get(index, ""), row[index])
+            for index in np.argsort(-row, kind="stable")[:count].tolist()
+            if threshold is None or row[index] >= threshold
+        ]
         for row in values.reshape(-1, values.shape[-1]).astype(np.float64)
     ]
 

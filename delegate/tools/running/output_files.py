@@ -9,8 +9,8 @@ from typing import Any
 from PIL import Image
 
 from delegate.files import write_atomically
+from delegate.tools.inputs.array_files import ARRAY_SUFFIXES
 
-_ARRAY_SUFFIXES = (".npz", ".npy")
 _PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp")
 _KEEP_ALPHA = ("PNG", "TIFF", "WEBP")
 # By default Pillow would renumber a GIF's palette, whose indices are a mask's classes, and compress WebP with loss.
@@ -24,8 +24,8 @@ _SETTINGS: dict[str, dict[str, Any]] = {
 def names_a_picture(path: Path) -> bool:
     """False for a NumPy file, which a name without a suffix is too. Raises ValueError for any other suffix."""
     suffix = path.suffix.lower()
-    if suffix and suffix not in _ARRAY_SUFFIXES + _PICTURE_SUFFIXES:
-        known = ", ".join(_ARRAY_SUFFIXES + _PICTURE_SUFFIXES)
+    if suffix and suffix not in ARRAY_SUFFIXES + _PICTURE_SUFFIXES:
+        known = ", ".join(ARRAY_SUFFIXES + _PICTURE_SUFFIXES)
         raise ValueError(f"cannot write {path}: outputs are saved as {known}, and not as {path.suffix}")
     return suffix in _PICTURE_SUFFIXES
 

@@ -12,7 +12,7 @@ from PIL import Image
 
 from delegate.graph import Array, Shape, Tensor
 from delegate.tools.inputs.conversion import dequantize
-from delegate.tools.inputs.pictures import picture_axes
+from delegate.tools.inputs.pictures import picture_sizes
 from delegate.tools.loading import LoadedModel
 from delegate.tools.running.classes import describe_output
 
@@ -62,12 +62,7 @@ def draw_output(
 
 def _find_picture(loaded: LoadedModel, feed: Mapping[str, Array], outputs: Mapping[str, Array]) -> tuple[str, Array]:
     """The output's name, and its values as height, width and channels."""
-    inputs = (
-        dict(zip(axes, feed[name].shape, strict=True))
-        for name, tensor in loaded.inputs.items()
-        if (axes := picture_axes(tensor))
-    )
-    like = next(inputs, None)
+    like = picture_sizes(loaded, feed)
     layouts = {
         name: axes
         for name, array in outputs.items()

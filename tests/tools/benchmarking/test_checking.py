@@ -24,13 +24,13 @@ def product(tmp_path, monkeypatch):
 
 def test_float16_is_allowed_more_only_where_the_model_amplifies_rounding(product):
     """Rounding 1.01 to a half moves 1.01 - 1 by 2.3%."""
-    assert check_answer(product([1.01, -1]), "float16", FEED, {"y": np.float32([[0.0104]])}) == pytest.approx(
-        0.04, 0.01
-    )
+    assert check_answer(
+        product([1.01, -1]), tools.Options(precision="float16"), FEED, {"y": np.float32([[0.0104]])}
+    ) == pytest.approx(0.04, 0.01)
     for weights, precision, answer in [
         ([1.01, -1], "float16", 0.011),
         ([1.01, -1], "float32", 0.0104),
         ([1, 1], "float16", 2.08),
     ]:
         with pytest.raises(RuntimeError, match="is not NumPy's"):
-            check_answer(product(weights), precision, FEED, {"y": np.float32([[answer]])})
+            check_answer(product(weights), tools.Options(precision=precision), FEED, {"y": np.float32([[answer]])})
