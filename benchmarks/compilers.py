@@ -1,6 +1,6 @@
 """Build models with the compilers of real GPUs, and list what they make of the kernels. Needs no GPU.
 
-    python benchmarks/compilers.py [--only COMPILER]... [--kernels] [MODEL ...]
+    python benchmarks/compilers.py [--only COMPILER]... [--kernels] [--listings FOLDER] [MODEL ...]
 
 compiler   GPU               needs
 nvidia     H100              clang, libclc, ptxas and nvdisasm. NVIDIA's driver has its own front end, so it may differ
@@ -11,13 +11,15 @@ freedreno  Adreno 660        as for radeonsi
 
 A compiler that is not installed is left out. A kernel's hot loop is the innermost one with the most multiply-adds, and
 its share counts every instruction there, waits included. The table has the least and the median share among the
-launches of matrix products. Exits with 1 if a kernel spills, or keeps anything else in scratch memory.
+launches of matrix products. Exits with 1 if a kernel spills, or keeps anything else in scratch memory. Listings
+are found by their source, so empty their folder when a compiler changes.
 """
 
 from __future__ import annotations
 
 import argparse
 import functools
+import hashlib
 import logging
 import os
 import re
@@ -40,7 +42,7 @@ from delegate.compiler import instructions
 from delegate.compiler.pipeline import compile_graph
 from delegate.compiler.plan import Plan
 from delegate.compiler.target import Target
-from delegate.compiler.vendors import ADRENO, DESKTOP
+from delegate.compiler.vendors import ADRENO, DESKTOP, INTEL, NVIDIA
 from delegate.delegation.builder import ProgramBuilder
 from delegate.delegation.caching.origins import Deferred
 from delegate.delegation.caching.plan_cache import optimized
@@ -58,7 +60,11 @@ from delegate.devices.opencl.device import build_options
 context = cl.Context([device])
 for source in sys.stdin.read().split("\\0"):
     print(end="\\0", flush=True)
-    cl.Program(context, source).build(build_options(device)).all_kernels()
+    try:
+        cl.Program(context, source).build(build_options(device)).all_kernels()
+    except cl.Error as error:
+        if "not fully linked" not in str(error):
+            raise
 """
 _ROUNDED = "-cl-fp32-correctly-rounded-divide-sqrt"
 
@@ -80,7 +86,7 @@ class Compiler(NamedTuple):
     tools: tuple[str, ...]
     """The flags that name what it needs."""
     build: Callable[[list[str], argparse.Namespace], list[str]]
-    """A listing for each source."""
+    """A listing for each source. It is empty if the driver lacks a function, as Mesa 26 lacks `sin` and `cos`."""
     syntax: Syntax
 
 
@@ -103,9 +109,11 @@ def main() -> int:
         return 2
     headings = "launches", "kernels", "most registers", "kernels that spill", "with scratch", "multiply-adds"
     table.head("model", "compiler", *headings)
-    for model in arguments.models:
-        for name, compiler in chosen.items():
-            faults += _report(model, name, compiler, arguments)
+    with tempfile.TemporaryDirectory() as folder:
+        arguments.listings = arguments.listings or Path(folder)
+        for model in arguments.models:
+            for name, compiler in chosen.items():
+                faults += _report(model, name, compiler, arguments)
     return int(faults > 0)
 
 
@@ -113,9 +121,12 @@ def _report(model: str, name: str, compiler: Compiler, arguments: argparse.Names
     """Prints the model's row, and gives the number of kernels at fault."""
     launches = list(_launches(model, replace(compiler.target, precision=arguments.precision), arguments.batch))
     functions = {source: function for function, source in launches}
-    listings = compiler.build(list(functions), arguments) if functions else []
-    usage = {source: _usage(listing, compiler.syntax) for source, listing in zip(functions, listings, strict=True)}
-    shares = [x for function, source in launches if function.startswith("gemm") and (x := usage[source].share)]
+    listings = _listings(list(functions), name, compiler, arguments)
+    usage = {source: _usage(listing, compiler.syntax) for source, listing in listings.items() if listing}
+    if unbuilt := [function for source, function in functions.items() if source not in usage]:
+        print(f"{name} cannot link {', '.join(unbuilt)} of {model}, which the row leaves out", file=sys.stderr)
+    products = [usage[source] for function, source in launches if function.startswith("gemm") and source in usage]
+    shares = [x.share for x in products if x.share]
     registers = max((x.registers for x in usage.values()), default=0)
     spilling, scratching = sum(x.spills > 0 for x in usage.values()), sum(x.scratch > 0 for x in usage.values())
     counts = map(str, (len(launches), len(usage), registers, spilling, scratching))
@@ -126,6 +137,17 @@ def _report(model: str, name: str, compiler: Compiler, arguments: argparse.Names
     return spilling + scratching
 
 
+def _listings(sources: list[str], name: str, compiler: Compiler, arguments: argparse.Namespace) -> dict[str, str]:
+    """Each is kept beside its source, so that a kernel is built once for all models and all runs."""
+    paths = {x: arguments.listings / f"{name}-{hashlib.sha256(x.encode()).hexdigest()[:16]}.txt" for x in sources}
+    arguments.listings.mkdir(parents=True, exist_ok=True)
+    if new := [source for source in sources if not paths[source].exists()]:
+        for source, listing in zip(new, compiler.build(new, arguments), strict=True):
+            paths[source].with_suffix(".cl").write_text(source)
+            paths[source].write_text(listing)
+    return {source: path.read_text() for source, path in paths.items()}
+
+
 def _launches(model: str, target: Target, batch: int | None) -> Iterator[tuple[str, str]]:
     """The name of each launch's first function, and a source that has its kernel alone."""
     for plan in _plans(model, target, batch):
@@ -133,7 +155,17 @@ def _launches(model: str, target: Target, batch: int | None) -> Iterator[tuple[s
         for launch in plan.launches:
             kernel = kernels[launch.kernel]
             called = tuple(x for x in plan.code.functions if re.findall(r"void (\w+\()", x)[0] in kernel)
-            yield launch.name, str(plan.code._replace(functions=called, kernels=kernel))
+            yield launch.name, _anonymous(str(plan.code._replace(functions=called, kernels=kernel)))
+
+
+def _anonymous(source: str) -> str:
+    """Without comments, and with its functions numbered anew, so that equal kernels have equal sources."""
+    numbers: dict[str, int] = {}
+    return re.sub(
+        r"\b(gemm|map|reduction|attention|run)\d+(?=\()",
+        lambda name: f"{name[1]}{numbers.setdefault(name[0], len(numbers))}",
+        re.sub(r"(?m)^//.*\n", "", source),
+    )
 
 
 def _plans(model: str, target: Target, batch: int | None) -> Iterator[Plan]:
@@ -143,7 +175,7 @@ def _plans(model: str, target: Target, batch: int | None) -> Iterator[Plan]:
 
 @functools.lru_cache(1)
 def _partitions(model: str, batch: int | None) -> list[tuple[Graph, int]]:
-    """The graphs that the delegate would build, each with its number of states. NumPy then runs them instead."""
+    """The graphs that the delegate would build for any signature, each with its number of states. NumPy runs them."""
     found = []
 
     def record(builder: ProgramBuilder, graph: Graph, states: int = 0, deferred: Deferred | None = None) -> NoReturn:
@@ -152,7 +184,8 @@ def _partitions(model: str, batch: int | None) -> list[tuple[Graph, int]]:
 
     loaded = tools.load(model, None, batch)
     with mock.patch.object(ProgramBuilder, "build", record):
-        Engine(loaded, Options(device="cpu", selection="all", strict=False), None).bind(sample_feed(loaded))()
+        for part in [replace(loaded, signature=name) for name in loaded.model.signatures] or [loaded]:
+            Engine(part, Options(device="cpu", selection="all", strict=False), None).bind(sample_feed(part))()
     if not found:
         raise RuntimeError(f"no part of {model} can be delegated")
     return found
@@ -230,7 +263,8 @@ def _mesa(shim: str, heading: str, **environment: str) -> Callable[[list[str], a
     def build(sources: list[str], arguments: argparse.Namespace) -> list[str]:
         settings = {"LD_PRELOAD": str(getattr(arguments, shim)), "MESA_SHADER_CACHE_DISABLE": "true", **environment}
         output = _run(sys.executable, "-c", _MESA_BUILD, source="\0".join(sources), PYOPENCL_NO_CACHE="1", **settings)
-        return [part.rpartition(heading)[2].replace("MESA: info: ", "") for part in output.split("\0")[1:]]
+        parts = (part.rpartition(heading) for part in output.split("\0")[1:])
+        return [listing.replace("MESA: info: ", "") if found else "" for _, found, listing in parts]
 
     return build
 
@@ -242,7 +276,7 @@ def _with(target: Target, dot: instructions.Instruction, rounds_correctly: bool 
 _RADEON = r"\t[a-z]+_\w+", r"v_(dual_)?(fma[ac]?k?|ma[cd])_f32|v_dot4", r" ?(\.?L?BB\w+):", r"s_c?branch\w* (\S+)"
 COMPILERS = {
     "nvidia": Compiler(
-        _with(DESKTOP.target(132, 1024, 48 * 1024), instructions.PTX_DP4A),
+        _with(NVIDIA.target(132, 1024, 48 * 1024), instructions.PTX_DP4A),
         ("clang", "libclc", "ptxas", "nvdisasm"),
         _each(_nvidia),
         Syntax(
@@ -265,7 +299,7 @@ COMPILERS = {
         Syntax(r"^VGPRS: (\d+)", r"^Spilled .GPRs: (\d+)", r"^Scratch: (\d+)", *_RADEON),
     ),
     "intel": Compiler(
-        _with(DESKTOP.target(32, 1024, 64 * 1024), instructions.KHRONOS_DOT),
+        _with(INTEL.target(32, 1024, 64 * 1024), instructions.KHRONOS_DOT),
         ("ocloc",),
         _each(_intel),
         Syntax(
@@ -304,6 +338,7 @@ def _parse_arguments() -> argparse.Namespace:
     parser.add_argument("--kernels", action="store_true", help="add a row for each kernel, in its compiler's units")
     parser.add_argument("--batch", type=int, help="of the built-in models")
     parser.add_argument("--precision", choices=["float32", "float16"], default="float32")
+    parser.add_argument("--listings", type=Path, help="a folder that keeps sources and listings for later runs")
     found = {name: _program(name) for name in ("clang", "ptxas", "nvdisasm", "ocloc")}
     found["libclc"] = _library("usr/lib/clc/nvptx64--nvidiacl.bc")
     found["ocml"] = _library("usr/lib/llvm-*/lib/clang/*/amdgcn/bitcode/ocml.bc", "opt/rocm/amdgcn/bitcode/ocml.bc")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,6 +30,8 @@ class Instruction(NamedTuple):
     """The function's definition, for `prelude_for` to fill in."""
     spare_registers: int = 2
     """What a GEMM's loop needs beside its accumulators and weights: an input, and products not yet added."""
+    most_depth: float = math.inf
+    """Products in one sum. It is finite if the instruction saturates where TFLite's sums wrap around."""
 
 
 def _defined(function: str, body: str, before: str = "", spare_registers: int = 2) -> Instruction:
@@ -144,7 +147,10 @@ AMD_SDOT4 = _by_lane(DOT_SIGNED_BYTES, "sum = __builtin_amdgcn_sdot4(x, y, sum, 
 _ARM, _ARM_ACCUMULATING = "cl_arm_integer_dot_product_int8", "cl_arm_integer_dot_product_accumulate_int8"
 ARM_DOT_ACC = _by_lane(DOT_SIGNED_BYTES, "sum = arm_dot_acc(as_char4(x), as_char4(y), sum)", _ARM_ACCUMULATING)
 ARM_DOT = _by_lane(DOT_SIGNED_BYTES, "sum += arm_dot(as_char4(x), as_char4(y))", _ARM)
-KHRONOS_DOT = _by_lane(DOT_BYTES, "sum += dot_4x8packed_us_int(as_uint(x), as_uint(y))")
+# Only the saturating form takes a sum. After the other, Intel's compiler spends an instruction on each addition.
+KHRONOS_DOT = _by_lane(DOT_BYTES, "sum = dot_acc_sat_4x8packed_us_int(as_uint(x), as_uint(y), sum)")._replace(
+    most_depth=2**31 // (255 * 128)
+)
 
 FOR_DRIVERS = {
     "cpu": [("Intel(R) OpenCL", _LLVM_SHORTS), ("Portable Computing Language", _LLVM_SHORTS)],

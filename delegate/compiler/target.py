@@ -70,6 +70,10 @@ class Target:
     local_bytes: int = 32 * 1024
     has_local_memory: bool = True
     """Whether local memory is faster than global memory. On Mali it is the same memory."""
+    delays_loads: bool = False
+    """Whether the driver's compiler moves a load down to its first use, unless a branch is in the way."""
+    spills_early: bool = False
+    """Whether a work-item has at most 128 scalar registers, and the driver's compiler hoists more than they hold."""
     items_per_unit: int = 512
     """Work-items that a compute unit needs to hide the wait for memory: a quarter of what NVIDIA's can hold."""
     round_cycles: int = 300

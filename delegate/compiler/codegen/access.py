@@ -21,7 +21,7 @@ class Access:
     """Each of `views` is a pointer among the parameters of a kernel's function."""
 
     def __init__(self, step: Step, views: Sequence[View], target: Target, formulas: dict[str, str]) -> None:
-        self.step, self.target, self.source = step, target, Source()
+        self.step, self.target, self.source = step, target, self._new_source(target)
         self.formulas = Formulas(self.source, formulas, target.rounds_correctly)
         self._pointers = {view: self.source.name(self._role(view)) for view in views}
 
@@ -58,6 +58,9 @@ class Access:
         """For a view whose last two axes follow these: its element at the macro arguments `outer` and `inner`."""
         start = sum((index * stride for index, stride in zip(outer, view.strides, strict=False)), ZERO)
         return f"{self._moved_pointer(view, start)}[(outer) * {view.strides[-2]} + (inner) * {view.strides[-1]}]"
+
+    def _new_source(self, target: Target) -> Source:
+        return Source()
 
     def _role(self, view: View) -> str:
         return "output" if view in self.step.writes else "constant" if view.is_constant else "input"

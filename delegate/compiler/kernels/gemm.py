@@ -40,8 +40,8 @@ class Gemm:
         for number, axis in enumerate(self.depth, start=1):
             stride = core.right.strides[1] * math.prod(inner.size for inner in self.depth[number:])
             axis.strides = {**axis.strides, core.right: stride}
-        self.function = next((name for name in FACTORS if target.has(name) and self._suits(name)), None)
-        spares = {instruction.function: instruction.spare_registers for instruction in target.instructions}
+        spares = {x.function: x.spare_registers for x in target.instructions if step.depth <= x.most_depth}
+        self.function = next((name for name in FACTORS if name in spares and self._suits(name)), None)
         self.spare_registers = spares[self.function] if self.function else 1 if self.dtype.kind == "f" else 2
         """Beside the accumulators and the weights there is an input, and for integers a product not yet added."""
         self.depth[-1].lanes = _word_bytes(self.function) // core.left_type.itemsize if self.function else 1
@@ -52,6 +52,8 @@ class Gemm:
         run, exprs = self.depth[-1], walk([core.prologue] if core.prologue else [])
         self.prologue_work = run.lanes * sum(isinstance(expr, Call | Load) for expr in exprs)
         """Instructions for each word of the left factor."""
+        self.prologue_loads = sum(isinstance(expr, Load) for expr in exprs)
+        """For each vector of the left factor, if that is computed."""
         is_whole = run.stride(core.left) == 1 and run.size % (4 * run.lanes) == 0
         self.words_per_load = 4 if is_whole and not (core.prologue and self.function) else 1
         """Of the left factor."""

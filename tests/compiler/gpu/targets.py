@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from delegate.compiler.instructions import DOT_BYTES, DOT_SIGNED_BYTES, Instruction
-from delegate.compiler.vendors import DESKTOP, MALI
+from delegate.compiler.vendors import INTEL, MALI, NVIDIA
 from delegate.devices.opencl.device import OpenCLDevice
 
 PORTABLE_DOT = Instruction(
@@ -23,8 +23,8 @@ PORTABLE_SIGNED_DOT = Instruction(
 
 TARGETS = {
     "mali": replace(MALI.target(2, 384, 32 * 1024), instructions=(PORTABLE_DOT,), rounds_correctly=False),
-    "integrated": replace(DESKTOP.target(12, 256, 64 * 1024), instructions=(PORTABLE_DOT,)),
-    "nvidia": DESKTOP.target(132, 1024, 48 * 1024),
+    "integrated": replace(INTEL.target(12, 256, 64 * 1024), instructions=(PORTABLE_DOT,)),
+    "nvidia": NVIDIA.target(132, 1024, 48 * 1024),
 }
 
 

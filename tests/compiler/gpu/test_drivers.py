@@ -46,6 +46,29 @@ def test_the_vendor_decides_whether_local_memory_is_used(device, has_local_memor
     assert gpu_target(device).has_local_memory == has_local_memory
 
 
+@pytest.mark.parametrize(
+    ("device", "delays_loads", "spills_early"),
+    [
+        (reported("NVIDIA Corporation", "H100"), True, False),
+        (reported("AMD", "Radeon RX 7900 XTX"), False, False),
+        (reported("Intel", "Arc A770"), False, True),
+        (reported("Qualcomm", "FD660"), False, True),
+        (reported("Intel", "Xeon", type=cl.device_type.CPU), False, False),
+    ],
+    ids=lambda x: getattr(x, "name", ""),
+)
+def test_the_vendor_decides_how_loops_are_written(device, delays_loads, spills_early):
+    target = gpu_target(device)
+    assert (target.delays_loads, target.spills_early) == (delays_loads, spills_early)
+
+
+@pytest.mark.parametrize(("depth", "is_used"), [(65792, True), (65796, False)])
+def test_a_saturating_dot_product_takes_only_sums_that_cannot_overflow(depth, is_used):
+    target = replace(TARGETS["integrated"], instructions=(instructions.KHRONOS_DOT,), launch_rounds=10**6)
+    infer_shapes(graph := models.products([(4, depth, 4)], np.int8))
+    assert ("dot_acc_sat" in compiled(graph, target).plan.source) == is_used
+
+
 def test_intels_vector_engines_are_counted_in_cores():
     assert gpu_target(reported("Intel", "Arc A770", "Intel(R) OpenCL Graphics", max_compute_units=512)).workers == 32
 

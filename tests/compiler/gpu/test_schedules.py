@@ -108,6 +108,21 @@ def test_a_small_depthwise_convolution_joins_its_pointwise_neighbour(target, dty
     assert compare(models.separable(dtype, channels=channels, stride=stride), "gpu-schedules").kernels == 1
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.int8])
+@pytest.mark.parametrize("name", ["integrated", "nvidia"])
+@pytest.mark.parametrize(
+    "schedule",
+    [Schedule(4, 2, 32, 4, 1, 8), Schedule(4, 2, 8, 4, 4, 8), Schedule(2, 1, 4, 2, 16, 16)],
+    ids=["alone", "more sums than members", "more members than sums"],
+)
+def test_sums_over_several_stages_are_right_however_they_are_shared(name, schedule, dtype, monkeypatch):
+    pose_as(monkeypatch, replace(TARGETS[name], launch_rounds=10**4))
+    monkeypatch.setattr(fingerprints, "GENERATOR", os.urandom(32))
+    monkeypatch.setattr(gemm, "ranked", lambda *_: [schedule])
+    assert compare(models.separable(dtype, side=14, channels=108, columns=37), "gpu-schedules").kernels == 1
+    compare(models.products([(131, 108, 37)], dtype), "gpu-schedules")
+
+
 def test_a_depthwise_convolution_that_many_tiles_would_repeat_stays_apart(target):
     assert [step.depth for step in steps_of(models.separable(side=58, channels=512, columns=1024), target)] == [9, 512]
 

@@ -8,7 +8,7 @@ from delegate.compiler.ir.steps import Step
 from delegate.compiler.kernels.gemm import Gemm, GemmKernel
 from delegate.compiler.kernels.gpu.gemm_schedules import RowBlock, Schedule, best_by_block, longest_stage, ranked
 from delegate.compiler.kernels.gpu.item_tiles import DirectTile
-from delegate.compiler.kernels.gpu.kernel import BARRIER, GROUP, GpuKernel, GpuWriter
+from delegate.compiler.kernels.gpu.kernel import BARRIER, GROUP, ITEM, GpuKernel, GpuWriter
 from delegate.compiler.kernels.gpu.staging import StagedTile
 from delegate.compiler.kernels.tuned import picked, tuned_config
 from delegate.compiler.kernels.weight_packing import Layout
@@ -45,6 +45,8 @@ class GpuGemm(GemmKernel, GpuKernel):
         group, top, first = source.delinearize(GROUP, [*outer, columns // self._turns], "tile")
         with source.loop(self._turns, "turn", pragma="nounroll") as turn:
             tile = StagedTile if self.schedule.words else DirectTile
-            tile(writer, self.gemm, packed, self.schedule, (group, top, first + turn)).write()
+            tile(
+                writer, self.gemm, packed, self.schedule, (group, top, first + turn, writer.unhoisted(ITEM, turn))
+            ).write()
             if self._turns > 1 and self.has_barriers:
                 source.line(BARRIER)

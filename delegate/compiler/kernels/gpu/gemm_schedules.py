@@ -19,6 +19,11 @@ _MOST_UNROLLED = 32
 """A work-item's loads from local memory in one stage. Intel's compiler holds the address of each in a register."""
 _MOST_SUMS_IN_TURN = 8
 """In a loop over tiles, compilers keep the epilogue's addresses in registers too. With more sums, Intel's spills."""
+_MOST_HELD = 84
+"""Of 128 registers. With more, Intel's compiler spills: it needs the rest for factors and for local addresses."""
+_ADDRESS_REGISTERS = 2
+_PROLOGUE_REGISTERS = 24
+"""What a computed left factor takes at least. That is too much beside 64 sums."""
 _MOST_FETCHED = 8
 """Vectors of one factor that a work-item holds on their way to local memory."""
 _MOST_LOCAL_BYTES = 32 * 1024
@@ -32,9 +37,11 @@ _FETCH_WORK = 10
 _LOCAL_WORK = 3
 """For each word read from local memory, which serves a quarter to a half as many work-items as can multiply."""
 _LOOP_WORK = 20
+_STAGE_WORK = 20
+"""What staging adds to that: two barriers, and the waits and copies around them."""
 _EPILOGUE_WORK = 30
-_JOINING_WORK = 12
-"""For each round of a work-group reduction."""
+_JOINING_WORK = 8
+"""For each partial sum that a member of a team reads and adds."""
 _ISSUE_INTERVAL = 2
 """A lone work-item issues at most every second cycle."""
 _BYTES_PER_CYCLE = 32
@@ -175,14 +182,17 @@ def _cost(sizes: _Sizes, target: Target, schedule: Schedule, takes_all_columns: 
     if schedule.words:
         waits = -(-sizes.words // schedule.words)
         staging = _FETCH_WORK * schedule.words * (schedule.height / 2 + schedule.width) / schedule.items
-        staging += sizes.prologue_work * max(schedule.words * schedule.height / schedule.items, sizes.words_per_load)
+        staging += _STAGE_WORK + sizes.prologue_work * max(
+            schedule.words * schedule.height / schedule.items, sizes.words_per_load
+        )
         computing = schedule.words / schedule.team * (products + _LOCAL_WORK * operands)
     else:
         waits, staging = -(-sizes.words // (_LANES * schedule.team)), _LANES * schedule.rows * sizes.prologue_work
         # Neighbours share the lines that they load, most of all in a square group.
         lines = (schedule.height + schedule.width) / (schedule.down * schedule.across)
         computing = _LANES * (products + operands + lines)
-    finishing = sums * (_EPILOGUE_WORK + _JOINING_WORK * schedule.team.bit_length())
+    joining = _JOINING_WORK * schedule.team if schedule.team > 1 else 0
+    finishing = -(-sums // schedule.team) * (_EPILOGUE_WORK + joining)
     work = waits * (staging + computing + _LOOP_WORK) + finishing
     tiles, width = schedule.tiles(sizes), target.issue_width
     turns = tiles[-1] if takes_all_columns else 1
@@ -196,7 +206,20 @@ def _cost(sizes: _Sizes, target: Target, schedule: Schedule, takes_all_columns: 
 def _possible(sizes: _Sizes, target: Target) -> list[Schedule]:
     local_bytes = min(target.local_bytes, _MOST_LOCAL_BYTES)
     stage = longest_stage(sizes.words) if target.has_local_memory else 0
-    return _candidates(group_sizes(target), local_bytes, sizes.word_bytes, sizes.lanes, target.registers, stage)
+    candidates = _candidates(group_sizes(target), local_bytes, sizes.word_bytes, sizes.lanes, target.registers, stage)
+    return [x for x in candidates if not target.spills_early or _held_registers(sizes, x) <= _MOST_HELD]
+
+
+def _held_registers(sizes: _Sizes, schedule: Schedule) -> int:
+    """Scalar ones that a work-item holds through a stage: its sums, and what it fetches with the addresses of that."""
+    lefts = -(-schedule.words * schedule.height // (schedule.items * sizes.words_per_load))
+    rights = -(-schedule.words * schedule.width // schedule.items)
+    # A word of the left factor is stored alone, so it takes a local address too.
+    left = max(
+        lefts * (2 * sizes.words_per_load + _ADDRESS_REGISTERS), _PROLOGUE_REGISTERS if sizes.prologue_work else 0
+    )
+    sums = schedule.rows * schedule.vectors * sizes.lanes * sizes.word_bytes // 4
+    return sums + left + rights * (sizes.lanes + _ADDRESS_REGISTERS)
 
 
 @functools.cache

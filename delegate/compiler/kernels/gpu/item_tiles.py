@@ -3,24 +3,31 @@
 from __future__ import annotations
 
 import abc
-import contextlib
 import itertools
 from collections.abc import Sequence
 
 from delegate.compiler.codegen.formulas import Vector
 from delegate.compiler.codegen.nest import Axis, Point, offset, tile_points
-from delegate.compiler.codegen.source import Index
-from delegate.compiler.ir.steps import Blocks
+from delegate.compiler.codegen.source import ZERO, Index
+from delegate.compiler.ir.expressions import Call, Load
+from delegate.compiler.ir.steps import Blocks, Step
 from delegate.compiler.ir.views import View
 from delegate.compiler.kernels.gemm import Gemm
 from delegate.compiler.kernels.gpu.gemm_schedules import Schedule
-from delegate.compiler.kernels.gpu.kernel import ITEM, GpuWriter, Team
+from delegate.compiler.kernels.gpu.kernel import BARRIER, GpuWriter
+
+_LONG_EPILOGUE = 12
+"""Operations and loads: more than a bias, a residual and an activation take, and fewer than integer rescaling."""
 
 
 def lanes_of(value: Vector) -> list[Vector]:
     if value.lanes == 1:
         return [value]
     return [Vector(f"{value.text}.s{lane}", value.dtype) for lane in range(value.lanes)]
+
+
+def _has_long_epilogue(step: Step) -> bool:
+    return sum(isinstance(expr, Call | Load) for expr in step.epilogue) >= _LONG_EPILOGUE
 
 
 class Tile(abc.ABC):
@@ -34,13 +41,13 @@ class Tile(abc.ABC):
     ) -> None:
         """`packed` begins with the packed weights, if they are constant, and then the scales of their blocks.
 
-        `place` has the tile's number along each of `Schedule.tiles`.
+        `place` has the tile's number along each of `Schedule.tiles`, and then the work-item's number.
         """
         self._packed = packed
         self._writer, self._source, self._gemm, self._schedule = writer, writer.source, gemm, schedule
-        self._group, top, self._tile = place
+        self._group, top, self._tile, self._item = place
         self._member, down, across = self._source.delinearize(
-            ITEM, [schedule.team, schedule.down, schedule.across], "item"
+            self._item, [schedule.team, schedule.down, schedule.across], "item"
         )
         self._top, self._first_row = top * schedule.height, down * schedule.rows
         self._vectors = [across + vector * schedule.across for vector in range(schedule.vectors)]
@@ -49,15 +56,46 @@ class Tile(abc.ABC):
         self._depth_words = -(-gemm.words // (schedule.words or 1)) * (schedule.words or 1)
 
     def write(self) -> None:
-        schedule, sums = self._schedule, list(itertools.chain(*self._sums))
         self._multiply()
-        if schedule.team > 1:
-            team = Team(self._member, schedule.team, schedule.down * schedule.across, schedule.items)
-            self._writer.reduce_in_group(sums, team, "{0.text} + {1.text}".format)
-        with self._source.block(f"if ({self._member} == 0)") if schedule.team > 1 else contextlib.nullcontext():
-            for (row, vector), total in zip(itertools.product(range(schedule.rows), self._vectors), sums, strict=True):
-                point = self._row(self._first_row + row) | self._column(vector)
-                self._writer.finish({self._gemm.group: self._group} | point, total)
+        if self._schedule.team > 1:
+            self._finish_as_team()
+            return
+        # Column by column, so that the bias and the scales of only one are held at a time.
+        for vector, totals in zip(self._vectors, zip(*self._sums, strict=True), strict=True):
+            if len(totals) > 1 and self._writer.target.spills_early and _has_long_epilogue(self._writer.step):
+                self._finish_in_loop(vector, totals)
+            else:
+                for row, total in enumerate(totals):
+                    self._finish(ZERO + row, vector, total)
+
+    def _finish_as_team(self) -> None:
+        """Each member adds up its own share of the team's sums, in a fixed order, and runs the epilogue on those."""
+        source, schedule, sums = self._source, self._schedule, list(itertools.chain(*self._sums))
+        shared = self._writer.local_array(sums[0], len(sums) * schedule.items, "partial")
+        for number, total in enumerate(sums):
+            source.line(f"{shared}[{self._item + number * schedule.items}] = {total.text};")
+        source.line(BARRIER)
+        teams = schedule.items // schedule.team
+        team = source.delinearize(self._item, [schedule.team, teams], "team")[1]
+        with source.loop(len(sums), "number", self._member, schedule.team, "nounroll") as number:
+            total = self._gemm.new_accumulator(self._writer)
+            with source.loop(schedule.team, "member", pragma="unroll 4") as member:
+                source.line(f"{total.text} += {shared}[{number * schedule.items + member * teams + team}];")
+            row, vector = source.delinearize(number, [schedule.rows, schedule.vectors], "sum")
+            self._finish(row, self._vectors[0] + vector * schedule.across, total)
+
+    def _finish_in_loop(self, vector: Index, totals: Sequence[Vector]) -> None:
+        """Written out for each row, a long epilogue has all its loads moved up, and spills.
+
+        The sums move up after each turn, since an array of them would go to scratch memory.
+        """
+        with self._source.loop(len(totals), "finished", pragma="nounroll") as row:
+            self._finish(row, vector, totals[0])
+            self._source.line(" ".join(f"{this.text} = {below.text};" for this, below in itertools.pairwise(totals)))
+
+    def _finish(self, row: Index, vector: Index, total: Vector) -> None:
+        point = {self._gemm.group: self._group} | self._row(self._first_row + row) | self._column(vector)
+        self._writer.finish(point, total)
 
     @abc.abstractmethod
     def _multiply(self) -> None:
@@ -68,8 +106,8 @@ class Tile(abc.ABC):
             for right, total in zip(rights, totals, strict=True):
                 self._gemm.accumulate(self._writer, total, left, right)
 
-    def _left(self, row: Index, word: Index) -> Vector:
-        point = {self._gemm.group: self._group} | self._row(row) | self._depth(word, self._count)
+    def _left(self, row: Index, depth: Point) -> Vector:
+        point = {self._gemm.group: self._group} | self._row(row) | depth
         return self._gemm.left_word(self._writer, point, self._count)
 
     def _right(self, word: Index, vector: Index) -> Vector:
@@ -136,6 +174,7 @@ class DirectTile(Tile):
     def _multiply(self) -> None:
         schedule, count = self._schedule, self._count
         with self._source.loop(self._gemm.words // count, "chunk", self._member, schedule.team) as chunk:
-            rows = [lanes_of(self._left(self._first_row + row, chunk * count)) for row in range(schedule.rows)]
+            depth = self._depth(chunk * count, count)
+            rows = [lanes_of(self._left(self._first_row + row, depth)) for row in range(schedule.rows)]
             for lane, lefts in enumerate(zip(*rows, strict=True)):
                 self._accumulate(lefts, [self._right(chunk * count + lane, vector) for vector in self._vectors])

@@ -3,19 +3,25 @@
 from __future__ import annotations
 
 import abc
+import math
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from typing import NamedTuple
 
 from delegate.compiler.codegen.formulas import Vector
 from delegate.compiler.codegen.nest import Point, tile_points
-from delegate.compiler.codegen.source import Index
+from delegate.compiler.codegen.source import ZERO, Index, Source
 from delegate.compiler.codegen.writer import InPlace, Writer
 from delegate.compiler.kernels.kernel import Function, Kernel
+from delegate.compiler.target import Target
 
 ITEM = Index.named("(int)get_local_id(0)")
 GROUP = Index.named("group")
 BARRIER = "barrier(CLK_LOCAL_MEM_FENCE);"
 _LOCAL_ALIGNMENT = 64
+_HIDDEN_ZERO = "((int)get_work_dim() - 1)"
+"""Launches have one dimension, which no compiler can know."""
+_MOST_UNROLLED = 16
 
 
 class Team(NamedTuple):
@@ -27,6 +33,18 @@ class Team(NamedTuple):
     group_size: int
 
 
+class _RolledSource(Source):
+    """Mesa ignores `nounroll`. It unrolls up to 32 turns if it can count them, and then moves all their loads up."""
+
+    def loop(
+        self, stop: int | str, hint: str, start: Index | str = ZERO, step: int = 1, pragma: str = ""
+    ) -> AbstractContextManager[Index]:
+        most_turns = {"nounroll": 1, "": _MOST_UNROLLED}.get(pragma, math.inf)
+        if isinstance(stop, int) and start == ZERO and stop > most_turns * step:
+            stop = f"{stop} + {_HIDDEN_ZERO}"
+        return super().loop(stop, hint, start, step, pragma)
+
+
 class GpuWriter(Writer):
     local_bytes = 0
     """The most that is in use at a time."""
@@ -36,6 +54,18 @@ class GpuWriter(Writer):
         """Written out for each. Mesa does not unroll a loop with a long body, and its array goes to scratch memory."""
         for point, accumulator in zip(tile_points(self.source, tile), accumulators, strict=True):
             self.finish(point, accumulator)
+
+    def unhoisted(self, index: Index, turn: Index) -> Index:
+        """The same number, which seems to change with each turn of a loop.
+
+        What follows from it is then computed anew in each turn, and takes no registers in between.
+        """
+        if not turn.terms or not self.target.spills_early:
+            return index
+        return self.source.index(f"{index} + {turn} * {_HIDDEN_ZERO}", "same", index.multiple or 1)
+
+    def _new_source(self, target: Target) -> Source:
+        return _RolledSource() if target.spills_early else Source()
 
     def local_array(self, like: Vector, count: int, hint: str) -> str:
         """A pointer to local memory for `count` such vectors."""
