@@ -6,26 +6,12 @@ import numpy as np
 
 from delegate.graph import Array, Evaluator, Node, Shape, Tensor, TensorType
 from delegate.ops.core.base import FLOAT, require, require_types
+from delegate.ops.core.boxes import Suppression, overlaps
 from delegate.ops.core.moving import Moving, read_count, require_scalar
+from delegate.ops.core.primitives import pad
 
-SUPPRESSED = np.float32(-np.inf)
+_SUPPRESSED = np.float32(-np.inf)
 """The score of a candidate that can no longer be chosen."""
-
-
-class Boxes:
-    """Boxes given by their least and greatest corners, each of shape (2, count). All arithmetic is in float32."""
-
-    def __init__(self, least: Array, greatest: Array) -> None:
-        self._least, self._greatest = np.ascontiguousarray(least), np.ascontiguousarray(greatest)
-        height, width = self._greatest - self._least
-        self._areas = height * width
-
-    def overlaps(self, index: int) -> Array:
-        """The intersection over union of one box with each box. It is zero where either has no area."""
-        far = np.minimum(self._greatest, self._greatest[:, index, None])
-        height, width = np.maximum(far - np.maximum(self._least, self._least[:, index, None]), np.float32(0))
-        shared = height * width
-        return np.where(shared > 0, shared / (self._areas[index] + self._areas - shared), np.float32(0))
 
 
 class NonMaxSuppression(Moving):
@@ -75,19 +61,34 @@ def _chosen_shape(boxes: Tensor, scores: Tensor, most: Array, *settings: Tensor)
     return (count,)
 
 
-def _choose(corners: Array, scores: Array, most: Array, overlap: Array, least: Array, sigma: Array) -> list[Array]:
+def _choose(boxes: Array, scores: Array, most: Array, overlap: Array, least: Array, sigma: Array) -> list[Array]:
     require(sigma.item() >= 0, f"sigma must not be negative, but is {sigma.item()}")
-    (candidates,) = np.nonzero(scores > least.item())
-    first, second = corners[candidates].T.reshape(2, 2, -1)
-    boxes, scores = Boxes(np.minimum(first, second), np.maximum(first, second)), scores[candidates]
-    indices, final_scores, count = np.zeros(most.item(), np.int32), np.zeros(most.item(), np.float32), 0
-    while count < len(indices) and scores.max(initial=SUPPRESSED) > least.item():
-        best = int(scores.argmax())
-        indices[count], final_scores[count] = candidates[best], scores[best]
-        overlaps = boxes.overlaps(best)
-        if sigma.item() > 0:
-            decayed = scores * np.exp(np.float32(-0.5 / sigma.item()) * overlaps * overlaps)
-            scores = np.where(decayed > least.item(), decayed, SUPPRESSED)
-        scores[overlaps >= overlap.item()] = scores[best] = SUPPRESSED
-        count += 1
-    return [indices, final_scores, np.array(count)]
+    rule = Suppression(lambda x: x > least.item(), lambda x: x >= overlap.item(), most.item(), most.item())
+    if sigma.item() > 0:
+        indices, final_scores = _choose_softly(rule, boxes, scores, np.float32(-0.5 / sigma.item()))
+    else:
+        indices = rule.choose(scores[np.newaxis], lambda indices: _corners(boxes[indices])).indices
+        final_scores = scores[indices]
+    padding = [(0, rule.most - len(indices))]
+    return [pad(indices, padding, 0), pad(final_scores, padding, 0), np.array(len(indices))]
+
+
+def _choose_softly(rule: Suppression, boxes: Array, scores: Array, decay: np.float32) -> tuple[Array, Array]:
+    """Each choice lowers scores, and so changes the order of the candidates that are left."""
+    candidates = np.flatnonzero(rule.qualifies(scores))
+    corners, scores = _corners(boxes[candidates]), scores[candidates]
+    places, final_scores = list[int](), []
+    while len(places) < rule.most and rule.qualifies(scores).any():
+        places.append(best := int(scores.argmax()))
+        final_scores.append(scores[best])
+        (shares,) = overlaps(corners[:, best : best + 1], corners)
+        decayed = scores * np.exp(decay * shares * shares)
+        scores = np.where(rule.qualifies(decayed), decayed, _SUPPRESSED)
+        scores[rule.is_close(shares)] = scores[best] = _SUPPRESSED
+    return candidates[places], np.array(final_scores, np.float32)
+
+
+def _corners(boxes: Array) -> Array:
+    """A box may be given by either pair of opposite corners."""
+    first, second = np.ascontiguousarray(boxes.T).reshape(2, 2, -1)
+    return np.concatenate([np.minimum(first, second), np.maximum(first, second)])
