@@ -60,7 +60,7 @@ def _zeros(tensor: Tensor) -> Array:
 
 def _noise(tensor: Tensor, random: np.random.Generator, is_signed: bool) -> Array:
     array = _zeros(tensor)
-    if array.dtype.kind == "f":
+    if array.dtype.kind in "fc":
         array[...] = random.uniform(-1 if is_signed else 0, 1, array.shape)
     elif array.dtype.kind == "b":
         array[...] = random.random(array.shape) < 0.5

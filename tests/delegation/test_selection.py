@@ -64,11 +64,11 @@ def test_each_refusal_has_its_own_reason():
     add = Sketch()
     x = add.input(2, 3)
     reshaped = add("RESHAPE", x, add.builder.input((2,), TensorType.INT32))
-    graph = add.finish(reshaped, add("CAST", x, type=TensorType.COMPLEX64), add("NEG", x), add("ABS", x))
+    graph = add.finish(reshaped, add("CAST", x, type=TensorType.FLOAT64), add("NEG", x), add("ABS", x))
     graph.nodes[2].op = Opaque("Mystery", 32)
     shape, kind, unknown = claim(graph).refused
     assert "known only at run time" in shape.reason
-    assert "complex64" in kind.reason.lower()
+    assert "float64" in kind.reason.lower()
     assert (unknown.op, unknown.reason) == ("Mystery", "the op is not implemented")
 
 

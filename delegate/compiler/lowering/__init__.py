@@ -5,9 +5,11 @@ from delegate.compiler.lowering import (
     block_products,
     concatenation,
     elementwise,
+    fourier,
     movement,
     products,
     reductions,
+    sorting,
     updates,
 )
 from delegate.compiler.lowering.graphs import lower_graph
@@ -16,9 +18,11 @@ __all__ = [
     "block_products",
     "concatenation",
     "elementwise",
+    "fourier",
     "lower_graph",
     "movement",
     "products",
     "reductions",
+    "sorting",
     "updates",
 ]

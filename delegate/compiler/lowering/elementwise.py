@@ -9,6 +9,7 @@ import numpy as np
 
 from delegate.compiler.codegen.formulas import has_formula
 from delegate.compiler.ir.expressions import Call, Expr, Literal
+from delegate.compiler.lowering.complex_values import Complex
 from delegate.compiler.lowering.tracing import Trace, Value, device_type, handles, memory_order, refuse
 
 
@@ -32,6 +33,8 @@ def _typed(trace: Trace, x: Any, dtype: np.dtype[Any], shape: Any) -> Expr:
 
 @handles("astype")
 def _astype(trace: Trace, x: Value, dtype: Any) -> Value:
+    if dtype == np.complex64:
+        return Complex.from_real(x)
     return x.copy() if x.dtype == dtype else apply(trace, "cast", [x], [np.dtype(dtype)], dtype)
 
 

@@ -9,10 +9,11 @@ import numpy as np
 
 from delegate.compiler.ir.steps import Computation
 from delegate.compiler.ir.views import Buffer, View
+from delegate.compiler.lowering.complex_values import from_interleaved, interleaved
 from delegate.compiler.lowering.tracing import Trace, Value, refuse
 from delegate.compiler.target import Target
 from delegate.errors import UnsupportedError
-from delegate.graph import Evaluator, Graph, Node, Tensor
+from delegate.graph import Evaluator, Graph, Node, Tensor, TensorType
 
 
 def lower_graph(graph: Graph, target: Target, states: int = 0) -> Computation:
@@ -45,6 +46,10 @@ class _Lowering:
         self._outputs: set[Buffer] = set()
 
     def add_input(self, tensor: Tensor, is_state: bool) -> Buffer:
+        if tensor.type is TensorType.COMPLEX64 and not (is_state or tensor.is_variable):
+            pairs = self.trace.allocate(np.float32, (*tensor.shape, 2))
+            self._values[tensor] = from_interleaved(self.trace, pairs)
+            return pairs.buffer
         view = self.trace.allocate(_dtype(tensor), tensor.shape)
         view.buffer.is_mutable = is_state
         self._values[tensor] = Value(self.trace, view, tensor.is_variable)
@@ -65,6 +70,9 @@ class _Lowering:
     def add_output(self, tensor: Tensor, producer: Node | None, state: Buffer | None = None) -> Buffer:
         """The buffer of a result. Fusion removes most copies, but not one of unchanged state or of a partial update."""
         x = self._values.get(tensor, tensor.data)
+        if tensor.type is TensorType.COMPLEX64:
+            with self.trace.working_for([producer] if producer else []):
+                x = interleaved(x)
         if isinstance(x, Value) and x.view.runs() == View.new(x.dtype, (x.view.buffer.size,)).runs():
             buffer = x.view.buffer
             if buffer is state or (buffer.base and buffer not in self._outputs):

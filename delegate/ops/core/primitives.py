@@ -161,3 +161,23 @@ def convolve_channels(
 def pool(image: Array, slides: Sequence[Slide], combine: np.ufunc, initial: float, dtype: DTypeLike) -> Array:
     """Combine, in `dtype`, the taps of each window. Those outside the image count as `initial`."""
     return sliding.pool(image, slides, combine, initial, dtype)
+
+
+@primitive
+def real_fourier_transform(x: Array, height: int, width: int) -> Array:
+    """`np.fft.rfft2` of the last two axes, which zeros fill up to these lengths. As in LiteRT, it works in double."""
+    rows = np.fft.rfft(x.astype(np.float64), width)
+    # Converters express a transform of one axis by a height of 1.
+    return rows if height == rows.shape[-2] == 1 else np.fft.fft(rows, height, -2)
+
+
+@primitive
+def largest(rows: Array, count: int) -> Array:
+    """The columns of the `count` largest values of each row, largest first. Ties keep their order; NaN comes last."""
+    if count == 0:
+        return np.zeros((len(rows), 0), np.intp)
+    keys = -rows if rows.dtype.kind == "f" else ~rows
+    # Only the values that may make the cut are sorted.
+    row, column = np.nonzero(~(keys > np.partition(keys, count - 1)[:, count - 1 : count]))
+    ordered = column[np.lexsort((keys[row, column], row))]
+    return np.asarray(ordered[np.searchsorted(row, np.arange(len(rows)))[:, None] + np.arange(count)])

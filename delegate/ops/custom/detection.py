@@ -9,10 +9,14 @@ import numpy as np
 
 from delegate.graph import Array, Evaluator, Node, Shape, Tensor, TensorType
 from delegate.ops.core.base import FLOAT, require, require_rank, require_types
+from delegate.ops.core.boxes import Suppression
 from delegate.ops.core.custom_op import CustomOp
-from delegate.ops.nn.suppression import SUPPRESSED, Boxes
+from delegate.ops.core.primitives import largest
+from delegate.ops.core.storage import reader
 from delegate.ops.quantized.fixed_point import QUANTIZED, scale_and_zero_point
-from delegate.ops.reduction.sorting import largest
+
+_FEW_CLASSES = 32
+"""NumPy pays a price for each row that it reduces. Below this length, transposing the rows first costs less."""
 
 
 @dataclass(frozen=True)
@@ -57,13 +61,23 @@ class DetectionPostProcess(CustomOp):
     def prepare(self, node: Node) -> Evaluator:
         require_types(node.outputs, FLOAT)
         real_encodings, real_scores, real_anchors = map(_dequantizer, node.operands)
-        choose = self._choose_by_class if self.use_regular_nms else self._choose_by_box
+        read_anchors = reader(node.operands[2], lambda anchors: _with_first_negative(real_anchors(anchors)))
+        most_per_group = self.detections_per_class if self.use_regular_nms else self.max_detections
+        least, overlap = np.float32(self.nms_score_threshold), np.float32(self.nms_iou_threshold)
+        rule = Suppression(lambda x: x >= least, lambda x: x > overlap, self.max_detections, most_per_group)
 
         def evaluate(encodings: Array, scores: Array, anchors: Array) -> list[Array]:
-            corners = self._decode(real_encodings(encodings[0, :, :4]), real_anchors(anchors[: encodings.shape[1]]))
-            scores = scores[0, :, -self.num_classes :]
-            rows, classes = choose(Boxes(corners[:2], corners[2:]), scores, real_scores)
-            found = corners.T[rows][:, None], classes[..., None], real_scores(scores[rows[:, None], classes])[..., None]
+            # A device lacks the doubles in which boxes are decoded, and their last bits can decide which survive.
+            encodings, scores = np.asarray(encodings)[0, :, :4], np.asarray(scores)[0, :, -self.num_classes :]
+            anchors, first_negative = read_anchors(anchors)
+            require(first_negative >= len(encodings), "an anchor has a negative size")
+            # Dequantizing keeps the order, so the best are found among the stored values, which are smaller.
+            competing = real_scores(scores.T if self.use_regular_nms else _best_of_each(scores)[np.newaxis])
+            groups, rows, corners = rule.choose(
+                competing, lambda rows: self._decode(real_encodings(encodings[rows]), anchors[rows])
+            )
+            classes = groups[:, None] if self.use_regular_nms else self._best_classes(scores[rows])
+            found = corners.T[:, None], classes[..., None], real_scores(scores[rows[:, None], classes])[..., None]
             boxes, labels, confidences = (self._placed(values, classes.shape[1]) for values in found)
             return [boxes, labels[..., 0], confidences[..., 0], np.array([len(rows)])]
 
@@ -75,36 +89,11 @@ class DetectionPostProcess(CustomOp):
         offsets, anchors = encodings.T.astype(np.float64, "C") / scales, anchors.T.astype(np.float64, "C")
         centres = (offsets[:2] * anchors[2:] + anchors[:2]).astype(np.float32)
         halves = (0.5 * np.exp(offsets[2:]) * anchors[2:]).astype(np.float32)
-        require(not (halves < 0).any(), "an anchor has a negative size")
         return np.concatenate([centres - halves, centres + halves])
 
-    def _choose_by_class(self, boxes: Boxes, scores: Array, real: Callable[[Array], Array]) -> tuple[Array, Array]:
-        classes, rows = self._suppress(boxes, real(np.ascontiguousarray(scores.T)), self.detections_per_class)
-        return rows, classes[:, None]
-
-    def _choose_by_box(self, boxes: Boxes, scores: Array, real: Callable[[Array], Array]) -> tuple[Array, Array]:
-        # Dequantizing keeps the order, so the best are found among the stored values, which are smaller.
-        best = np.take_along_axis(scores, scores.argmax(axis=1)[:, None], 1)
-        _, rows = self._suppress(boxes, real(best.T), self.max_detections)
-        return rows, largest(scores[rows], min(self.max_classes_per_detection, self.num_classes))
-
-    def _suppress(self, boxes: Boxes, scores: Array, most_per_group: int) -> Array:
-        """The groups and boxes of the best survivors, for scores of shape (groups, boxes).
-
-        Taking the best of all groups at each turn equals suppressing within each group and then merging, but it
-        needs only as many turns as there are results, and no sorting.
-        """
-        scores = np.where(scores >= np.float32(self.nms_score_threshold), scores, SUPPRESSED)
-        leaders, counts = scores.max(axis=1, initial=SUPPRESSED), [0] * len(scores)
-        chosen: list[tuple[int, int]] = []
-        while len(chosen) < self.max_detections and leaders[group := int(leaders.argmax())] > SUPPRESSED:
-            rivals = scores[group]
-            box = int(rivals.argmax())
-            chosen.append((group, box))
-            counts[group] += 1
-            rivals[boxes.overlaps(box) > np.float32(self.nms_iou_threshold)] = rivals[box] = SUPPRESSED
-            leaders[group] = rivals.max() if counts[group] < most_per_group else SUPPRESSED
-        return np.array(chosen, np.intp).reshape(-1, 2).T
+    def _best_classes(self, scores: Array) -> Array:
+        count = min(self.max_classes_per_detection, self.num_classes)
+        return scores.argmax(1)[:, None] if count == 1 else largest(scores, count)
 
     def _placed(self, values: Array, classes: int) -> Array:
         """An output, from values that broadcast to (detections, classes, length)."""
@@ -113,6 +102,15 @@ class DetectionPostProcess(CustomOp):
         stride = 1 if self.use_regular_nms else self.max_classes_per_detection
         output.reshape(-1, stride, length)[: len(values), :classes] = values
         return output
+
+
+def _with_first_negative(anchors: Array) -> tuple[Array, int]:
+    """With the first row that has a negative size, or else their number. Rows beyond the boxes are never used."""
+    return anchors, int(np.flatnonzero((anchors[:, 2:] < 0).any(1)).min(initial=len(anchors)))
+
+
+def _best_of_each(scores: Array) -> Array:
+    return np.asarray(np.ascontiguousarray(scores.T).max(0) if scores.shape[1] < _FEW_CLASSES else scores.max(1))
 
 
 def _dequantizer(tensor: Tensor) -> Callable[[Array], Array]:

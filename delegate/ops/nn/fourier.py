@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import numpy as np
-
 from delegate.graph import Array, Evaluator, Node, Shape, Tensor, TensorType
 from delegate.ops.core.base import FLOAT, KnownOp, integers, require, require_types
 from delegate.ops.core.moving import INTEGERS
+from delegate.ops.core.primitives import real_fourier_transform
 
 
 class Rfft2D(KnownOp):
@@ -29,6 +28,4 @@ class Rfft2D(KnownOp):
 
     def evaluate(self, x: Array, lengths: Array) -> Array:
         height, width = integers(lengths)
-        rows = np.fft.rfft(x[..., :height, :].astype(np.float64), width)
-        # Converters express a transform of one axis by a height of 1.
-        return rows if height == rows.shape[-2] == 1 else np.fft.fft(rows, height, -2)
+        return real_fourier_transform(x[..., :height, :width], height, width)

@@ -19,17 +19,7 @@ from delegate.ops.core.base import (
     require_types,
 )
 from delegate.ops.core.moving import INTEGERS, Moving, read_integer
-
-
-def largest(rows: Array, count: int) -> Array:
-    """The columns of the `count` largest values of each row, largest first. Ties keep their order; NaN comes last."""
-    if count == 0:
-        return np.zeros((len(rows), 0), np.intp)
-    keys = -rows if rows.dtype.kind == "f" else ~rows
-    # Only the values that may make the cut are sorted.
-    row, column = np.nonzero(~(keys > np.partition(keys, count - 1)[:, count - 1 : count]))
-    ordered = column[np.lexsort((keys[row, column], row))]
-    return np.asarray(ordered[np.searchsorted(row, np.arange(len(rows)))[:, None] + np.arange(count)])
+from delegate.ops.core.primitives import largest
 
 
 class TopKV2(Moving):

@@ -39,7 +39,17 @@ QUANTIZED = (
     stored(BOXES, 4, dtype=np.uint8, scale=0.004, low=70, high=180),
 )
 
+# Most boxes are suppressed, so the search goes through many blocks and batches of candidates.
+# Enough survive to fill the outputs, whose spare places LiteRT's fast suppression leaves as they were.
+CROWD = (
+    fed(1, 3000, 4, dtype=np.uint8, scale=0.01, zero_point=130),
+    fed(1, 3000, 41, dtype=np.uint8, scale=1 / 16, high=15),
+    stored(3000, 4, dtype=np.uint8, scale=0.004, low=70, high=180),
+)
+
 CASES = [
+    detection("fast-crowd", replace(FAST, num_classes=40, max_detections=70), CROWD),
+    detection("regular-crowd", replace(REGULAR, num_classes=40, max_detections=900, detections_per_class=20), CROWD),
     detection("fast", FAST, floats()),
     detection("fast-uint8", FAST, QUANTIZED),
     detection("fast-keypoints-no-background", FAST, floats(columns=5, length=10)),

@@ -51,7 +51,7 @@ CASES = [
     case("channel-gate-relu", Mul(Activation.RELU), fed(2, 5, 5, 24), fed(2, 1, 1, 24)),
     case("int32-relu6", Mul(Activation.RELU6), *pair(int32, low=-3, high=3)),
     case("uint32", Mul(), *pair(uint32, high=2**32 - 1)),
-    case("complex", Mul(), fed(2, dtype=complex64, values=[1 + 2j, -3j]), complex64(2 - 1j), delegated=False),
+    case("complex", Mul(), fed(2, dtype=complex64, values=[1 + 2j, -3j]), complex64(2 - 1j)),
     case("int8-all-pairs", Mul(), every(int8, 0.04, 9, 1), every(int8, 2**-8, -128), out=result(int8, 0.03, -5)),
     case("uint8", Mul(Activation.RELU), *pair(uint8, scale=0.02, zero_point=120), out=result(uint8, 0.02, 30)),
     case("int16", Mul(), *fractions(3e-4, 1e-4), out=result(int16, 7e-4)),

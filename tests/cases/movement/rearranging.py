@@ -46,7 +46,7 @@ CASES = [
     case("last-axis", ops.Unpack(3, -1), fed(2, 7, 3)),
     case("to-scalars", ops.Unpack(2, 0), fed(2)),
     case("output-quantized-differently", ops.Reshape(), quantized(2, 6), [3, 4], out=result(np.int8, 0.3, -7)),
-    case("complex", ops.Reshape(), fed(2, 6, dtype=np.complex64), [3, 4], delegated=False),
+    case("complex", ops.Reshape(), fed(2, 6, dtype=np.complex64), [3, 4]),
     case("fed-shape", ops.Reshape(), fed(2, 6), fed(2, dtype=np.int32, values=[4, -1]), delegated=False),
     case("int8", ops.Transpose(), quantized(3, 5, 18), [1, 0, 2]),
     case("float16", ops.Transpose(), fed(3, 5, dtype=np.float16), [1, 0], delegated=False),
