@@ -3,4 +3,5 @@
 set -eu
 cd "$(dirname "$0")"
 flatc --python --gen-onefile -o "${1:-../delegate/flatbuffer/generated}" ./*.fbs
-protoc --python_out="${1:-../delegate/flatbuffer/generated}" ./*.proto
+protoc --python_out="${1:-../delegate/flatbuffer/generated}" litertlm_metadata.proto
+protoc --python_out="${1:-../delegate/ops/flex/generated}" node_def.proto

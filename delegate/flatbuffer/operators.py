@@ -11,11 +11,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from delegate.errors import ModelError
+from delegate.errors import ModelError, UnsupportedError
 from delegate.flatbuffer.layout import layout, tflite_members
 from delegate.flatbuffer.payloads import CUSTOM_OPTIONS, read_payload
 from delegate.flatbuffer.tables import StoredTable, Table
-from delegate.flatbuffer.versions import unread_version
+from delegate.flatbuffer.versions import ONLY_VERSIONS, unread_version
 from delegate.graph import Node, Op
 from delegate.ops import REGISTRY, Opaque
 
@@ -51,7 +51,8 @@ class OpCode:
     @classmethod
     def of(cls, node: Node) -> OpCode:
         code = node.op.code if isinstance(node.op, Opaque) else BUILTIN_CODES.get(node.op.name, CUSTOM)
-        return cls(node.op.name, code, max(node.version, _OLDEST_VERSIONS.get(code, node.version)))
+        version = node.version if isinstance(node.op, Opaque) else ONLY_VERSIONS.get(node.op.name, node.version)
+        return cls(node.op.name, code, max(version, _OLDEST_VERSIONS.get(code, version)))
 
     def fields(self) -> dict[str, Any]:
         """The values of its OperatorCode table."""
@@ -72,15 +73,21 @@ def read_op(operator: Table, code: OpCode, unread: str | None = None) -> Op:
     known = _known(code)
     unread = known and (unread_part(operator, code) or unread)
     if known is None or unread:
-        return Opaque(code.name, code.code, stored_options(operator), read_custom_options(operator), unread)
+        return _opaque(operator, code, unread)
     try:
         if code.code == CUSTOM:
             op: Op = known.from_custom_options(read_custom_options(operator))
         else:
             op = known(**_read_options(operator, known))
+    except UnsupportedError as error:
+        return _opaque(operator, code, str(error))
     except (ValueError, LookupError, TypeError, struct.error) as error:
         raise ModelError(f"the options of {code.name} are invalid: {error}") from error
     return op
+
+
+def _opaque(operator: Table, code: OpCode, unread: str | None) -> Opaque:
+    return Opaque(code.name, code.code, stored_options(operator), read_custom_options(operator), unread)
 
 
 def unread_part(operator: Table, code: OpCode) -> str | None:

@@ -26,6 +26,8 @@ _OPS_BY_VERSION = {
     17: "FULLY_CONNECTED",
 }
 _HIGHEST = {name: version for version, names in _OPS_BY_VERSION.items() for name in names.split()}
+ONLY_VERSIONS = dict.fromkeys(("Landmarks2TransformMatrix", "TransformLandmarks", "TransformTensorBilinear"), 2)
+"""The custom ops whose other versions compute something else."""
 
 
 def highest_version(name: str) -> int:
@@ -33,6 +35,8 @@ def highest_version(name: str) -> int:
 
 
 def unread_version(name: str, version: int) -> str | None:
-    """Names the version if it is too high."""
+    """Names the version if it is too high, or is not the only one that we have."""
+    if name in ONLY_VERSIONS:
+        return None if version == ONLY_VERSIONS[name] else f"version {version} (only {ONLY_VERSIONS[name]} is known)"
     highest = highest_version(name)
     return f"version {version} (the highest known is {highest})" if version > highest else None

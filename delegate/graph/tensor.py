@@ -55,8 +55,8 @@ class TensorType(enum.IntEnum):
 
     @property
     def computed_dtype(self) -> np.dtype[Any]:
-        """The dtype of the arrays that ops exchange. A string is a `bytes` object and a resource is its key."""
-        return np.dtype(object) if self in (TensorType.STRING, TensorType.RESOURCE) else self.dtype
+        """The dtype of the arrays that ops exchange. Strings, the keys of resources and tensor lists are objects."""
+        return np.dtype(object) if self in (TensorType.STRING, TensorType.RESOURCE, TensorType.VARIANT) else self.dtype
 
     @classmethod
     def of(cls, dtype: DTypeLike) -> TensorType:

@@ -36,6 +36,7 @@ from delegate.ops import REGISTRY, Opaque
 from delegate.ops.control.subgraphs import Composite
 from delegate.ops.core.base import Contextual
 from delegate.ops.core.custom_op import CustomOp
+from delegate.ops.flex.node_def import stated_op
 
 
 @dataclass(frozen=True)
@@ -105,10 +106,13 @@ def _read_op(node: TfLiteNode, registration: TfLiteRegistration) -> Op:
     code = registration.builtin_code
     name = _text(registration.custom_name) if code == CUSTOM else builtin_name(code)
     options = ctypes.string_at(node.custom_initial_data, node.custom_initial_data_size) if code == CUSTOM else b""
+    if name == "Flex":  # A host may give all of TensorFlow's ops this one name.
+        name += stated_op(options)
     kind = REGISTRY.get(name)
     if kind is None or issubclass(kind, CustomOp) != (code == CUSTOM):
         return Opaque(name, code, custom_options=options)
-    if unread := unread_version(name, registration.version):
+    # A host says version 1 for any custom op that it lacks. Only its file has the true one.
+    if (code != CUSTOM or registration.version > 1) and (unread := unread_version(name, registration.version)):
         return _HostOnlyOp(name, Opaque(name, code, unread=unread).reason)
     if kind is Composite:
         return UNREAD_COMPOSITE
@@ -116,6 +120,8 @@ def _read_op(node: TfLiteNode, registration: TfLiteRegistration) -> Op:
         return _HostOnlyOp(name, "control flow and resources stay with the host")
     try:
         return kind.from_custom_options(options) if issubclass(kind, CustomOp) else read_params(kind, node.builtin_data)
+    except UnsupportedError as error:
+        return _HostOnlyOp(name, Opaque(name, code, unread=str(error)).reason)
     except ValueError as error:
         return _HostOnlyOp(name, str(error))
 
@@ -132,7 +138,7 @@ def _read_tensors(context: Context) -> list[Tensor]:
 
 
 def _read_tensor(source: TfLiteTensor) -> Tensor:
-    # No op takes a VARIANT, so what touches an encoding newer than ours stays with the host.
+    # No kernel takes a VARIANT, so what touches an encoding newer than ours stays with the host.
     is_known = source.type in structs.TENSOR_TYPES and source.quantization.type <= max(QuantizationType)
     tensor = Tensor(
         _text(source.name),

@@ -11,11 +11,14 @@ from delegate.delegation.runtime_context import RuntimeContext
 from delegate.errors import PreparationError
 from delegate.execution.evaluation import CustomFunction, node_evaluator
 from delegate.execution.executor import Executor
+from delegate.flatbuffer.operators import CUSTOM
 from delegate.graph import Evaluator, Graph, Node, Shape, Tensor, TensorType
 from delegate.graph.validation import require_room, require_within_limits
+from delegate.ops import Opaque
 from delegate.ops.control.resources import fold_handles
 from delegate.ops.core.applying import NodeEvaluator
 from delegate.ops.core.base import require
+from delegate.ops.core.custom_op import CustomOp
 from delegate.ops.core.strings import decode_strings
 from delegate.passes.constant_folding import fold_constants
 from delegate.passes.shape_inference import guess_shapes, infer_shapes
@@ -39,6 +42,13 @@ class Setup:
     lazy: bool = False
     """Whether partitions are compiled when they first run, and not when they are allocated."""
     resources: dict[Hashable, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        """The user's function for a custom op takes the place of our own implementation."""
+        for node in (node for graph in self.subgraphs for node in graph.nodes) if self.custom_ops else ():
+            if isinstance(node.op, CustomOp) and node.op.name in self.custom_ops:
+                node.op = Opaque(node.op.name, CUSTOM, custom_options=node.op.to_custom_options())
+                object.__setattr__(self, "origin", None)  # What is cached for the file does not hold any more.
 
 
 class Allocation:

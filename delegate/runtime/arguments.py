@@ -12,6 +12,7 @@ import numpy as np
 
 from delegate.execution.evaluation import CustomFunction
 from delegate.flatbuffer import read_model
+from delegate.flatbuffer.operators import BUILTIN_CODES
 from delegate.graph import Model
 from delegate.importing import without_collections
 from delegate.ops import REGISTRY
@@ -74,8 +75,8 @@ def own_delegate(given: object) -> Delegate | None:
 
 def custom_functions(functions: Mapping[str, CustomFunction]) -> dict[str, CustomFunction]:
     for name, function in functions.items():
-        if name in REGISTRY:
-            raise ValueError(f"custom_ops: {name!r} is implemented already and cannot be replaced")
+        if name in REGISTRY and name in BUILTIN_CODES:
+            raise ValueError(f"custom_ops: {name!r} is a builtin op and cannot be replaced")
         if not callable(function):
             raise ValueError(f"custom_ops: the value for {name!r} must be a function, not {function!r}")
     return dict(functions)

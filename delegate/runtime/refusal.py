@@ -11,6 +11,8 @@ from delegate.graph.validation import validate
 from delegate.ops import Opaque
 from delegate.ops.control.subgraphs import reached_from
 
+_OWN_FUNCTION = "give each a Python function with Interpreter(..., custom_ops={name: function})"
+
 
 def require_runnable(subgraphs: Sequence[Graph], entry: int, custom_ops: Collection[str]) -> None:
     """Check a subgraph and all that it calls. One error names every op that we lack."""
@@ -38,7 +40,10 @@ def _advice(op: Opaque) -> str:
     if op.code != CUSTOM:
         return "run the model in LiteRT, giving it experimental_delegates=[delegate.OpenCLDelegate()]"
     if op.name.startswith("Flex"):
-        return "convert the model without SELECT_TF_OPS, or run it in TensorFlow with delegate.OpenCLDelegate()"
+        return (
+            "run the model with tf.lite.Interpreter in TensorFlow 2.19, the last that has kernels for SELECT_TF_OPS "
+            f"(pip install 'tensorflow==2.19.*'), or {_OWN_FUNCTION}"
+        )
     if op.name == "edgetpu-custom-op":
         return "use the model as it was before it was compiled for the Edge TPU"
-    return "give each a Python function with Interpreter(..., custom_ops={name: function})"
+    return _OWN_FUNCTION

@@ -35,11 +35,11 @@ def calling(index):
 
 
 def test_one_message_names_every_missing_op_and_what_to_do():
-    flex, edge, own = (Opaque(name, BuiltinOperator.CUSTOM) for name in ("FlexErf", "edgetpu-custom-op", "Mine"))
+    flex, edge, own = (Opaque(name, BuiltinOperator.CUSTOM) for name in ("FlexSaveV2", "edgetpu-custom-op", "Mine"))
     builtin = Opaque("STABLEHLO_SORT", BuiltinOperator.STABLEHLO_SORT)
     main = wired((flex, "a", "b"), (edge, "b", "d"), (Composite(1), "d", "c"))
     message = refusal(Model([main, wired((own, "a", "b"), (builtin, "b", "c"))]))
-    for part in ("FlexErf", "SELECT_TF_OPS", "edgetpu-custom-op", "Edge TPU", "Mine", "custom_ops", "STABLEHLO_SORT"):
+    for part in ("FlexSaveV2", "2.19", "edgetpu-custom-op", "Edge TPU", "Mine", "custom_ops", "STABLEHLO_SORT"):
         assert part in message
 
 

@@ -5,11 +5,14 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import struct
-from typing import Self
+from typing import Any, Self
 
 from flatbuffers import flexbuffers
 
 from delegate.ops.core.base import KnownOp
+
+FLEXBUFFER_ERRORS = (ArithmeticError, AssertionError, LookupError, RecursionError, TypeError, ValueError, struct.error)
+"""What the flexbuffers library raises on damaged data."""
 
 
 class CustomOp(KnownOp):
@@ -17,20 +20,22 @@ class CustomOp(KnownOp):
 
     @classmethod
     def from_custom_options(cls, data: bytes) -> Self:
-        """Keys that are not fields are ignored, as in LiteRT. Raises ValueError if `data` is not such a map."""
+        """Keys that are not fields are ignored, as in LiteRT. Raises ValueError if `data` is not such a map.
+
+        An override raises UnsupportedError, with only the name of the option, for one that is not implemented.
+        """
         try:
             # Only our own keys are decoded: a few bytes of nested vectors can unfold into any number of values.
             stored, options = flexbuffers.GetRoot(bytes(data)).AsMap if len(data) else {}, {}
             for field in dataclasses.fields(cls):
-                kind: type = type(field.default)
                 with contextlib.suppress(KeyError):
-                    options[field.name] = kind(stored[field.name].AsFloat)
+                    options[field.name] = _read(stored[field.name], type(field.default))
             return cls(**options)
-        except (ArithmeticError, LookupError, RecursionError, TypeError, ValueError, struct.error) as error:
+        except FLEXBUFFER_ERRORS as error:
             raise ValueError(f"the options of {cls.name} are not a flexbuffer map of numbers") from error
 
     def to_custom_options(self) -> bytes:
-        return bytes(flexbuffers.Dumps(dataclasses.asdict(self)))
+        return self._as_map({})
 
     def updated_custom_options(self, stored: bytes) -> bytes:
         """The op's options, together with whatever else the `stored` ones hold."""
@@ -38,16 +43,31 @@ class CustomOp(KnownOp):
             # Its options are the first members of a C struct.
             own = self.to_custom_options()
             return own + stored[len(own) :]
-        options, others, builder = dataclasses.asdict(self), flexbuffers.GetRoot(stored).AsMap, flexbuffers.Builder()
+        others = flexbuffers.GetRoot(stored).AsMap
+        return self._as_map(dict(zip((key.AsKey for key in others.Keys), others.Values, strict=True)))
+
+    def _as_map(self, others: dict[str, flexbuffers.Ref]) -> bytes:
+        options, builder = dataclasses.asdict(self), flexbuffers.Builder()
         with builder.Map():
-            for key, value in zip((key.AsKey for key in others.Keys), others.Values, strict=True):
+            for key, value in others.items():
                 if key not in options:
                     builder.Key(key)
                     _copy(builder, value)
             for key, value in options.items():
                 builder.Key(key)
-                builder.Add(value)
+                if isinstance(value, tuple):
+                    builder.TypedVectorFromElements(value, flexbuffers.Type.INT)
+                else:
+                    builder.Add(value)
         return bytes(builder.Finish())
+
+
+def _read(value: flexbuffers.Ref, kind: type) -> Any:
+    """A number, or a tuple of integers."""
+    if kind is not tuple:
+        return kind(value.AsFloat)
+    vector = value.AsTypedVector if value.IsTypedVector else value.AsVector
+    return tuple(vector[index].AsInt for index in range(len(vector)))
 
 
 def _copy(builder: flexbuffers.Builder, value: flexbuffers.Ref) -> None:

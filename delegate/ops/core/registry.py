@@ -11,6 +11,7 @@ from delegate.importing import without_collections
 
 _Op = TypeVar("_Op", bound=type)
 _PACKAGE = "delegate.ops"
+_FLEX = f"{_PACKAGE}.flex"
 _COMMONEST = (
     "nn.convolution elementwise.arithmetic movement.rearranging nn.pooling reduction.reducers nn.softmax "
     "movement.padding elementwise.encoding elementwise.activations elementwise.rectifiers nn.resampling "
@@ -53,7 +54,7 @@ class Registry(MutableMapping[str, _Op]):
         return len(self._ops)
 
     def _import_until(self, name: str | None) -> None:
-        for module in () if self._is_complete else _modules():
+        for module in () if self._is_complete else _modules(name):
             with without_collections():
                 importlib.import_module(module)
             if name in self._ops:
@@ -61,6 +62,15 @@ class Registry(MutableMapping[str, _Op]):
         self._is_complete = True
 
 
-def _modules() -> Iterator[str]:
+def _modules(wanted: str | None) -> Iterator[str]:
+    """The Flex ops are many, so only the search for one of them passes through theirs early."""
+    if wanted and wanted.startswith("Flex"):
+        yield from _modules_in(_FLEX)
     yield from (f"{_PACKAGE}.{name}" for name in _COMMONEST.split())
-    yield from (each.name for each in pkgutil.walk_packages(importlib.import_module(_PACKAGE).__path__, f"{_PACKAGE}."))
+    yield from (name for name in _modules_in(_PACKAGE) if not name.startswith(_FLEX))
+    yield from _modules_in(_FLEX)
+
+
+def _modules_in(package: str) -> Iterator[str]:
+    found = pkgutil.walk_packages(importlib.import_module(package).__path__, f"{package}.")
+    return (each.name for each in found if ".generated" not in each.name)

@@ -21,6 +21,15 @@ _TAIL_RATE = 0.265
 _TAIL_SERIES = (-0.06779032079, 0.1952849167, -0.06637978422, 0.1425054808, 0.08294197352, 0.1078376517, 0.1055997714)
 
 
+def normal_tail(x: Any) -> Any:
+    """The share of the standard normal distribution that lies beyond `abs(x)`."""
+    near = 1 / (1 + _TAIL_RATE * np.abs(x))
+    series = _TAIL_SERIES[0] * near
+    for coefficient in _TAIL_SERIES[1:]:
+        series = (series + coefficient) * near
+    return series * np.exp(-0.5 * x * x)
+
+
 def _logistic_knots() -> Array:
     """The logistic function at steps of 1/24 in 16 bits, each moved by half of its segment's error in the middle."""
     starts, middles, ends = 2**16 / (1 + np.exp(-(np.arange(255) + np.array([[0], [0.5], [1]])) / 24))
@@ -122,12 +131,7 @@ class Gelu(Unary):
             # The same as (1 + tanh) / 2 of half the argument, but quicker, and precise in the negative tail.
             rate = -2 * math.sqrt(2 / math.pi)
             return x / (1 + np.exp(x * (rate + rate * 0.044715 * (x * x))))
-        near = 1 / (1 + _TAIL_RATE * np.abs(x))
-        series = _TAIL_SERIES[0] * near
-        for coefficient in _TAIL_SERIES[1:]:
-            series = (series + coefficient) * near
-        tail = series * np.exp(-0.5 * x * x)
-        return x * np.abs((x > 0) - tail)
+        return x * np.abs((x > 0) - normal_tail(x))
 
     def sample(self, x: Array) -> Any:
         if self.approximate:

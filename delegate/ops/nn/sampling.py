@@ -52,9 +52,13 @@ class Random(KnownOp):
     seed: int = 0
     seed2: int = 0
 
-    def generator(self) -> Philox:
-        # LiteRT narrows the seeds to int32 as it reads them.
+    def seeds(self) -> tuple[int, int]:
+        """LiteRT narrows them to int32 as it reads them."""
         key, stream = ((seed + 2**31) % 2**32 - 2**31 for seed in (self.seed, self.seed2))
+        return key, stream
+
+    def generator(self) -> Philox:
+        key, stream = self.seeds()
         return Philox(key, stream) if key or stream else Philox(secrets.randbits(64), secrets.randbits(64))
 
 
