@@ -16,7 +16,7 @@ from delegate.importing import import_extra
 from delegate.tools.errors import SettingError
 from delegate.tools.inputs.conversion import is_quantized, quantize
 
-SOUND_SUFFIXES = (".wav", ".flac", ".ogg", ".mp3")
+SOUND_SUFFIXES = (".wav", ".flac", ".ogg")
 _STEREO = 2
 _BLOCK = 1 << 16
 """Frames read at once. A recording may last for hours, so it is never all in memory."""
