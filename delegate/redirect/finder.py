@@ -98,10 +98,11 @@ def _rebind(changes: list[tuple[type, type]]) -> None:
     """`from module import Class` has copied the class into the globals of other modules."""
     replacements = {id(old): new for old, new in changes}
     for module in list(sys.modules.values()) if changes else ():
-        # Not through the module's own attributes, which would make a lazy module load.
-        if issubclass(type(module), ModuleType):
-            names = object.__getattribute__(module, "__dict__")
-            names.update({name: replacements[id(old)] for name, old in list(names.items()) if id(old) in replacements})
+        # Not `vars`, which would make a lazy module load.
+        names = object.__getattribute__(module, "__dict__") if issubclass(type(module), ModuleType) else {}
+        for name, old in list(names.items()):
+            if id(old) in replacements:
+                setattr(module, name, replacements[id(old)])  # This also reaches the caches of TensorFlow's modules.
 
 
 @functools.cache
