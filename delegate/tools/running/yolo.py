@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from delegate.graph import Array
-from delegate.ops.nn.suppression import Boxes
+from delegate.ops.core.boxes import overlaps
 
 _STRIDES = ((8, 16, 32), (8, 16, 32, 64), (4, 8, 16, 32))
 _YOLOV5_ANCHORS = 3
@@ -95,12 +95,13 @@ def _best_of_cells(centred: Array, scores: Array, threshold: float) -> Candidate
     corners = np.hstack([centred[:, :2] - centred[:, 2:] / 2, centred[:, :2] + centred[:, 2:] / 2])
     classes, best = scores.argmax(axis=1), scores.max(axis=1)
     order = np.argsort(-best, kind="stable")[: np.count_nonzero(best >= threshold)]
-    boxes, is_left = Boxes(corners[order, :2].T, corners[order, 2:].T), np.ones(len(order), bool)
+    boxes, is_left = corners[order].T, np.ones(len(order), bool)
     chosen: list[int] = []
     while is_left.any() and len(chosen) < _MOST_BOXES:
         first = int(is_left.argmax())
         chosen.append(order[first])
         with np.errstate(all="ignore"):
-            is_left &= (classes[order] != classes[order[first]]) | (boxes.overlaps(first) <= _MOST_OVERLAP)
+            (shares,) = overlaps(boxes[:, first : first + 1], boxes)
+        is_left &= (classes[order] != classes[order[first]]) | (shares <= _MOST_OVERLAP)
         is_left[first] = False
     return Candidates(corners[chosen], classes[chosen], best[chosen], scores.shape[1])
