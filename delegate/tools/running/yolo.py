@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from delegate.graph import Array
-from delegate.ops.core.boxes import overlaps
+from delegate.ops.core.boxes import Suppression
 
 _STRIDES = ((8, 16, 32), (8, 16, 32, 64), (4, 8, 16, 32))
 _YOLOV5_ANCHORS = 3
@@ -93,15 +93,9 @@ def _best_of_cells(centred: Array, scores: Array, threshold: float) -> Candidate
     if not are_scores(scores):
         return None
     corners = np.hstack([centred[:, :2] - centred[:, 2:] / 2, centred[:, :2] + centred[:, 2:] / 2])
-    classes, best = scores.argmax(axis=1), scores.max(axis=1)
-    order = np.argsort(-best, kind="stable")[: np.count_nonzero(best >= threshold)]
-    boxes, is_left = corners[order].T, np.ones(len(order), bool)
-    chosen: list[int] = []
-    while is_left.any() and len(chosen) < _MOST_BOXES:
-        first = int(is_left.argmax())
-        chosen.append(order[first])
-        with np.errstate(all="ignore"):
-            (shares,) = overlaps(boxes[:, first : first + 1], boxes)
-        is_left &= (classes[order] != classes[order[first]]) | (shares <= _MOST_OVERLAP)
-        is_left[first] = False
-    return Candidates(corners[chosen], classes[chosen], best[chosen], scores.shape[1])
+    is_best = np.arange(scores.shape[1])[:, None] == scores.argmax(axis=1)
+    rule = Suppression(lambda score: score >= threshold, lambda share: share > _MOST_OVERLAP, _MOST_BOXES, _MOST_BOXES)
+    with np.errstate(all="ignore"):
+        # A cell competes only in its best class. NaN reaches no threshold.
+        classes, cells, _ = rule.choose(np.where(is_best, scores.T, np.nan), lambda cells: corners[cells].T)
+    return Candidates(corners[cells], classes, scores[cells, classes], scores.shape[1])
