@@ -40,11 +40,11 @@ kernels for them. The tests compare them with the recorded answers of TensorFlow
 
 - They follow TensorFlow where it differs from the builtin op: an infinity is not clamped, a NaN wins a maximum, and
   seeded random ops draw TensorFlow's numbers.
-- Most take any type that NumPy has. Convolutions take float32 and float16, with the channels last.
+- Most take any type that NumPy has. Convolutions and pools take floats, with the channels last.
 - Tensor lists let a loop of open length run, such as a Keras LSTM or GRU. The loop and its lists stay on NumPy, and the
   arithmetic of each step goes to the device.
-- Inside LiteRT a model runs if the delegate takes every Flex node, which `selection="all"` ensures for the ops of the
-  middle column.
+- Inside LiteRT a model runs if the device can take all its Flex nodes. The others, such as tensor lists, need
+  `delegate.Interpreter`.
 - A node with an attribute that is not implemented is refused by name, as is any other Flex op.
   [Troubleshooting](troubleshooting.md#flex-ops-that-are-not-implemented) says what to do then.
 

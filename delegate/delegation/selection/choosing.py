@@ -13,6 +13,7 @@ from delegate.delegation.selection.costs import CostOf, expansion_costs, node_co
 from delegate.errors import UnsupportedError
 from delegate.graph import Graph, Node, Tensor
 from delegate.ops import Opaque
+from delegate.ops.core.custom_op import CustomOp
 from delegate.ops.custom.unpooling import split_from_their_pools
 from delegate.ops.movement.shapes import ShapeReader
 from delegate.partition import Partition, Partitioning, Refusals, Rule, at_least, at_most, choose, refusing
@@ -95,6 +96,8 @@ class _Survey:
 
     def objection(self, part: Partition, model: CostModel) -> str | None:
         """Why the partition would not repay its copies and launches, if it would not."""
+        if model.fallback == "host" and any(isinstance(x.op, CustomOp) and x.op.needs_delegate for x in part.nodes):
+            return None
         costs = {doer: cost for node in part.nodes for doer, cost in self._costs.get(node, {}).items()}
         inner = {tensor for node in part.nodes if node in self._costs for tensor in node.outputs}.difference(
             part.outputs

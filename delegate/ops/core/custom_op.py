@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import struct
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 from flatbuffers import flexbuffers
 
@@ -17,6 +17,9 @@ FLEXBUFFER_ERRORS = (ArithmeticError, AssertionError, LookupError, RecursionErro
 
 class CustomOp(KnownOp):
     """Its options are a flexbuffer map of its fields, unless it overrides both methods. Each field has a default."""
+
+    needs_delegate: ClassVar[bool] = False
+    """Whether hosts lack a kernel for it, so that a model fails there unless the device takes the node."""
 
     @classmethod
     def from_custom_options(cls, data: bytes) -> Self:

@@ -24,6 +24,7 @@ class Landmarks2TransformMatrix(CustomOp):
     """The crop is the scaled bounding box of the subset, turned so that two landmarks lie at the target's angle."""
 
     name = "Landmarks2TransformMatrix"
+    needs_delegate = True
     subset_idxs: tuple[int, ...] = ()
     left_rotation_idx: int = 0
     right_rotation_idx: int = 0
@@ -73,6 +74,7 @@ class TransformTensorBilinear(CustomOp):
     """Samples the image where the matrix sends the centre of each pixel. Outside its outermost centres lies zero."""
 
     name = "TransformTensorBilinear"
+    needs_delegate = True
     output_height: int = 0
     output_width: int = 0
 
@@ -111,6 +113,7 @@ class TransformLandmarks(CustomOp):
     """Applies the matrix to each landmark's x and y. A third coordinate stays as it is."""
 
     name = "TransformLandmarks"
+    needs_delegate = True
 
     def shape(self, landmarks: Tensor, matrix: Tensor) -> Shape:
         fits = landmarks.rank == 3 and landmarks.shape[0] == 1 and landmarks.shape[2] in (2, 3)

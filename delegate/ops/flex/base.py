@@ -30,6 +30,7 @@ class FlexOp(CustomOp):
     """Its fields are the attributes of TensorFlow's op, with the same defaults."""
 
     options_table: ClassVar[Any] = None
+    needs_delegate = True
     attribute_names: ClassVar[Mapping[str, str | None]] = {}
     """For a field of a builtin op, the name of the attribute if that differs, or None if there is no such attribute."""
     assumed: ClassVar[Mapping[str, Any]] = {}

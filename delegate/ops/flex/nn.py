@@ -8,9 +8,10 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from delegate.graph import Array, Shape, Tensor
-from delegate.ops.core.base import FLOAT_AND_HALF, integers, require, require_rank
-from delegate.ops.core.elementwise import Numeric
+from delegate.graph import Array, Evaluator, Node, Shape, Tensor
+from delegate.ops.core.base import FLOAT, integers, require, require_rank, require_types
+from delegate.ops.core.elementwise import Numeric, only_output
+from delegate.ops.core.moving import INTEGERS
 from delegate.ops.core.options import Padding
 from delegate.ops.core.primitives import convolve, convolve_channels, matmul, pool
 from delegate.ops.core.windows import Slide, output_shape, require_modest_padding
@@ -33,7 +34,7 @@ class FlexConv2D(FlexOp, Numeric):
     """Weights are (*taps, input channels of one group, output channels)."""
 
     name = "FlexConv2D"
-    types = FLOAT_AND_HALF
+    types = FLOATS
     assumed: ClassVar = {"data_format": "NHWC"}
     rank: ClassVar[int] = 4
     strides: tuple[int, ...] = (1, 1, 1, 1)
@@ -73,7 +74,7 @@ class FlexConv2D(FlexOp, Numeric):
         return output_shape(image.shape[0], slides, channels)
 
     def evaluate(self, image: Array, weights: Array) -> Any:
-        return convolve(image, np.moveaxis(weights, -1, 0), self.slides(image.shape, weights.shape))
+        return convolve(image, np.moveaxis(weights, -1, 0), self.slides(image.shape, weights.shape), 0, image.dtype)
 
 
 @dataclass(frozen=True)
@@ -98,7 +99,7 @@ class FlexDepthwiseConv2dNative(FlexConv2D):
     def evaluate(self, image: Array, weights: Array) -> Any:
         slides, (*taps, _, multiplier) = self.slides(image.shape, weights.shape), weights.shape
         image = np.repeat(image, multiplier, axis=3) if multiplier > 1 else image
-        return convolve_channels(image, weights.reshape((*taps, image.shape[3])), slides)
+        return convolve_channels(image, weights.reshape((*taps, image.shape[3])), slides, 0, image.dtype)
 
 
 @dataclass(frozen=True)
@@ -106,7 +107,7 @@ class FlexConv2DBackpropInput(FlexOp, Numeric):
     """A transposed convolution. Weights are (height, width, output channels, input channels)."""
 
     name = "FlexConv2DBackpropInput"
-    types = FLOAT_AND_HALF
+    types = FLOATS
     static_inputs = (0,)
     assumed: ClassVar = {"data_format": "NHWC", "dilations": (1, 1, 1, 1), "explicit_paddings": ()}
     strides: tuple[int, ...] = (1, 1, 1, 1)
@@ -124,7 +125,7 @@ class FlexConv2DBackpropInput(FlexOp, Numeric):
 
     def evaluate(self, wanted: Array, weights: Array, image: Array) -> Any:
         phases = self._builtin.arrange(np.moveaxis(weights, 2, 0))
-        return self._builtin.contract(image, phases, 0, np.float32, wanted=integers(wanted))
+        return self._builtin.contract(image, phases, 0, image.dtype, wanted=integers(wanted))
 
 
 @dataclass(frozen=True)
@@ -194,6 +195,17 @@ class FlexMatMul(FlexBatchMatMulV2):
         return x.swapaxes(-1, -2)
 
 
+@dataclass(frozen=True)
+class FlexResizeBilinear(FlexOp, ResizeBilinear):
+    """The result is float32, whatever the input is."""
+
+    name = "FlexResizeBilinear"
+
+    def prepare(self, node: Node) -> Evaluator:
+        for tensor, types in zip((*node.operands, only_output(node)), (REALS, INTEGERS, FLOAT), strict=True):
+            require_types([tensor], types)
+        return lambda image, size: self.evaluate(image.astype(np.float32), size)
+
+
 define("BatchMatMul", FlexBatchMatMulV2)
-define("ResizeBilinear", ResizeBilinear)
 define("ResizeNearestNeighbor", ResizeNearestNeighbor)

@@ -34,9 +34,11 @@ CASES = [
     each_of("integers-unary", "Invert Abs Sign Relu6", WHOLE),
     each_of("bytes-wrap", "AddV2 Sub Mul", fed(19, dtype=np.uint8), fed(19, dtype=np.uint8)),
     each_of("binary-float64", "AddV2 Mul RealDiv", DOUBLE, DOUBLE, delegated=False),
-    each_of("binary-complex", "AddV2 Sub Mul RealDiv", COMPLEX, COMPLEX, delegated=False),
+    each_of("binary-complex", "AddV2 Sub RealDiv", COMPLEX, COMPLEX, delegated=False),
+    each_of("complex-product", "Mul", COMPLEX, COMPLEX),
     each_of("unary-complex", "Conj Exp Neg", COMPLEX, delegated=False),
-    each_of("parts", "Real Imag ComplexAbs Angle", COMPLEX, type=TensorType.FLOAT32, delegated=False),
+    each_of("parts", "Real Imag ComplexAbs", COMPLEX, type=TensorType.FLOAT32),
+    each_of("angle", "Angle", COMPLEX, type=TensorType.FLOAT32, delegated=False),
     each_of("complex", "Complex", SPECIAL, SPECIAL, type=TensorType.COMPLEX64, delegated=False),
     each_of(
         "comparisons",

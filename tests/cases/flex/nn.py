@@ -1,11 +1,12 @@
 import numpy as np
 
 from delegate.ops import Padding
-from tests.support.case import fed, stored
+from tests.support.case import fed, result, stored
 from tests.support.flex import each_of, flex, graph_case, op_case
 
 IMAGE, VOLUME = fed(1, 6, 7, 4), fed(1, 4, 5, 4, 2)
 EXPLICIT = {"padding": "EXPLICIT", "explicit_paddings": (0, 0, 2, 0, 1, 3, 0, 0), "strides": (1, 1, 2, 1)}
+DOUBLE = {"dtype": np.float64}
 COMPLEX = fed(2, 2, dtype=np.complex64, values=[1 + 2j, -0.5 - 1j, 3j, 2])
 
 
@@ -39,6 +40,8 @@ CASES = [
     op_case("strided", flex("Conv2D", strides=(1, 2, 1, 1)), IMAGE, stored(3, 2, 4, 5)),
     op_case("dilated", flex("Conv2D", padding="VALID", dilations=(1, 2, 1, 1)), IMAGE, fed(2, 3, 4, 3)),
     op_case("explicit", flex("Conv2D", **EXPLICIT), IMAGE, stored(3, 3, 4, 2)),
+    op_case("float64", flex("Conv2D"), fed(1, 3, 3, 2, **DOUBLE), stored(2, 2, 2, 3, **DOUBLE), delegated=False),
+    op_case("bytes", flex("ResizeBilinear"), fed(1, 3, 4, 2, dtype=np.uint8), [5, 3], out=result(np.float32)),
     op_case("grouped", flex("Conv2D"), IMAGE, stored(3, 3, 2, 4)),
     op_case("strided", flex("Conv3D", strides=(1, 2, 1, 2, 1)), VOLUME, stored(2, 3, 2, 2, 3)),
     op_case("multiplier", flex("DepthwiseConv2dNative", strides=(1, 2, 2, 1)), IMAGE, stored(3, 3, 4, 2)),
