@@ -1,25 +1,26 @@
-"""Time the built-in models, and any files given, beside XNNPACK and (where installed) OpenVINO.
+"""Time the built-in models, and any files given, beside XNNPACK and the other runtimes that are installed.
 
     python benchmarks/peers.py [--no-zoo] [MODEL.tflite ...]
 
 Engines take turns on the same threads, host array to host array, after our answer has been checked.
-Needs ai-edge-litert. Prints a Markdown table, whose ratios are the peer's time over ours.
+Needs ai-edge-litert. The other peers are LiteRT's YNNPACK option, OpenVINO, and ONNX Runtime where MODEL.onnx lies
+beside the file. Prints Markdown tables, by model and by class, whose ratios are the peer's time over ours.
 """
 
 from __future__ import annotations
 
 import argparse
-import importlib.util
-import statistics
+import functools
 import sys
-import tempfile
-from collections.abc import Callable
-from pathlib import Path
 
+import collect
+import peer_runtimes
 import table
+from peer_runtimes import Call, Prepare
+from summary import HOSTED, OURS, XNNPACK, Result, classify, print_summary
 
-from delegate import tools, zoo
-from delegate.tools.benchmarking.measurement import peer_call, usable_threads
+from delegate import OpenCLDelegate, tools, zoo
+from delegate.tools.benchmarking.measurement import usable_threads
 from delegate.tools.benchmarking.timing import interleave
 from delegate.tools.engines import Arrays, Engine
 
@@ -27,14 +28,14 @@ from delegate.tools.engines import Arrays, Engine
 def main() -> int:
     arguments = _parse_arguments()
     options, threads = tools.Options.from_strings({"device": arguments.device}), arguments.threads
-    peers = {"XNNPACK": _xnnpack} | ({"OpenVINO": _openvino} if importlib.util.find_spec("openvino") else {})
-    ratios: dict[str, list[float]] = {name: [] for name in peers}
-    devices, failures = set(), 0
-    table.head("model", "delegated", "ours, ms", *(heading for name in peers for heading in (f"{name}, ms", "ratio")))
+    others = {name: prepare for name, prepare in peer_runtimes.installed().items() if name not in arguments.without}
+    engines = {HOSTED: functools.partial(_inside_litert, options), XNNPACK: peer_runtimes.xnnpack} | others
+    results, devices, failures = [], set(), 0
+    table.head("model", "delegated", *_headings(list(others)))
     for model in [*(zoo.NAMES if arguments.zoo else ()), *arguments.models]:
         try:
             loaded = tools.load(model)
-            feed = tools.sample_feed(loaded)
+            feed = tools.sample_feed(loaded, shapes=collect.listed_shapes(loaded))
             verdict = tools.verify(loaded, options, feeds=[feed], tolerance=arguments.tolerance, num_threads=threads)
             if not verdict.holds:
                 raise RuntimeError(f"wrong answer: {verdict.divergence}")
@@ -42,18 +43,18 @@ def main() -> int:
             print(f"{model}: {error}", file=sys.stderr)
             failures += 1
             continue
-        calls = {"ours": Engine(loaded, options, threads).bind(feed)} | _working(peers, loaded, feed, threads)
-        times = interleave(calls, arguments.rounds, arguments.seconds)
-        cells = [loaded.name, f"{verdict.report.delegated_nodes}/{verdict.report.nodes}", f"{1e3 * times['ours']:.3f}"]
-        for name in peers:
-            if name in times:
-                ratios[name].append(times[name] / times["ours"])
-            cells += [f"{1e3 * times[name]:.3f}", f"{ratios[name][-1]:.2f}x"] if name in times else ["", ""]
-        table.row(*cells)
+        calls = {OURS: Engine(loaded, options, threads).bind(feed)} | _working(engines, loaded, feed, threads)
+        seconds = interleave(calls, arguments.rounds, arguments.seconds)
+        result = Result(loaded.name.removesuffix(".tflite"), classify(loaded.model), seconds)
+        failures += XNNPACK in seconds and HOSTED not in seconds
+        delegated = f"{verdict.report.delegated_nodes}/{verdict.report.nodes}"
+        table.row(result.model, delegated, *_cells(result, list(others)))
+        results.append(result)
         devices.add(verdict.report.device or "NumPy")
-    means = [f"{statistics.geometric_mean(found):.2f}x" if found else "" for found in ratios.values()]
-    table.row("geometric mean", "", "", *(cell for mean in means for cell in ("", mean)))
-    print(f"\nOn {', '.join(devices)} with {threads} threads.")
+    print_summary(results)
+    print(f"\nOn {', '.join(devices)} with {threads} threads, beside {', '.join([XNNPACK, *others])}.")
+    if failures:
+        print(f"{failures} of the models failed, and are missing from the tables in whole or in part.")
     return 1 if failures else 0
 
 
@@ -66,39 +67,43 @@ def _parse_arguments() -> argparse.Namespace:
     parser.add_argument("--tolerance", type=float, help="the relative error allowed, as in `delegate verify`")
     parser.add_argument("--rounds", type=int, default=7, help="turns that each engine gets")
     parser.add_argument("--seconds", type=float, default=0.15, help="the length of a turn")
+    parser.add_argument(
+        "--without", action="append", default=[], choices=peer_runtimes.OPTIONAL, help="a peer to leave out"
+    )
     return parser.parse_args()
 
 
-def _working(peers: dict[str, Callable], loaded: tools.LoadedModel, feed: Arrays, threads: int) -> dict[str, Callable]:
+def _inside_litert(options: tools.Options, loaded: tools.LoadedModel, feed: Arrays, threads: int) -> Call:
+    call = Engine(loaded, "xnnpack", threads, experimental_delegates=[OpenCLDelegate(**vars(options))]).bind(feed)
+    call()
+    return call
+
+
+def _working(engines: dict[str, Prepare], loaded: tools.LoadedModel, feed: Arrays, threads: int) -> dict[str, Call]:
     calls = {}
-    for name, prepare in peers.items():
+    for name, prepare in engines.items():
         try:
-            calls[name] = prepare(loaded, feed, threads)
-        except Exception as error:  # OpenVINO's exceptions have no other base in common.
-            print(f"{name} cannot run {loaded.name}: {' '.join(str(error).split())[:200]}", file=sys.stderr)
+            if call := prepare(loaded, feed, threads):
+                calls[name] = call
+        except Exception as error:  # The peers' exceptions have no other base in common.
+            print(f"{loaded.name} fails ({name}): {' '.join(str(error).split())[:200]}", file=sys.stderr)
     return calls
 
 
-def _xnnpack(loaded: tools.LoadedModel, feed: Arrays, threads: int) -> Callable:
-    return peer_call(loaded, "xnnpack", feed, threads)
+def _headings(others: list[str]) -> list[str]:
+    own = ["ours, ms", f"{XNNPACK}, ms", "ratio", f"ratio {HOSTED}"]
+    return [*own, *(f"{name}, ms" for name in others), "best peer", "ratio to it", "class"]
 
 
-def _openvino(loaded: tools.LoadedModel, feed: Arrays, threads: int) -> Callable:
-    import openvino
+def _cells(result: Result, others: list[str]) -> list[str]:
+    def time(engine: str) -> str:
+        return f"{1e3 * result.seconds[engine]:.3f}" if engine in result.seconds else ""
 
-    # Left alone, it would compute in bfloat16 on CPUs that have it.
-    settings = {"INFERENCE_NUM_THREADS": threads, "INFERENCE_PRECISION_HINT": "f32", "PERFORMANCE_HINT": "LATENCY"}
-    core, arrays = openvino.Core(), list(feed.values())
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(loaded.source.get("model_path") or Path(folder, "model.tflite"))
-        if loaded.is_built_in:
-            path.write_bytes(loaded.source["model_content"])
-        model = core.read_model(path)
-        # With a batch size left open, it would take a slower path.
-        model.reshape({position: array.shape for position, array in enumerate(arrays)})
-        request = core.compile_model(model, "CPU", settings).create_infer_request()
-    request.infer(arrays)
-    return lambda: request.infer(arrays)
+    def ratio(peer: str | None, way: str = OURS) -> str:
+        return f"{found:.2f}x" if (found := result.ratio(peer, way)) else ""
+
+    own = [time(OURS), time(XNNPACK), ratio(XNNPACK), ratio(XNNPACK, HOSTED)]
+    return [*own, *map(time, others), result.best_peer or "", ratio(result.best_peer), result.model_class]
 
 
 if __name__ == "__main__":
