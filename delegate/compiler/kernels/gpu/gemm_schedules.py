@@ -19,16 +19,20 @@ _MOST_UNROLLED = 32
 """A work-item's loads from local memory in one stage. Intel's compiler holds the address of each in a register."""
 _MOST_SUMS_IN_TURN = 8
 """In a loop over tiles, compilers keep the epilogue's addresses in registers too. With more sums, Intel's spills."""
-_MOST_HELD = 84
-"""Of 128 registers. With more, Intel's compiler spills: it needs the rest for factors and for local addresses."""
-_ADDRESS_REGISTERS = 2
-_PROLOGUE_REGISTERS = 24
-"""What a computed left factor takes at least. That is too much beside 64 sums."""
 _MOST_FETCHED = 8
 """Vectors of one factor that a work-item holds on their way to local memory."""
 _MOST_LOCAL_BYTES = 32 * 1024
 """More would leave room for only one work-group on most compute units."""
 _RESERVED_LOCAL_BYTES = 256
+
+# In scalar registers, for a target that spills early. Each limit is about where Intel's compiler begins to spill.
+_MOST_HELD = 84
+"""Sums and fetches. The rest go to the factors of one multiplication and to local addresses."""
+_MOST_FETCHING = 40
+_MOST_WHILE_COMPUTING = 108
+"""Sums, and all the loads for one vector of a computed left factor: 32 and those of a 3x3 depthwise convolution."""
+_PROLOGUE_REGISTERS = 24
+_ADDRESS_REGISTERS = 2
 
 # The cost model counts the instructions of one work-item, as read from compilers' listings. No GPU has timed them.
 _LANES = 4
@@ -109,11 +113,13 @@ class _Sizes(NamedTuple):
     word_bytes: int
     words_per_load: int
     prologue_work: int
+    prologue_loads: int
 
     @staticmethod
     def of(gemm: Gemm) -> _Sizes:
         shape = gemm.group.size, gemm.height, gemm.columns.tiles, gemm.columns.lanes, gemm.words
-        return _Sizes(*shape, max(gemm.dtype.itemsize, 4), gemm.words_per_load, gemm.prologue_work)
+        left = gemm.words_per_load, gemm.prologue_work, gemm.prologue_loads
+        return _Sizes(*shape, max(gemm.dtype.itemsize, 4), *left)
 
 
 def group_sizes(target: Target) -> tuple[int, int]:
@@ -207,19 +213,22 @@ def _possible(sizes: _Sizes, target: Target) -> list[Schedule]:
     local_bytes = min(target.local_bytes, _MOST_LOCAL_BYTES)
     stage = longest_stage(sizes.words) if target.has_local_memory else 0
     candidates = _candidates(group_sizes(target), local_bytes, sizes.word_bytes, sizes.lanes, target.registers, stage)
-    return [x for x in candidates if not target.spills_early or _held_registers(sizes, x) <= _MOST_HELD]
+    return [x for x in candidates if not target.spills_early or _keeps_in_registers(sizes, x)]
 
 
-def _held_registers(sizes: _Sizes, schedule: Schedule) -> int:
-    """Scalar ones that a work-item holds through a stage: its sums, and what it fetches with the addresses of that."""
+def _keeps_in_registers(sizes: _Sizes, schedule: Schedule) -> bool:
+    """Whether 128 scalar registers hold a work-item's sums, and what it fetches with the addresses of that."""
+    sums = schedule.rows * schedule.vectors * sizes.lanes * sizes.word_bytes // 4
     lefts = -(-schedule.words * schedule.height // (schedule.items * sizes.words_per_load))
     rights = -(-schedule.words * schedule.width // schedule.items)
     # A word of the left factor is stored alone, so it takes a local address too.
     left = max(
         lefts * (2 * sizes.words_per_load + _ADDRESS_REGISTERS), _PROLOGUE_REGISTERS if sizes.prologue_work else 0
     )
-    sums = schedule.rows * schedule.vectors * sizes.lanes * sizes.word_bytes // 4
-    return sums + left + rights * (sizes.lanes + _ADDRESS_REGISTERS)
+    fetching = left + rights * (sizes.lanes + _ADDRESS_REGISTERS)
+    # Where the left factor's loads are too many for any tile, the smallest is left.
+    can_compute = sums + sizes.prologue_loads * sizes.words_per_load <= _MOST_WHILE_COMPUTING or schedule.rows == 1
+    return fetching <= _MOST_FETCHING and sums + fetching <= _MOST_HELD and can_compute
 
 
 @functools.cache

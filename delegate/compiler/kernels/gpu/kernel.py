@@ -22,6 +22,7 @@ _LOCAL_ALIGNMENT = 64
 _HIDDEN_ZERO = "((int)get_work_dim() - 1)"
 """Launches have one dimension, which no compiler can know."""
 _MOST_UNROLLED = 16
+"""Turns of a loop that has no pragma, on a target that spills early."""
 
 
 class Team(NamedTuple):
