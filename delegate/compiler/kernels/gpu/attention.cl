@@ -32,13 +32,17 @@ for (int start = ($split) * $block; start < $keys; start += $splits * $block) { 
     }
   }
   barrier(CLK_LOCAL_MEM_FENCE);
+  // Loops over rows are innermost. Mesa unrolls no others, and would keep their arrays in scratch memory.
+  float earlier[$tile_rows];
+  $each_row earlier[r] = peaks[r];
+  for (int key = 0; key < count; key++) {
+    $each_row peaks[r] = fmax(peaks[r], scores[r * $block + key]);
+  }
+  for (int key = item; key < count; key += $items) {
+    $each_row weights[r * $block + key] = exp((scores[r * $block + key] - peaks[r]) * $beta);
+  }
   $each_row {
-    float peak = peaks[r];
-    for (int key = 0; key < count; key++) peak = fmax(peak, scores[r * $block + key]);
-    for (int key = item; key < count; key += $items)
-      weights[r * $block + key] = exp((scores[r * $block + key] - peak) * $beta);
-    float decay = exp((peaks[r] - peak) * $beta);
-    peaks[r] = peak;
+    float decay = exp((earlier[r] - peaks[r]) * $beta);
     totals[r] *= decay;
     $each_share sums[r][s] *= decay;
   }

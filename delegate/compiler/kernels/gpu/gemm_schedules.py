@@ -25,12 +25,12 @@ _MOST_LOCAL_BYTES = 32 * 1024
 """More would leave room for only one work-group on most compute units."""
 _RESERVED_LOCAL_BYTES = 256
 
-# In scalar registers, for a target that spills early. Each limit is about where Intel's compiler begins to spill.
+# Scalar registers, for a target that spills early. Each limit is about where Intel's or Adreno's compiler begins to spill.
 _MOST_HELD = 84
 """Sums and fetches. The rest go to the factors of one multiplication and to local addresses."""
 _MOST_FETCHING = 40
-_MOST_WHILE_COMPUTING = 108
-"""Sums, and all the loads for one vector of a computed left factor: 32 and those of a 3x3 depthwise convolution."""
+_MOST_WHILE_COMPUTING = 112
+"""32 sums, a vector of the right factor, and all the loads for a vector of a 3x3 depthwise convolution."""
 _PROLOGUE_REGISTERS = 24
 _ADDRESS_REGISTERS = 2
 
@@ -114,12 +114,13 @@ class _Sizes(NamedTuple):
     words_per_load: int
     prologue_work: int
     prologue_loads: int
+    is_packed: bool
 
     @staticmethod
     def of(gemm: Gemm) -> _Sizes:
         shape = gemm.group.size, gemm.height, gemm.columns.tiles, gemm.columns.lanes, gemm.words
         left = gemm.words_per_load, gemm.prologue_work, gemm.prologue_loads
-        return _Sizes(*shape, max(gemm.dtype.itemsize, 4), *left)
+        return _Sizes(*shape, max(gemm.dtype.itemsize, 4), *left, gemm.right.is_constant)
 
 
 def group_sizes(target: Target) -> tuple[int, int]:
@@ -225,9 +226,11 @@ def _keeps_in_registers(sizes: _Sizes, schedule: Schedule) -> bool:
     left = max(
         lefts * (2 * sizes.words_per_load + _ADDRESS_REGISTERS), _PROLOGUE_REGISTERS if sizes.prologue_work else 0
     )
-    fetching = left + rights * (sizes.lanes + _ADDRESS_REGISTERS)
+    # A right factor that is not packed may have an address for each lane.
+    fetching = left + rights * (sizes.lanes + _ADDRESS_REGISTERS * (1 if sizes.is_packed else sizes.lanes))
+    computing = sums + rights * sizes.lanes + sizes.prologue_loads * sizes.words_per_load
     # Where the left factor's loads are too many for any tile, the smallest is left.
-    can_compute = sums + sizes.prologue_loads * sizes.words_per_load <= _MOST_WHILE_COMPUTING or schedule.rows == 1
+    can_compute = computing <= _MOST_WHILE_COMPUTING or schedule.rows == 1
     return fetching <= _MOST_FETCHING and sums + fetching <= _MOST_HELD and can_compute
 
 

@@ -18,6 +18,7 @@ from delegate.compiler.kernels.gpu.kernel import BARRIER, GpuWriter
 
 _LONG_EPILOGUE = 12
 """Operations and loads: more than a bias, a residual and an activation take, and fewer than integer rescaling."""
+_LONG_FUNCTIONS = frozenset({"divide", "sqrt", "exp", "expm1", "log", "log1p", "tanh", "power", "sin", "cos"})
 
 
 def lanes_of(value: Vector) -> list[Vector]:
@@ -27,7 +28,8 @@ def lanes_of(value: Vector) -> list[Vector]:
 
 
 def _has_long_epilogue(step: Step) -> bool:
-    return sum(isinstance(expr, Call | Load) for expr in step.epilogue) >= _LONG_EPILOGUE
+    work = [expr for expr in step.epilogue if isinstance(expr, Call | Load)]
+    return len(work) >= _LONG_EPILOGUE or any(isinstance(x, Call) and x.function in _LONG_FUNCTIONS for x in work)
 
 
 class Tile(abc.ABC):

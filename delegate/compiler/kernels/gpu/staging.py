@@ -37,7 +37,8 @@ class StagedTile(Tile):
         self._rights = self._writer.local_array(self._sums[0][0], words * schedule.width, "rights")
         if self._gemm.prologue_loads > _MOST_PREFETCHED_LOADS:
             self._plain_stages(stages, fetches)
-        elif stages > 1 and self._writer.target.delays_loads:
+        elif stages == 2 or (stages > 2 and self._writer.target.delays_loads):
+            # With one of two stages peeled no loop is left, and ROCm's compiler holds the factors of both at once.
             self._guarded_stages(stages, fetches)
         else:
             self._peeled_stages(stages, fetches)
