@@ -25,7 +25,7 @@ _MOST_LOCAL_BYTES = 32 * 1024
 """More would leave room for only one work-group on most compute units."""
 _RESERVED_LOCAL_BYTES = 256
 
-# Scalar registers, for a target that spills early. Each limit is about where Intel's or Adreno's compiler begins to spill.
+# Scalar registers, for a target that spills early. Past each limit, Intel's or Adreno's compiler spills.
 _MOST_HELD = 84
 """Sums and fetches. The rest go to the factors of one multiplication and to local addresses."""
 _MOST_FETCHING = 40

@@ -74,8 +74,8 @@ class Tile(abc.ABC):
         """Each member adds up its own share of the team's sums, in a fixed order, and runs the epilogue on those."""
         source, schedule, sums = self._source, self._schedule, list(itertools.chain(*self._sums))
         shared = self._writer.local_array(sums[0], len(sums) * schedule.items, "partial")
-        for number, total in enumerate(sums):
-            source.line(f"{shared}[{self._item + number * schedule.items}] = {total.text};")
+        for place, total in enumerate(sums):
+            source.line(f"{shared}[{self._item + place * schedule.items}] = {total.text};")
         source.line(BARRIER)
         teams = schedule.items // schedule.team
         team = source.delinearize(self._item, [schedule.team, teams], "team")[1]

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import abc
+import contextlib
 import math
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from delegate.compiler.codegen.formulas import Vector
@@ -37,13 +37,15 @@ class Team(NamedTuple):
 class _RolledSource(Source):
     """Mesa ignores `nounroll`. It unrolls up to 32 turns if it can count them, and then moves all their loads up."""
 
+    @contextlib.contextmanager
     def loop(
         self, stop: int | str, hint: str, start: Index | str = ZERO, step: int = 1, pragma: str = ""
-    ) -> AbstractContextManager[Index]:
+    ) -> Iterator[Index]:
         most_turns = {"nounroll": 1, "": _MOST_UNROLLED}.get(pragma, math.inf)
         if isinstance(stop, int) and start == ZERO and stop > most_turns * step:
             stop = f"{stop} + {_HIDDEN_ZERO}"
-        return super().loop(stop, hint, start, step, pragma)
+        with super().loop(stop, hint, start, step, pragma) as turn:
+            yield turn
 
 
 class GpuWriter(Writer):
