@@ -35,10 +35,13 @@ class StagedTile(Tile):
         stages, fetches = self._depth_words // words, list(self._fetches())
         self._lefts = self._writer.local_array(Vector("", self._gemm.dtype), words * schedule.pitch, "lefts")
         self._rights = self._writer.local_array(self._sums[0][0], words * schedule.width, "rights")
+        target = self._writer.target
+        # With one of two stages peeled no loop is left, and ROCm's compiler holds the factors of both at once.
+        # Intel's and Adreno's do not, and have no registers for the copies that the test brings.
+        would_lose_loop = stages == 2 and not target.spills_early
         if self._gemm.prologue_loads > _MOST_PREFETCHED_LOADS:
             self._plain_stages(stages, fetches)
-        elif stages == 2 or (stages > 2 and self._writer.target.delays_loads):
-            # With one of two stages peeled no loop is left, and ROCm's compiler holds the factors of both at once.
+        elif stages > 1 and (target.delays_loads or would_lose_loop):
             self._guarded_stages(stages, fetches)
         else:
             self._peeled_stages(stages, fetches)
