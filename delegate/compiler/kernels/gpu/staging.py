@@ -14,6 +14,8 @@ from delegate.compiler.kernels.gpu.kernel import BARRIER
 
 _MOST_PREFETCHED_LOADS = 4
 """For each vector of the left factor: enough for a gate or a rescaling, but not for a window of taps."""
+_FEW_SUMS = 8
+"""Vectors. Beside more, ROCm's compiler spills the loads of a computed factor too."""
 
 
 class _Fetch(NamedTuple):
@@ -50,7 +52,7 @@ class StagedTile(Tile):
     def _plain_stages(self, stages: int, fetches: list[_Fetch]) -> None:
         """A left factor that is computed waits for its loads anyway, so nothing is gained by starting a stage early."""
         source, words = self._source, self._schedule.words
-        is_rolled = self._writer.target.spills_early
+        is_rolled = self._writer.target.spills_early or self._schedule.rows * self._schedule.vectors > _FEW_SUMS
         written_out = [fetch for fetch in fetches if not (fetch.is_left and is_rolled)]
         with source.loop(stages, "stage", pragma="nounroll") as stage:
             anew = functools.partial(self._writer.unhoisted, turn=stage)
