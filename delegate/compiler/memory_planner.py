@@ -2,22 +2,24 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 from typing import NamedTuple
 
 import numpy as np
 
-from delegate.alignment import aligned, zeroed_pages
+from delegate.alignment import ALIGNMENT, aligned, zeroed_pages
 from delegate.compiler.ir.steps import Computation
-from delegate.compiler.ir.views import Buffer, View
+from delegate.compiler.ir.views import Buffer, View, size_table
 from delegate.compiler.plan import ARENA, CONSTANTS, FIRST_WEIGHT, Place, Weight, WeightSink
 from delegate.graph import Array
+from delegate.sizes import Size, estimate, maximum
 
 _GOOD_ENOUGH = 1.1
 _MOST_TRIES = 8
 _LEAST_WEIGHT = 16 * 1024
 """Bytes from which a constant is worth a buffer and a cache entry of its own."""
-_ADDRESS_BYTES = 8
+_ADDRESS_BYTES = _WORD_BYTES = 8
 
 
 class Lifetime(NamedTuple):
@@ -37,6 +39,23 @@ def pack(lifetimes: dict[Buffer, Lifetime], start: int) -> tuple[dict[Buffer, in
         order.insert(0, order.pop(int(np.argmax([offsets[buffer] + buffer.nbytes for buffer in order]))))
         tries.append(_first_fit(order, lifetimes, start))
     return min(tries, key=lambda packing: packing[1])
+
+
+def pack_open(lifetimes: dict[Buffer, Lifetime], start: int) -> tuple[dict[Buffer, int], int]:
+    """Like `pack`, for open sizes. Buffers take turns in slots, and each slot is as large as its largest."""
+    slots: list[list[Buffer]] = []
+    for buffer in sorted(lifetimes, key=lambda buffer: -estimate(buffer.nbytes)):
+        first, last = lifetimes[buffer]
+        free = (slot for slot in slots if all(lifetimes[x].last < first or lifetimes[x].first > last for x in slot))
+        if (slot := next(free, None)) is None:
+            slots.append(slot := [])
+        slot.append(buffer)
+    offsets = {}
+    for slot in slots:
+        offsets |= dict.fromkeys(slot, start)
+        largest = functools.reduce(maximum, dict.fromkeys(buffer.nbytes for buffer in slot))
+        start += -(-largest // ALIGNMENT) * ALIGNMENT
+    return offsets, start
 
 
 def most_live(lifetimes: dict[Buffer, Lifetime]) -> int:
@@ -94,6 +113,11 @@ class MemoryPlan:
         self._constants: list[tuple[int, Array]] = []
         self._constant_bytes = 0
         self.weights = self._place_constants([x for x in lifetimes if x.data is not None], needs.has_regions, sink)
+        self.open_words: dict[int, int] = {}
+        """The longs among the constants that are open sizes, by their positions."""
+        if computation.scope:
+            table = size_table(computation.scope).buffer
+            self._places[table] = self.add_constant(np.zeros(table.size, table.dtype))
         self.in_own_regions = computation.states if needs.has_regions else []
         if needs.has_address_table:
             self.in_own_regions = self.in_own_regions + computation.inputs + computation.outputs
@@ -103,7 +127,7 @@ class MemoryPlan:
         regions = FIRST_WEIGHT + len(self.weights) + len(self.in_own_regions) if needs.has_address_table else 0
         self.header_bytes = aligned(needs.header_bytes + _ADDRESS_BYTES * regions)
         computed = {buffer: lifetime for buffer, lifetime in lifetimes.items() if buffer not in self._places}
-        offsets, self.arena_bytes = pack(computed, self.header_bytes)
+        offsets, self.arena_bytes = (pack_open if computation.scope else pack)(computed, self.header_bytes)
         self._places.update((buffer, Place(ARENA, offset)) for buffer, offset in offsets.items())
         for result, operand in needs.replaced.items():
             self._places[result] = self._places[operand]
@@ -120,6 +144,12 @@ class MemoryPlan:
         self._constants.append((offset, data))
         self._constant_bytes += aligned(data.nbytes)
         return Place(CONSTANTS, offset)
+
+    def add_words(self, words: list[int]) -> Place:
+        """A constant of longs, of which some may be open sizes."""
+        start = self._constant_bytes // _WORD_BYTES
+        self.open_words |= {start + place: word for place, word in enumerate(words) if isinstance(word, Size)}
+        return self.add_constant(np.array([0 if isinstance(word, Size) else word for word in words], np.int64))
 
     def constants(self) -> Array:
         block = zeroed_pages(self._constant_bytes)

@@ -17,8 +17,10 @@ from delegate.compiler.checking.checkpoints import Checkpoint
 from delegate.compiler.fusion.half_storage import roundable, store_halves
 from delegate.compiler.fusion.mutation import mutate_in_place
 from delegate.compiler.ir.steps import Computation
+from delegate.compiler.ir.views import MOST_VARIABLES, size_table
 from delegate.compiler.lowering import lower_graph
 from delegate.compiler.memory_planner import MemoryPlan
+from delegate.compiler.open_plan import Blanks, OpenPlan, with_numbers
 from delegate.compiler.patterns.attention import with_fused_attention
 from delegate.compiler.patterns.weight_only import with_quantized_weights
 from delegate.compiler.plan import Cost, Plan, WeightSink
@@ -26,7 +28,9 @@ from delegate.compiler.program.backend import Backend
 from delegate.compiler.program.cpu.backend import CpuBackend
 from delegate.compiler.program.gpu.backend import GpuBackend
 from delegate.compiler.target import Target
+from delegate.errors import UnsupportedError
 from delegate.graph import Graph, Node
+from delegate.sizes import Size
 
 _BACKENDS: dict[str, type[Backend]] = {"cpu": CpuBackend, "gpu": GpuBackend}
 
@@ -57,6 +61,38 @@ def lower_and_fuse(graph: Graph, target: Target, states: int = 0) -> Computation
 def compile_fused(
     fused: Computation, target: Target, weights: WeightSink, checkpoints: list[Checkpoint] | None = None
 ) -> Plan:
+    return _plan_and_memory(fused, target, weights, checkpoints)[0]
+
+
+def compile_open(
+    graph: Graph, target: Target, weights: WeightSink, checkpoints: list[Checkpoint] | None = None
+) -> OpenPlan:
+    """For a graph whose inputs have open sizes. Raises UnsupportedError if it needs to know them."""
+    # A driver's kernels are checked at one size, so there each step has only one.
+    target = replace(target, spans_open_axes=target.is_native)
+    fused = lower_and_fuse(graph, target)
+    assert fused.scope is not None
+    plan, memory = _plan_and_memory(fused, target, weights, checkpoints)
+    numbered: dict[Size, int] = {}
+    variables, words = fused.scope.variables, memory.open_words
+    if len(variables) > MOST_VARIABLES:
+        raise UnsupportedError(f"its shapes follow from more than {MOST_VARIABLES} formulas")
+
+    def blank(number: int) -> int:
+        return (
+            ~numbered.setdefault(number, len(variables) + len(words) + len(numbered))
+            if isinstance(number, Size)
+            else number
+        )
+
+    plan, shapes = with_numbers(plan, blank), [list(map(blank, tensor.shape)) for tensor in graph.outputs]
+    formulas = fused.scope.formulas([*variables, *words.values(), *numbered])
+    return OpenPlan(plan, Blanks(formulas, memory.place(size_table(fused.scope).buffer).offset, list(words), shapes))
+
+
+def _plan_and_memory(
+    fused: Computation, target: Target, weights: WeightSink, checkpoints: list[Checkpoint] | None
+) -> tuple[Plan, MemoryPlan]:
     backend = backend_for(target)
     phases = backend.group(fused)
     program = backend.schedule(phases, fused)
@@ -64,7 +100,7 @@ def compile_fused(
     code, launches, profile_launches = program.render(memory)
     if checkpoints is not None:
         checkpoints += [Checkpoint.of(jobs, memory) for jobs in program.jobs_by_launch()]
-    return Plan(
+    plan = Plan(
         code=code,
         launches=launches,
         profile_launches=profile_launches,
@@ -79,6 +115,7 @@ def compile_fused(
         states=list(map(memory.place, fused.states)),
         checks=fused.checks,
     )
+    return plan, memory
 
 
 def lowered_cost(node: Node) -> Cost:

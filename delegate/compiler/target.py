@@ -60,6 +60,9 @@ class Target:
     rounds_correctly: bool = True
     """Whether quotients and square roots of floats are the nearest float. OpenCL lets them be 3 places out."""
 
+    spans_open_axes: bool = False
+    """Whether a tile may need more of an open axis than it surely has. A second kernel then serves short ones."""
+
     cache_bytes: int = 512 * 1024
     """The largest cache that a CPU core has to itself."""
     shared_cache_bytes: int = 12 * 2**20

@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from delegate.compiler.target import Target
+from delegate.delegation.caching.open_plan_cache import OpenPlanCache
 from delegate.delegation.caching.origins import Deferred
 from delegate.delegation.caching.plan_cache import PlanCache
 from delegate.delegation.loading import Loader
@@ -43,6 +44,11 @@ class ProgramBuilder:
         plans = PlanCache(graph, states, storage_in(self.options.cache_folder), deferred)
         with observer().compiling():
             return self._on_quicker(plans) if self.has_rival else self._on_first(plans)
+
+    def build_open(self, plans: OpenPlanCache) -> Built:
+        """A GPU that must win its partitions gets its chance only at a size that earns an exact plan."""
+        with observer().compiling():
+            return self._on_first(plans)
 
     def rival_gpu(self) -> Device | None:
         """This loads the drivers."""

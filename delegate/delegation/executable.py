@@ -33,6 +33,7 @@ class Executable:
         resources: dict[Hashable, Any],
         in_place: InPlace = (),
         deferred: Deferred | None = None,
+        compiles: bool = True,
     ) -> None:
         self.output_shapes = [tensor.shape for tensor in graph.outputs]
         self.outcome = Outcome()
@@ -47,7 +48,7 @@ class Executable:
         outputs = [*results, *updates.values(), *self._variables.outputs]
         needs_run = not all(tensor.is_constant for tensor in outputs)
         self._given, self._deferred = Graph.around(graph.nodes if needs_run else [], inputs, outputs), deferred
-        self._program = self._built() if needs_run else NumPyProgram(self._graph)
+        self._program = self._built() if needs_run and compiles else NumPyProgram(self._graph)
 
     @functools.cached_property
     def _graph(self) -> Graph:
@@ -56,6 +57,11 @@ class Executable:
     @property
     def plan(self) -> Plan | None:
         return self._program.plan if isinstance(self._program, Program) else None
+
+    @property
+    def nbytes(self) -> int:
+        """The memory that it holds for itself."""
+        return plan.arena_bytes + plan.constants.nbytes if (plan := self.plan) else 0
 
     def bind(self, inputs: Sequence[Array | State], outputs: Sequence[Array]) -> Run:
         """A call that reads `inputs` and fills `outputs`."""

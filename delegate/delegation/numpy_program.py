@@ -24,7 +24,11 @@ class NumPyProgram:
     can_be_lost = False
 
     def __init__(self, graph: Graph) -> None:
-        self._executor = Executor(graph, set(), None, node_evaluator, entry=False, preserve=False)
+        self._graph = graph
+
+    @functools.cached_property
+    def _executor(self) -> Executor:
+        return Executor(self._graph, set(), None, node_evaluator, entry=False, preserve=False)
 
     def bind(self, inputs: Sequence[Array], outputs: Sequence[Array], states: Sequence[State]) -> Run:
         return functools.partial(self._run, Executor.run, inputs, outputs, states)

@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import asdict, dataclass, field
-from typing import Any
+from typing import Any, Literal, TypeAlias
+
+PlanKind: TypeAlias = Literal["open", "exact", "none"]
+"""One plan for many sizes, a plan for this size alone, or NumPy until the size has earned one."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +43,17 @@ class DeviceChoice:
 
 
 @dataclass(frozen=True)
+class VaryingPartition:
+    """What serves the latest shapes of a partition whose input sizes vary."""
+
+    subgraph: int
+    nodes: list[int]
+    plan: PlanKind
+    reason: str | None
+    """Why it has no open plan, if it has none."""
+
+
+@dataclass(frozen=True)
 class Report:
     """Every node is in exactly one partition. One that the delegate folds away counts as delegated."""
 
@@ -52,6 +66,7 @@ class Report:
     partitions: list[PartitionReport]
     refused: list[Refusal]
     choices: list[DeviceChoice] = field(default_factory=list)
+    varying: list[VaryingPartition] = field(default_factory=list)
 
     def as_dict(self) -> dict[str, Any]:
         """The record as JSON types, which schema/report.schema.json describes."""

@@ -7,7 +7,7 @@ from collections import Counter
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from delegate.delegation.report import DeviceChoice, PartitionReport, Refusal, Report
+from delegate.delegation.report import DeviceChoice, PartitionReport, PlanKind, Refusal, Report, VaryingPartition
 from delegate.errors import DeviceError, PreparationError, UnsupportedError
 from delegate.graph import Graph
 from delegate.partition import Partitioning
@@ -46,6 +46,10 @@ class Outcome:
     failure: str | None = None
     device: str | None = None
     race: Race | None = None
+    plan: PlanKind | None = None
+    """Once its sizes have varied, what serves the present ones."""
+    reason: str | None = None
+    """Why it has no open plan."""
 
 
 class SubgraphRecord:
@@ -89,8 +93,18 @@ class SubgraphRecord:
             if outcome.race and outcome.device
         ]
 
+    def varying(self) -> list[VaryingPartition]:
+        outcomes = sorted(self.outcomes.items())
+        return [VaryingPartition(self._subgraph, list(nodes), x.plan, x.reason) for nodes, x in outcomes if x.plan]
+
     def _fallen(self) -> dict[int, str]:
-        return {
+        waiting = {
+            node: f"its partition runs on NumPy until this size recurs, and has no open plan: {outcome.reason}"
+            for nodes, outcome in self.outcomes.items()
+            if outcome.plan == "none"
+            for node in nodes
+        }
+        return waiting | {
             node: f"its partition runs on NumPy because the device could not take it: {outcome.failure}"
             for nodes, outcome in self.outcomes.items()
             if outcome.failure is not None
@@ -131,6 +145,7 @@ class ReportBuilder:
             partitions=[part for record in records for part in record.partitions()],
             refused=refused,
             choices=[choice for record in records for choice in record.choices()],
+            varying=[each for record in records for each in record.varying()],
         )
 
 

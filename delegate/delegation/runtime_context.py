@@ -6,7 +6,7 @@ from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from delegate.graph import Graph, Tensor
+from delegate.graph import Graph, Shape, Tensor
 
 
 @dataclass(frozen=True)
@@ -20,3 +20,10 @@ class RuntimeContext:
     """The tensors of the claimed graph whose shapes may turn out otherwise when it runs."""
     origin: Hashable = None
     """Names the graph in any process, by its file, its subgraph and its input shapes. Its shapes must be inferred."""
+    likely_shapes: Sequence[Shape] = ()
+    """Input shapes by which to judge the nodes, if the present ones may mislead. Nothing that follows from shapes may
+    have been folded."""
+    sizes_vary: bool = False
+    """Whether the graph will be run at other input shapes than its present ones."""
+    grows: bool = False
+    """Whether it belongs to a loop whose shapes change at every turn."""

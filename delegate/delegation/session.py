@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Sequence
 
+from delegate.cache import Cache
 from delegate.delegation.builder import ProgramBuilder
 from delegate.delegation.caching.origins import Note, origin_of
 from delegate.delegation.caching.survey_cache import SurveyCache
@@ -41,6 +42,11 @@ class DelegateSession:
     def origin_of(self, model: Model) -> Hashable:
         """For `RuntimeContext.origin`. Ask as soon as the model is read, since its file may change afterwards."""
         return self._builder and origin_of(model, self._builder.device.cache)
+
+    @property
+    def cache(self) -> Cache | None:
+        """None if no device works."""
+        return self._builder and self._builder.device.cache
 
     def report(self) -> Report:
         return self._report.report()
@@ -93,9 +99,12 @@ class Claim:
         self.nodes = {node for part in partitioning.delegated for node in part.nodes}
         self.partitions, self.record = partitioning.partitions, SubgraphRecord(report, graph, subgraph, partitioning)
         self._indices, self._builder, self._context = graph.node_indices(), builder, context
+        self._runners: dict[Hashable, Runner] = {}
 
     def runner(self, nodes: Sequence[Node], outputs: Iterable[Tensor]) -> Runner:
         """For claimed nodes that run in one go, in order, and the results that are wanted of them."""
         assert self._builder is not None
         record = PartitionRecord(self.record, tuple(self._indices[node] for node in nodes))
-        return Runner(nodes, outputs, self._builder, record, self._context)
+        if (key := (record.nodes, wanted := tuple(outputs))) not in self._runners:
+            self._runners[key] = Runner(nodes, wanted, self._builder, record, self._context)
+        return self._runners[key]

@@ -72,6 +72,8 @@ class Device(abc.ABC):
     is_cpu: bool
     can_build = True
     """False if it can load only what the cache holds."""
+    compiles_ahead = False
+    """Whether it fills a cache for others, and so wants every plan at once."""
     has_driver = True
     """Whether kernels go through a compiler that we do not ship, and so must be checked before they are trusted."""
 
@@ -103,6 +105,10 @@ class Program(abc.ABC):
 
     def __init__(self, plan: Plan) -> None:
         self.plan = plan
+
+    @abc.abstractmethod
+    def resized(self, plan: Plan) -> Program:
+        """For a plan that was filled in from the same open one. The two may share an arena."""
 
     def bind(self, inputs: Sequence[Array], outputs: Sequence[Array], states: Sequence[State] = ()) -> Run:
         """A call that runs the plan on these C-contiguous arrays. It raises RuntimeError for an index out of range."""

@@ -58,6 +58,10 @@ class PartitionCall:
         self._unpinned = inputs
         self._is_bound = False
 
+    @property
+    def nbytes(self) -> int:
+        return self._executable.nbytes if self._is_bound else 0
+
     def bind(self, shapes: list[Shape]) -> None:
         """Compile for these input shapes, unless that was done before."""
         self._is_bound = False

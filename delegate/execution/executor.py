@@ -60,6 +60,12 @@ class Executor:
         self._use(self._calls)
         self.reset_variables()
 
+    @property
+    def nbytes(self) -> int:
+        """In its buffers and its partitions."""
+        partitions = (call for call in self._calls if isinstance(call, PartitionCall))
+        return sum(holder.nbytes for holder in (*self.store.buffers.values(), *partitions))
+
     def run(self) -> None:
         """Call it under `np.errstate(all="ignore")` if it `uses_numpy`."""
         for run in self._runs:

@@ -19,6 +19,9 @@ class Executable(Protocol):
 
     output_shapes: list[Shape]
 
+    @property
+    def nbytes(self) -> int: ...
+
     def bind(self, inputs: Sequence[Array | State], outputs: Sequence[Array]) -> Callable[[], None]: ...
 
     def profile(self, inputs: Sequence[Array | State], outputs: Sequence[Array]) -> list[KernelTime]: ...

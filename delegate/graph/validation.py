@@ -51,9 +51,9 @@ def require_within_limits(shape: Shape) -> None:
     """Raises ValueError. An empty shape is judged by its other sizes, since ops may loop or allocate by those."""
     if len(shape) > MAX_RANK:
         raise ValueError(f"rank {len(shape)} is over the limit of {MAX_RANK}")
-    if min(shape, default=0) < 0:
+    if any(size < 0 for size in shape):
         raise ValueError(f"shape {list(shape)} has a negative size")
-    if math.prod(max(int(size), 1) for size in shape) > MAX_VALUES:
+    if math.prod(max(size, 1) for size in shape) > MAX_VALUES:
         raise ValueError(f"shape {list(shape)} is over the limit of {MAX_VALUES:,} values")
 
 

@@ -7,6 +7,7 @@ with one node of ours, and calls that node's `prepare` and `invoke`.
 from __future__ import annotations
 
 import ctypes
+import dataclasses
 import functools
 import itertools
 import logging
@@ -24,6 +25,7 @@ from delegate.host.context import Context, Subset, allocate
 from delegate.host.kernel import Kernel
 from delegate.host.reader import read_graph, withhold
 from delegate.host.structs import TfLiteDelegate, TfLiteDelegateParams, TfLiteNode, TfLiteRegistration
+from delegate.passes.opening import likely_shapes, placeholder_axes
 
 # We work out the shapes of our own outputs. Asking the host to propagate them too would make it prepare the nodes
 # that we have taken, and so refuse a model whose custom ops only we know.
@@ -63,7 +65,12 @@ class _Attachment:
         self._kernels: dict[Subset, Kernel] = {}
         self._graph = read_graph(context)
         composites.read_ops(context, self._graph)
-        self._claim = _claim(context, self._graph, delegate_session, composites.runtime_context(self._graph))
+        runtime = composites.runtime_context(self._graph)
+        # The host asks only once, before the program has resized anything.
+        self._has_placeholders = context.subgraph_index() == 0 and bool(axes := placeholder_axes(self._graph))
+        if self._has_placeholders:
+            runtime = dataclasses.replace(runtime, likely_shapes=likely_shapes(self._graph, axes, runtime.subgraphs))
+        self._claim = _claim(context, self._graph, delegate_session, runtime)
         composites.note_taken(context.subgraph_index(), _claimed(context, self._graph, self._claim))
         anchor = context.add_tensor()
         anchor.delegate, anchor.buffer_handle = delegate, next(_handles)
@@ -85,7 +92,9 @@ class _Attachment:
                 if subset not in self._kernels:
                     nodes = [self._graph.nodes[index] for index in subset.nodes]
                     outputs = [self._graph.tensors[index] for index in subset.outputs]
-                    self._kernels[subset] = Kernel(context, self._claim.runner(nodes, outputs), indices)
+                    self._kernels[subset] = Kernel(
+                        context, self._claim.runner(nodes, outputs), indices, self._has_placeholders
+                    )
                 node.user_data = id(self._kernels[subset])
                 _kernels[node.user_data] = self._kernels[subset]
 

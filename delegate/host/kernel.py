@@ -5,9 +5,9 @@ from __future__ import annotations
 import ctypes
 from collections.abc import Callable, Mapping, Sequence
 
-from delegate.delegation.executable import Executable
 from delegate.delegation.runner import Runner
 from delegate.errors import PreparationError
+from delegate.execution.partitions import Executable
 from delegate.graph import Array, Shape, Tensor
 from delegate.host.context import Context
 from delegate.host.structs import Allocation, TfLiteContext, TfLiteTensor, memory, read_integers, view
@@ -19,7 +19,11 @@ class Kernel:
     No output overlaps an input: the host's arena shares memory within a node only if its registration asks.
     """
 
-    def __init__(self, context: Context, runner: Runner, indices: Mapping[Tensor, int]) -> None:
+    def __init__(
+        self, context: Context, runner: Runner, indices: Mapping[Tensor, int], has_placeholders: bool = False
+    ) -> None:
+        """`has_placeholders` says that the file has 1 for sizes that it does not know, and will seldom run at those."""
+        self._placeholders = [tensor.shape for tensor in runner.inputs] if has_placeholders else None
         self._context, self._runner = context, runner
         self._may_not_run = context.subgraph_index() > 0
         self._inputs = [indices[tensor] for tensor in runner.inputs]
@@ -30,10 +34,12 @@ class Kernel:
 
     def prepare(self) -> None:
         """Compile for the present input shapes, and tell the host the shapes of the outputs."""
+        given = self._input_shapes()
+        is_placeholder = given == self._placeholders
         try:
-            shapes = self._compile().output_shapes
+            shapes = self._runner.output_shapes(given) if is_placeholder else self._runner.prepare(given).output_shapes
         except PreparationError:
-            if not self._may_not_run:
+            if not (self._may_not_run or is_placeholder):
                 raise
             # The host prepares both branches of an IF. With dynamic outputs, the error waits for an invoke.
             for tensor in self._tensors(self._outputs):
@@ -51,7 +57,7 @@ class Kernel:
 
     def _bind(self) -> _Binding:
         self._snapshot = None
-        executable = self._compile()
+        executable = self._runner.prepare(self._input_shapes())
         for tensor, shape in zip(self._tensors(self._outputs), executable.output_shapes, strict=True):
             if read_integers(tensor.dims) != shape or (tensor.data is None and 0 not in shape):
                 self._resize_while_running(tensor, shape)
@@ -64,8 +70,8 @@ class Kernel:
         self._snapshot = _TensorSnapshot(self._context, tensors)
         return self._binding
 
-    def _compile(self) -> Executable:
-        return self._runner.prepare(read_integers(tensor.dims) for tensor in self._tensors(self._inputs))
+    def _input_shapes(self) -> list[Shape]:
+        return [read_integers(tensor.dims) for tensor in self._tensors(self._inputs)]
 
     def _resize_while_running(self, tensor: TfLiteTensor, shape: Shape) -> None:
         """For a change of shape that the host did not prepare us for. Its arena is fixed, so the tensor moves out."""

@@ -10,6 +10,7 @@ import numpy as np
 from delegate.errors import UnsupportedError
 from delegate.graph import Array, Graph, Node, TensorType
 from delegate.ops.core.applying import errors_attributed_to, evaluator, infer_outputs
+from delegate.passes.size_folding import fold_sizes, involves_open_sizes
 
 _ALWAYS_FOLDED = 2**20
 """A constant of more values than this is folded only if it is not much larger than what it is made from."""
@@ -32,6 +33,9 @@ def reads_only_constants(node: Node) -> bool:
 
 
 def fold_if_small(node: Node) -> None:
+    if involves_open_sizes(node):
+        fold_sizes(node)
+        return
     made, read = (sum(tensor.size for tensor in set(side)) for side in (node.outputs, node.operands))
     if made <= max(_ALWAYS_FOLDED, 2 * read) and not is_weight_only(node):
         fold_node(node, [None if tensor is None else tensor.data for tensor in node.inputs])

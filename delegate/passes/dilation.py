@@ -8,10 +8,12 @@ import numpy as np
 
 from delegate.graph import Editor, Node, tensor_like
 from delegate.ops import Padding
+from delegate.ops.core.primitives import padded_shape
 from delegate.ops.movement.padding import Pad
 from delegate.ops.nn.convolution import Convolution
 from delegate.passes.fold_padding import CONVOLUTIONS, ExplicitPadding
 from delegate.passes.matching import integer_constant, is_dynamic_range, keeps_encoding, matches, sole_source, values
+from delegate.sizes import always_at_least
 
 
 def recover_dilation(editor: Editor) -> None:
@@ -24,10 +26,10 @@ def recover_dilation(editor: Editor) -> None:
         (image, block, paddings), (_, other_block, crops) = first.operands, last.operands
         if block.size != 2 or not np.array_equal(values(block), values(other_block)):
             continue
-        pad_widths = np.pad(values(paddings) - values(crops), [(1, 1), (0, 0)])
-        if (pad_widths < 0).any():
+        pad_widths = np.array([(0, 0), *np.subtract(values(paddings), values(crops), dtype=object), (0, 0)], object)
+        if not all(always_at_least(width, 0) for width in pad_widths.flat):
             continue
-        padded = tensor_like(first.outputs[0], shape=tuple((pad_widths.sum(axis=1) + image.shape).tolist()))
+        padded = tensor_like(first.outputs[0], shape=padded_shape(image.shape, pad_widths.tolist()))
         editor.add(Pad(), [image, integer_constant(pad_widths)], [padded])
         dilations = dict(zip(("dilation_h_factor", "dilation_w_factor"), values(block).tolist(), strict=True))
         editor.replace(last, dataclasses.replace(middle.op, **dilations), [padded, *middle.inputs[1:]])

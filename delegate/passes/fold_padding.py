@@ -14,6 +14,7 @@ from delegate.ops.core.windows import Slide
 from delegate.ops.nn.convolution import Conv2D, Convolution, DepthwiseConv2D
 from delegate.ops.nn.pooling import LOWEST_FLOAT, MaxPool2D, Pool
 from delegate.passes.matching import is_dynamic_range, keeps_encoding, matches, sole_source, values
+from delegate.sizes import always_at_least, is_zero
 
 CONVOLUTIONS = ("CONV_2D", "DEPTHWISE_CONV_2D")
 _Window: TypeAlias = Convolution | Pool
@@ -65,7 +66,7 @@ def fold_padding(editor: Editor) -> None:
         if pad is None or type(node.op) not in _PADDED or not keeps_encoding(pad):
             continue
         batch, rows, columns, channels = map(tuple, values(pad.operands[1]).tolist())
-        if any(batch + channels):
+        if not all(map(is_zero, batch + channels)):
             continue
         image, op = pad.operands[0], _PADDED[type(node.op)](**vars(node.op), pad_widths=(rows, columns))
         slides = _slides(op, image, node)
@@ -99,12 +100,17 @@ def _is_zero(pad: Node) -> bool:
 def _pool_ignores(editor: Editor, pad: Node, slides: list[Slide]) -> bool:
     """Whether padding cannot change a maximum: each window overlaps the image, which has no value below the fill."""
     image, fill = pad.operands[0], _fill(pad)
-    if fill is None or not all(slide.coverage().all() for slide in slides):
+    if fill is None or not all(map(_overlaps_image, slides)):
         return False
     if image.type.dtype.kind == "f":
         # A rectified float may be NaN, which a fill of zero beats.
         return fill <= LOWEST_FLOAT
     return fill <= np.iinfo(image.type.dtype).min or (_is_zero(pad) and _is_rectified(editor.producer(image)))
+
+
+def _overlaps_image(slide: Slide) -> bool:
+    last = slide.source(slide.outputs - 1, 0)
+    return always_at_least(slide.taps - 1, slide.before) and always_at_least(slide.size - 1, last)
 
 
 def _is_rectified(node: Node | None) -> bool:

@@ -11,6 +11,8 @@ from numpy.typing import ArrayLike
 from delegate.graph import Array, Node, Quantization, Tensor, TensorType
 from delegate.graph.liveness import is_movable
 from delegate.ops.core.base import KnownOp
+from delegate.passes.size_folding import holds_sizes
+from delegate.sizes import is_open
 
 if TYPE_CHECKING:
     from delegate.graph import Editor
@@ -48,7 +50,7 @@ def values(tensor: Tensor) -> Array:
 
 def is_plain_constant(tensor: Tensor) -> bool:
     """Whether its data has its shape and its type."""
-    return tensor.is_constant and tensor.type.is_native and tensor.sparsity is None
+    return tensor.is_constant and tensor.type.is_native and tensor.sparsity is None and not holds_sizes(tensor)
 
 
 def encoding(tensor: Tensor) -> Hashable:
@@ -71,4 +73,6 @@ def is_dynamic_range(layer: Node) -> bool:
 
 
 def integer_constant(numbers: ArrayLike) -> Tensor:
-    return Tensor.of(np.asarray(numbers, np.int32), "indices")
+    """Some may be open sizes."""
+    data = np.array(numbers, object)
+    return Tensor("indices", TensorType.INT32, data.shape, data if is_open(data.flat) else data.astype(np.int32))

@@ -14,6 +14,7 @@ from delegate.graph import Array, Editor, Node, Tensor, TensorType
 from delegate.ops import Activation
 from delegate.ops.core.weighted import Activated
 from delegate.passes.matching import is_plain_constant, matches, sole_source, values
+from delegate.sizes import is_open
 
 _LARGEST_SHIFT = 2.0**102
 """A layer turns an infinite sum into the greatest float. Adding up to this much leaves that float as it is."""
@@ -25,7 +26,13 @@ def fold_scale_and_shift(editor: Editor) -> None:
         is_swapped = node.op.name == "ADD" and node.operands[0].is_constant
         x, constant = node.operands[::-1] if is_swapped else node.operands
         layer = sole_source(editor, x, "CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED")
-        if layer and _is_bare_product(layer) and x.shape == node.outputs[0].shape and _is_shift(constant):
+        if (
+            layer
+            and not is_open(x.shape[-1:])
+            and _is_bare_product(layer)
+            and x.shape == node.outputs[0].shape
+            and _is_shift(constant)
+        ):
             assert isinstance(layer.op, Activated)
             shift: Array = np.resize(values(constant), x.shape[-1])
             bias = Tensor.of(-shift if node.op.name == "SUB" else shift, f"{constant.name}/bias")

@@ -12,6 +12,8 @@ from delegate.ops.core.applying import infer_outputs
 from delegate.ops.core.base import SubgraphShapes, placeholder, require
 from delegate.ops.movement.shapes import ShapeReader
 from delegate.passes.constant_folding import fold_if_small, fold_node, reads_only_constants
+from delegate.passes.size_folding import fold_sizes
+from delegate.sizes import is_open
 
 
 def infer_shapes(graph: Graph, subgraphs: Sequence[Graph] = ()) -> set[Tensor]:
@@ -50,6 +52,8 @@ def _propagate(graph: Graph, through: SubgraphShapes) -> set[Tensor]:
         is_known = unknown.isdisjoint(node.operands) and all(tensor.is_constant for tensor in node.static_operands)
         if not is_known or not infer_outputs(node, through):
             unknown.update(node.outputs)
+        elif isinstance(node.op, ShapeReader) and is_open(node.operands[0].shape):
+            fold_sizes(node)
         elif isinstance(node.op, ShapeReader):
             fold_node(node, [placeholder(tensor.shape) for tensor in node.operands])
         elif reads_only_constants(node):

@@ -21,6 +21,7 @@ from delegate.importing import import_threadpoolctl, without_collections
 from delegate.recent import Recent
 from delegate.runtime.allocation import Allocation, Setup
 from delegate.runtime.refusal import require_runnable
+from delegate.runtime.resizing import Resizing
 from delegate.state import State
 
 if TYPE_CHECKING:
@@ -54,7 +55,8 @@ class Session:
         self._latest: dict[int, Allocation] = {}
         self._ready: dict[int, Executor] = {}
         """The entry subgraphs that have not been resized since their latest allocation."""
-        self._recent = Recent[Allocation]()
+        self._recent = Recent[Allocation](lambda allocation: allocation.entry.nbytes)
+        self._resizings: dict[int, Resizing] = {}
         self._lent: dict[int, dict[int, Array]] = {}
         """By subgraph, the arrays that stood in for the buffers of its inputs and outputs in its latest run."""
         self._watched: set[int] = set()
@@ -172,8 +174,10 @@ class Session:
 
     @without_collections()
     def _new_allocation(self, subgraph: int, shapes: dict[int, Shape]) -> Allocation:
-        require_runnable(self.subgraphs, subgraph, self._setup.custom_ops)
-        allocation = Allocation(self._setup, subgraph, shapes)
+        if subgraph not in self._resizings:
+            require_runnable(self.subgraphs, subgraph, self._setup.custom_ops)
+            self._resizings[subgraph] = Resizing(self._setup, subgraph)
+        allocation = self._resizings[subgraph].allocation(shapes)
         if self._num_threads and allocation.entry.uses_numpy and self._blas is None:
             # Only now, since most models have no node on NumPy, and start sooner without it.
             blas = import_threadpoolctl().ThreadpoolController().select(user_api="blas")
@@ -195,7 +199,8 @@ class Session:
     def _executor(self, subgraph: int) -> Executor | None:
         if subgraph in self._latest:
             return self._latest[subgraph].entry
-        return next((found.executors[subgraph] for found in self._latest.values() if subgraph in found.executors), None)
+        called = (allocation.wiring.executors for allocation in self._latest.values())
+        return next((executors[subgraph] for executors in called if subgraph in executors), None)
 
 
 def _is_plain(tensor: Tensor) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,8 +12,9 @@ from delegate.compiler.codegen.formulas import BOOL, FLOAT, HALF, Formulas, Vect
 from delegate.compiler.codegen.lane_order import from_memory, to_memory
 from delegate.compiler.codegen.source import ZERO, Index, Source
 from delegate.compiler.ir.steps import Step
-from delegate.compiler.ir.views import View
+from delegate.compiler.ir.views import View, size_table
 from delegate.compiler.target import Target
+from delegate.sizes import TABLE, known_factor
 
 _MOST_LANES = 16
 
@@ -23,7 +25,7 @@ class Access:
     def __init__(self, step: Step, views: Sequence[View], target: Target, formulas: dict[str, str]) -> None:
         self.step, self.target, self.source = step, target, self._new_source(target)
         self.formulas = Formulas(self.source, formulas, target.rounds_correctly)
-        self._pointers = {view: self.source.name(self._role(view)) for view in views}
+        self._pointers = {view: self._pointer_name(view) for view in views}
 
     def memory(self, view: View, at: Index, dtype: np.dtype[Any], lanes: int = 1) -> str:
         """The elements at an offset in a view, taken as `lanes` values of `dtype`. To write them, use `store`."""
@@ -62,8 +64,10 @@ class Access:
     def _new_source(self, target: Target) -> Source:
         return Source()
 
-    def _role(self, view: View) -> str:
-        return "output" if view in self.step.writes else "constant" if view.is_constant else "input"
+    def _pointer_name(self, view: View) -> str:
+        if self.step.scope and view == size_table(self.step.scope):
+            return TABLE
+        return self.source.name("output" if view in self.step.writes else "constant" if view.is_constant else "input")
 
     def _moved_pointer(self, view: View, at: Index) -> str:
         """Moved by all of the index but its constant."""
@@ -73,7 +77,7 @@ class Access:
         )
 
     def _is_aligned(self, view: View, at: Index, elements: int) -> bool:
-        return not self.target.shares_memory and (at.multiple | view.offset) % elements == 0
+        return not self.target.shares_memory and math.gcd(at.multiple, known_factor(view.offset)) % elements == 0
 
     def _can_cast(self, view: View, at: Index, elements: int) -> bool:
         """To a pointer to a vector. Only clang has a meaning for one that is not aligned."""

@@ -9,6 +9,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from delegate.sizes import known_factor, minimum
+
 
 class Variable(NamedTuple):
     name: str
@@ -29,19 +31,21 @@ class Index:
 
     @property
     def multiple(self) -> int:
-        return math.gcd(self.constant, *(variable.multiple * factor for variable, factor in self.terms))
+        return math.gcd(known_factor(self.constant), *(x.multiple * known_factor(factor) for x, factor in self.terms))
 
     def __add__(self, other: Index | int) -> Index:
-        if isinstance(other, int):
-            return Index(self.terms, self.constant + other)
-        return Index(self.terms + other.terms, self.constant + other.constant)
+        if isinstance(other, Index):
+            return Index(self.terms + other.terms, self.constant + other.constant)
+        return Index(self.terms, self.constant + other)
 
     def __mul__(self, number: int) -> Index:
-        return Index(tuple((name, factor * number) for name, factor in self.terms if number), self.constant * number)
+        return Index(
+            tuple((name, factor * number) for name, factor in self.terms if number != 0), self.constant * number
+        )
 
     def __str__(self) -> str:
         parts = [variable.name if factor == 1 else f"{variable.name} * {factor}" for variable, factor in self.terms]
-        return " + ".join([*parts, str(self.constant)] if self.constant or not parts else parts)
+        return " + ".join([*parts, str(self.constant)] if self.constant != 0 or not parts else parts)
 
 
 ZERO = Index()
@@ -83,18 +87,18 @@ class Source:
 
     def at_most(self, index: Index, limit: int, hint: str) -> Index:
         if not index.terms:
-            return ZERO + min(index.constant, limit)
-        return self.index(f"min({index}, {limit})", hint, math.gcd(index.multiple, limit))
+            return ZERO + minimum(index.constant, limit)
+        return self.index(f"min({index}, {limit})", hint, math.gcd(index.multiple, known_factor(limit)))
 
     def delinearize(self, index: Index, counts: list[int], hint: str) -> list[Index]:
         """The index along each axis of a block of these sizes, the outermost first."""
-        found, weight, total = [], math.prod(counts), math.prod(counts)
-        for count in counts:
-            is_first, weight = weight == total, weight // count
+        found, total = [], math.prod(counts)
+        for place, count in enumerate(counts):
+            is_first, weight = math.prod(counts[:place]) == 1, math.prod(counts[place + 1 :])
             if count == 1 or count == total:
                 found.append(ZERO if count == 1 else index)
                 continue
-            quotient = f"(uint)({index})" + (f" / {weight}" if weight > 1 else "")
+            quotient = f"(uint)({index})" + (f" / {weight}" if weight != 1 else "")
             found.append(self.index(quotient if is_first else f"{quotient} % {count}", hint))
         return found
 

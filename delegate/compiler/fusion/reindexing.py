@@ -21,6 +21,7 @@ from delegate.compiler.ir.expressions import (
 )
 from delegate.compiler.ir.steps import Contraction, Reduction, Step, Store
 from delegate.compiler.ir.views import Buffer, View
+from delegate.sizes import always_at_least, estimate, exact_quotient, is_open
 
 _CHEAP = {"add", "subtract", "multiply", "minimum", "maximum"}
 _MOST_CHEAP_EXPRS = 8
@@ -57,7 +58,7 @@ def as_prologue(producer: Step, consumer: Step, read: View) -> Contraction | Non
 def unrolled(step: Step) -> Step | None:
     """A short reduction, such as a depthwise convolution, as a step with no core: one term for each of its taps."""
     core = step.core
-    if not isinstance(core, Reduction) or step.depth > _MOST_TAPS:
+    if not isinstance(core, Reduction) or is_open(core.extent) or step.depth > _MOST_TAPS:
         return None
 
     def operand(tap: tuple[int, ...]) -> Expr:
@@ -98,13 +99,21 @@ def as_epilogue(consumer: Step, producer: Step) -> list[Store] | None:
 def pieces(step: Step, read: View, parts: Sequence[View]) -> list[Step] | None:
     """A step with no core, cut along one axis at the places where these parts of what it reads begin."""
     for axis, (size, stride) in enumerate(read.axes()):
-        if stride > 0:
-            cuts = [((part.offset - read.offset) // stride, part.size * size // read.size) for part in parts]
-            starts, lengths = zip(*sorted(cuts), strict=True)
-            if all(lengths) and [*starts, size] == [0, *itertools.accumulate(lengths)]:
-                spans = (slice(start, start + length) for start, length in cuts)
-                return [step.moved(functools.partial(View.along, axis=axis, part=span)) for span in spans]
+        if estimate(stride) > 0 and (cuts := _cuts(read, parts, size, stride)):
+            return [step.moved(functools.partial(View.part, axis=axis, start=x, length=y)) for x, y in cuts]
     return None
+
+
+def _cuts(read: View, parts: Sequence[View], size: int, stride: int) -> list[tuple[int, int]]:
+    """The start and the length of each part along an axis, if together they fill it."""
+    cuts = []
+    for part in parts:
+        start, length = exact_quotient(part.offset - read.offset, stride), exact_quotient(part.size * size, read.size)
+        if start is None or length is None or not always_at_least(length, 1):
+            return []
+        cuts.append((start, length))
+    starts, lengths = zip(*sorted(cuts, key=lambda cut: estimate(cut[0])), strict=True)
+    return cuts if [*starts, size] == [0, *itertools.accumulate(lengths)] else []
 
 
 def _formula(step: Step, moved: dict[View, View]) -> Expr:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -12,9 +13,10 @@ from typing import Any, ClassVar, NamedTuple, TypeAlias, TypeVar
 import numpy as np
 
 from delegate.compiler.ir.expressions import SCATTER, Expr, Literal, Load, Scalar, is_call, rewrite, views_of, walk
-from delegate.compiler.ir.views import Buffer, View
+from delegate.compiler.ir.views import Buffer, View, size_table
 from delegate.compiler.plan import InputPadding
 from delegate.graph import Node, Shape
+from delegate.sizes import Scope, estimate, scope_of
 
 BLOCK = KEY_BLOCK = 32
 _Work = TypeVar("_Work")
@@ -171,8 +173,16 @@ class Step:
 
     @property
     def pointers(self) -> list[View]:
-        """Its views, and then that of its scalars if it has any."""
-        return self.views + [expr.view for expr in self.exprs if isinstance(expr, Scalar)][:1]
+        """Its views, and then those of its scalars and its open sizes if it has any."""
+        scalars = [expr.view for expr in self.exprs if isinstance(expr, Scalar)][:1]
+        return self.views + scalars + ([size_table(self.scope)] if self.scope else [])
+
+    @functools.cached_property
+    def scope(self) -> Scope | None:
+        """That of the open sizes which its kernel must know, if there are any."""
+        strides = [expr.stride for expr in self.exprs if isinstance(expr, Load)]
+        extent = self.core.extent if isinstance(self.core, Reduction) else ()
+        return scope_of(itertools.chain(strides, extent, *(view.shape + view.strides for view in self.views)))
 
     @functools.cached_property
     def tables(self) -> list[View]:
@@ -239,6 +249,8 @@ class Computation:
     new_states: list[Buffer] = field(default_factory=list)
     """What each of those is to hold after the run. `mutation` makes the steps write it there, and empties this."""
     input_paddings: list[InputPadding] = field(default_factory=list)
+    scope: Scope | None = None
+    """That of its open sizes, if it has any."""
 
     @property
     def results(self) -> list[Buffer]:
@@ -254,7 +266,7 @@ def with_main_nodes(steps: list[Step]) -> list[Step]:
     """The same steps, with each node among the main nodes of the heaviest step that works for it."""
 
     def weight(step: Step) -> tuple[bool, bool, int]:
-        return bool(step.factors), step.core is not None, math.prod(step.shape) * max(step.depth, 1)
+        return bool(step.factors), step.core is not None, estimate(math.prod(step.shape)) * max(estimate(step.depth), 1)
 
     candidates, main = defaultdict[Node, list[Step]](list), defaultdict[Step, list[Node]](list)
     for step in steps:

@@ -32,7 +32,7 @@ def depth_runs(step: Step) -> list[int]:
     views, first = _summed_views(step)
     sizes, previous = list[int](), None
     for axis in range(first, len(views[0].shape)):
-        if (size := views[0].shape[axis]) > 1:
+        if (size := views[0].shape[axis]) != 1:
             continues = previous is not None and all(x.strides[previous] == size * x.strides[axis] for x in views)
             sizes.append(size * sizes.pop() if continues else size)
             previous = axis

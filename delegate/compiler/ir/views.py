@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -11,8 +12,11 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from delegate.graph import Array, Shape
+from delegate.sizes import Scope, estimate, exact_quotient, is_open, position_in, span_of
 
 Axes: TypeAlias = tuple[int, ...]
+MOST_VARIABLES = 2048
+"""In the formulas of a plan's open sizes."""
 _MOST_WRITTEN_OUT = 8192
 """Elements to which `regroup` may expand a constant. More would crowd the first-level cache."""
 
@@ -81,7 +85,7 @@ class View(NamedTuple):
 
     @property
     def is_broadcast(self) -> bool:
-        return any(size > 1 and stride == 0 for size, stride in self.axes())
+        return any(size != 1 and stride == 0 for size, stride in self.axes())
 
     @property
     def layout(self) -> tuple[object, ...]:
@@ -130,40 +134,54 @@ class View(NamedTuple):
             return View.dense(self.buffer, shape)
         runs, axes, remaining, stride = self.runs(), [], 1, 0
         for size in reversed(shape):
-            if remaining == 1 and size != 1:
+            if remaining == 1 and size != 1 and runs:
                 remaining, stride = runs.pop()
-            if remaining % size:
+            if (left := exact_quotient(remaining, size)) is None:
                 return None
             axes.append((size, stride))
-            remaining, stride = remaining // size, stride * size
-        return self.restrided(reversed(axes))
+            remaining, stride = left, stride * size
+        return self.restrided(reversed(axes)) if remaining == 1 and not runs else None
 
     def regroup(self, shape: Shape) -> View | None:
         """Like `reshape`, but where no strides will do, a small constant is written out as far as it must be."""
         found = self.reshape(shape)
         if found or not self.is_constant:
             return found
-        spans = [span for span, stride in zip(_spans(self.shape), self.strides, strict=True) if stride]
-        varies = [any(low % end and start % high for start, end in spans) for low, high in _spans(shape)]
+        spans = [span for span, stride in zip(_spans(self.shape), self.strides, strict=True) if stride != 0]
+        varies = [any(_overlap(own, span) for own in spans) for span in _spans(shape)]
         distinct = [size if varying else 1 for size, varying in zip(shape, varies, strict=True)]
-        if math.prod(distinct) > _MOST_WRITTEN_OUT:
+        steps = [low if varying else 0 for (low, _), varying in zip(_spans(shape), varies, strict=True)]
+        if (
+            is_open((*distinct, *steps, *itertools.chain(*spans), self.offset))
+            or math.prod(distinct) > _MOST_WRITTEN_OUT
+        ):
             return None
-        flat = np.ravel_multi_index(tuple(np.indices(distinct)), shape)
-        return View.of(self.array()[np.unravel_index(flat, self.shape)]).broadcast_to(shape)
+        flat = np.tensordot(steps, np.indices(distinct), 1)
+        strides = (stride for stride in self.strides if stride != 0)
+        places = sum((flat % end // start * x for (start, end), x in zip(spans, strides, strict=True)), 0 * flat)
+        return View.of(self.buffer.values()[self.offset + places]).broadcast_to(shape)
 
     def select(self, index: Sequence[slice | int | None]) -> View:
         """NumPy's basic indexing, with an entry for every axis."""
         remaining, axes, moved = iter(self.axes()), [], 0
         for entry in index:
             size, stride = (1, 0) if entry is None else next(remaining)
-            picked = range(size)[slice(None) if entry is None else entry]
-            if isinstance(picked, range):
-                axes.append((len(picked), stride * picked.step))
-            moved += stride * (picked if isinstance(picked, int) else picked.start if picked else 0)
+            if entry is None or isinstance(entry, slice):
+                start, length, step = span_of(size, entry or slice(None))
+                axes.append((length, stride * step))
+            else:
+                start = position_in(size, entry)
+            moved += stride * start
         return self.restrided(axes, moved)
 
     def along(self, axis: int, part: slice) -> View:
         return self.select([part if other == axis else slice(None) for other in range(len(self.shape))])
+
+    def part(self, axis: int, start: int, length: int) -> View:
+        """Like `along`, for a run that is known to lie within the axis."""
+        axes = self.axes()
+        axes[axis] = length, self.strides[axis]
+        return self.restrided(axes, start * self.strides[axis])
 
     def follow(self, source: View, target: View) -> View | None:
         """This view, which is indexed like `source`, indexed like `target` instead.
@@ -181,8 +199,20 @@ class View(NamedTuple):
         return moved and moved.transpose(target.order.index(axis) for axis in range(len(target.shape)))
 
 
+def size_table(scope: Scope) -> View:
+    """The value of each of the scope's variables, which kernels with open sizes read."""
+    table: View = scope.table or View.new(np.int32, (MOST_VARIABLES,))
+    scope.table = table
+    return table
+
+
 def _by_stride(shape: Shape, strides: Sequence[int]) -> Axes:
-    return tuple(sorted(range(len(shape)), key=lambda axis: (shape[axis] != 1, -abs(strides[axis]))))
+    return tuple(sorted(range(len(shape)), key=lambda axis: (shape[axis] != 1, -abs(estimate(strides[axis])))))
+
+
+def _overlap(first: tuple[int, int], second: tuple[int, int]) -> bool:
+    """Whether a step along one axis can change the index along the other. Both are given as `_spans`."""
+    return exact_quotient(second[0], first[1]) is None and exact_quotient(first[0], second[1]) is None
 
 
 def _spans(shape: Shape) -> list[tuple[int, int]]:

@@ -13,6 +13,7 @@ from delegate.compiler.codegen.writer import Writer
 from delegate.compiler.ir.steps import KEY_BLOCK, Attention, Step
 from delegate.compiler.kernels.kernel import Kernel
 from delegate.compiler.target import Target
+from delegate.sizes import estimate
 
 
 class AttentionKernel(Kernel, abc.ABC):
@@ -25,14 +26,14 @@ class AttentionKernel(Kernel, abc.ABC):
         assert isinstance(step.core, Attention)
         self.core, self.tile_rows = step.core, tile_rows
         *batch, splits, self.rows, _ = step.shape
-        self._counts = [*batch, splits, -(-self.rows // tile_rows)]
-        self.parts, self.has_overlaps = math.prod(self._counts), False
+        self.counts = [*batch, splits, -(-self.rows // tile_rows)]
+        self.parts, self.has_overlaps = math.prod(map(estimate, self.counts)), False
         self.schedule = f"{tile_rows} rows, keys in blocks of {KEY_BLOCK}, {splits} splits"
 
     def write_part(self, writer: Writer, part: Index, package: str, template: str, **sizes: object) -> None:
         """In the template, `QUERY(row, channel)` and its like stand for elements of the part's operands."""
         core, (output,) = self.core, self.step.writes
-        *batch, split, tile = writer.source.delinearize(part, self._counts, "place")
+        *batch, split, tile = writer.source.delinearize(part, self.counts, "place")
         roles = dict(zip(["query", "key", "value", "bias", "is_visible"], core.operands, strict=True))
         macros = {}
         for role, view in (roles | {"output": output}).items():

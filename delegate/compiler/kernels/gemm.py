@@ -19,6 +19,7 @@ from delegate.compiler.ir.views import View
 from delegate.compiler.kernels.kernel import Kernel
 from delegate.compiler.kernels.weight_packing import Layout, packed
 from delegate.compiler.target import Target
+from delegate.sizes import estimate, known_factor
 
 
 class Gemm:
@@ -38,14 +39,16 @@ class Gemm:
         self.columns = Axis(columns, {view: view.strides[-1] for view in (*outer, core.right)})
         self.depth = merged_axes(core.lefts, range(rank - 1, len(core.left.shape))) or [Axis(1, {})]
         for number, axis in enumerate(self.depth, start=1):
-            stride = core.right.strides[1] * math.prod(inner.size for inner in self.depth[number:])
+            stride = core.right.strides[1] * math.prod(inner.length for inner in self.depth[number:])
             axis.strides = {**axis.strides, core.right: stride}
-        spares = {x.function: x.spare_registers for x in target.instructions if step.depth <= x.most_depth}
+        spares = {x.function: x.spare_registers for x in target.instructions if estimate(step.depth) <= x.most_depth}
         self.function = next((name for name in FACTORS if name in spares and self._suits(name)), None)
         self.spare_registers = spares[self.function] if self.function else 1 if self.dtype.kind == "f" else 2
         """Beside the accumulators and the weights there is an input, and for integers a product not yet added."""
         self.depth[-1].lanes = _word_bytes(self.function) // core.left_type.itemsize if self.function else 1
-        self.columns.lanes = widest(columns, target.lanes)
+        self.columns.lanes = widest(self.columns.room(target), target.lanes)
+        for axis in (*self.rows, self.columns):
+            axis.may_be_short = axis.is_open
         self.words = math.prod(axis.tiles for axis in self.depth)
         """Along the depth."""
         self.height = math.prod(axis.size for axis in self.rows)
@@ -54,7 +57,7 @@ class Gemm:
         """Instructions for each word of the left factor."""
         self.prologue_loads = sum(isinstance(expr, Load) for expr in exprs)
         """For each vector of the left factor, if that is computed."""
-        is_whole = run.stride(core.left) == 1 and run.size % (4 * run.lanes) == 0
+        is_whole = run.stride(core.left) == 1 and known_factor(run.length) % (4 * run.lanes) == 0
         self.words_per_load = 4 if is_whole and not (core.prologue and self.function) else 1
         """Of the left factor."""
 

@@ -21,6 +21,7 @@ from delegate.compiler.kernels.kernel import Kernel
 from delegate.compiler.kernels.map_reduce_schedules import Schedule
 from delegate.compiler.kernels.tuned import picked, tuned_config
 from delegate.compiler.target import Target
+from delegate.sizes import known_factor
 
 _INT = np.dtype(np.int32)
 
@@ -79,7 +80,7 @@ class TileReduction:
     @contextlib.contextmanager
     def _taps(self) -> Iterator[Point]:
         reduced = self._schedule.reduced
-        with self._writer.source.loops([axis.tiles for axis in reduced], "tap") as taps:
+        with self._writer.source.loops([axis.turns for axis in reduced], "tap") as taps:
             yield dict(zip(reduced, taps, strict=True))
 
     def _join(self, sums: list[Vector]) -> None:
@@ -89,7 +90,7 @@ class TileReduction:
         """The lanes that no earlier vector has counted, if the last one moves back."""
         formulas = self._writer.formulas
         for axis in taps:
-            if axis.size % axis.lanes:
+            if known_factor(axis.length) % axis.lanes:
                 numbers = Vector(f"(int{axis.lanes})({', '.join(map(str, range(axis.lanes)))})", _INT, axis.lanes)
                 counted = formulas.named(str(taps[axis] * axis.lanes + tap[axis] * -1), _INT, 1, "counted")
                 return formulas.apply("greater_equal", np.dtype(bool), numbers, counted)

@@ -11,6 +11,7 @@ from delegate.compiler.ir.expressions import Call, views_of, walk
 from delegate.compiler.ir.steps import Reduction, Step
 from delegate.compiler.ir.views import Axes, View
 from delegate.compiler.target import Config, Target
+from delegate.sizes import estimate
 
 # The cost model counts CPU cycles, and also ranks a GPU's schedules. Its figures were fitted to timings on Zen 5.
 _OPERATIONS = {"exp": 12, "tanh": 24, "divide": 4, "sqrt": 6, "log": 40, "power": 80, "sin": 40, "cos": 40}
@@ -94,7 +95,8 @@ def _distinct(view: View, axes: list[Axis]) -> int:
     """How many different vectors of a view one tile loads."""
     offsets = {0}
     for axis in axes:
-        offsets = {start + place * axis.lanes * axis.stride(view) for start in offsets for place in range(axis.block)}
+        step = axis.lanes * estimate(axis.stride(view)) if axis.block > 1 else 0
+        offsets = {start + place * step for start in offsets for place in range(axis.block)}
     return len(offsets)
 
 
@@ -115,11 +117,11 @@ def default_schedule(
         reduced = [Axis(size, {}) for size in extent]
     schedule = Schedule(kept, reduced, sliced=None if sliced is None else merged_axes(views, sliced))
     _choose_lanes(schedule, costs, target)
-    if reduced and reduced[-1].tiles <= _MOST_UNROLLED and reduced[-1].lanes == 1:
+    if reduced and reduced[-1].tiles <= _MOST_UNROLLED and reduced[-1].lanes == 1 and not reduced[-1].is_open:
         reduced[-1].block = reduced[-1].size
     if costs.inner_views and sliced is None:
         most = min(most_block, tile_count(kept) // least_tiles, int(_MOST_TILE_CYCLES // (1 + costs.inner)))
-        _choose_block(schedule, costs, max(most, 1))
+        _choose_block(schedule, costs, max(most, 1), target)
     schedule.cycles = costs.of(schedule)
     return schedule
 
@@ -148,16 +150,16 @@ def _choose_lanes(schedule: Schedule, costs: Costs, target: Target) -> None:
     axes = schedule.kept + schedule.reduced if costs.inner_views else schedule.kept
 
     def cost(axis: Axis) -> float:
-        axis.lanes = widest(axis.size, target.lanes)
+        axis.lanes = widest(axis.room(target), target.lanes)
         found, axis.lanes = costs.of(schedule), 1
         return found
 
     if axes:
         best = min(reversed(axes), key=cost)
-        best.lanes = widest(best.size, target.lanes)
+        best.lanes = widest(best.room(target), target.lanes)
 
 
-def _choose_block(schedule: Schedule, costs: Costs, most: int) -> None:
+def _choose_block(schedule: Schedule, costs: Costs, most: int, target: Target) -> None:
     """Neighbouring results share their loads, as in a sliding window."""
 
     def cost(option: tuple[Axis, int]) -> float:
@@ -167,7 +169,7 @@ def _choose_block(schedule: Schedule, costs: Costs, most: int) -> None:
         return found
 
     sizes = range(1, most + 1)
-    options = [(axis, size) for axis in schedule.kept[::-1] for size in sizes if size * axis.lanes <= axis.size]
+    options = [(axis, size) for axis in schedule.kept[::-1] for size in sizes if size * axis.lanes <= axis.room(target)]
     if options:
         best, size = min(options, key=cost)
         best.block = size

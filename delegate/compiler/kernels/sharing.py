@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
@@ -16,6 +17,7 @@ from delegate.compiler.ir.views import View
 from delegate.compiler.kernels.kernel import Kernel
 from delegate.compiler.target import Target
 from delegate.graph import Array
+from delegate.sizes import known_factor
 
 _Kernel = TypeVar("_Kernel", bound=Kernel)
 _WORD = np.dtype(np.int32)
@@ -33,6 +35,8 @@ class Job(Generic[_Kernel]):
     kernel: _Kernel
     views: list[View]
     in_place: InPlace | None = None
+    narrow: Job[_Kernel] | None = None
+    """What does the step's work instead when an open axis is too short for the kernel's tiles."""
 
 
 def share_kernels(steps: Sequence[Step], target: Target, schedule: Callable[[Step], _Kernel]) -> list[Job[_Kernel]]:
@@ -63,7 +67,7 @@ def structure(step: Step, target: Target) -> Hashable:
         return expr.dtype, detail, *[places[operand] for operand in expr.operands]
 
     alignment = 1 if target.shares_memory else _WIDEST_ACCESS
-    layouts = [(x.dtype, x.shape, x.strides, x.offset % alignment, x.is_constant) for x in views]
+    layouts = [(x.dtype, x.shape, x.strides, math.gcd(known_factor(x.offset), alignment), x.is_constant) for x in views]
     buffers = [view.buffer for view in views]
     sharing = [(buffers.index(x.buffer), x.offset == 0 and x.size == x.buffer.size) for x in views]
     stores = [(places[view], places[expr]) for view, expr in step.stores]

@@ -23,7 +23,7 @@ def digest(step: Step) -> str:
 
 
 def tuned_config(step: Step, target: Target) -> Config | None:
-    return target.tuned.get(digest(step)) if target.tuned and step.core else None
+    return target.tuned.get(digest(step)) if target.tuned and step.core and not step.scope else None
 
 
 def picked(candidates: Sequence[_Config], tuned: Config | None) -> _Config:

@@ -14,6 +14,8 @@ from delegate.compiler.lowering.tracing import Trace, Value
 from delegate.compiler.target import Target
 from delegate.graph import Shape
 from delegate.ops.core.primitives import once, pad
+from delegate.ops.core.sized import spread
+from delegate.sizes import estimate, is_zero
 
 Masking: TypeAlias = tuple[Any, Shape, tuple[float, bool] | None]
 """A mask, the shape to which it is broadcast, and for a boolean one the hidden score and the value that hides."""
@@ -47,7 +49,7 @@ def attend(queries: Any, keys: Any, values: Any, masking: Masking | None, scale:
 
 def _splits(target: Target, scores: Shape) -> int:
     """One token has too few rows to keep every worker busy, so they share its keys."""
-    *batch, rows, keys = scores
+    *batch, rows, keys = map(estimate, scores)
     tasks = math.prod(batch) * -(-rows // target.traits.attention_rows)
     if target.workers == 1 or tasks >= _TASKS_PER_WORKER * target.workers:
         return 1
@@ -67,12 +69,12 @@ def _bias_and_visibility(mask: Any, shape: Shape, hidden: tuple[float, bool] | N
     if hidden:
         kept, gone = np.float32(0), np.float32(hidden[0])
         mask = np.where(mask, gone, kept) if hidden[1] else np.where(mask, kept, gone)
-    bias = np.broadcast_to(mask, shape).reshape(scores)
+    bias = spread(mask, shape).reshape(scores)
     strides = bias.view.strides if isinstance(bias, Value) else bias.strides
-    if scores[-1] <= KEY_BLOCK or strides[-1] == 0:
+    if estimate(scores[-1]) <= KEY_BLOCK or strides[-1] == 0:
         return bias, None
-    distinct = bias[tuple(slice(None if stride else 1) for stride in strides)]
-    if spare := -scores[-1] % KEY_BLOCK:
+    distinct = bias[tuple(slice(1 if stride == 0 else None) for stride in strides)]
+    if not is_zero(spare := -scores[-1] % KEY_BLOCK):
         distinct = pad(distinct, [*[(0, 0)] * (len(scores) - 1), (0, spare)], -np.inf)
     peaks = distinct.reshape(*distinct.shape[:-1], -1, KEY_BLOCK).max(axis=-1)
     # Written so that a row with a NaN, or with nothing but minus infinity, skips nothing.

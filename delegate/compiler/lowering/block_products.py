@@ -28,7 +28,7 @@ def _block_matmul(trace: Trace, x: Any, weights: Array, scales: Array | None) ->
     left, sums = primitives.once(_left_factor, x, in_bytes)
     blocks = Blocks(bits, None if scales is None else View.of(_narrowest(scales)[np.newaxis]), sums)
     core = Contraction(left, trace.view(weights[np.newaxis]), _FLOAT, blocks=blocks)
-    return trace.store(trace.allocate(_FLOAT, (1, len(x), columns)), Accumulator(_FLOAT), core)[0]
+    return trace.store(trace.allocate(_FLOAT, (1, x.shape[0], columns)), Accumulator(_FLOAT), core)[0]
 
 
 def _bits(weights: Array) -> int:
@@ -46,5 +46,5 @@ def _left_factor(x: Any, in_bytes: bool) -> tuple[View, View | None]:
     """With a group of one, and with the sum of each block if it stays bytes."""
     if x.view.strides[-1] != 1 or not (in_bytes or x.dtype == _FLOAT):
         x = x.trace.copy(x, x.trace.allocate(x.dtype if in_bytes else _FLOAT, x.shape))
-    sums = x.reshape(1, len(x), -1, BLOCK).sum(axis=-1, dtype=np.int32).view if in_bytes else None
+    sums = x.reshape(1, x.shape[0], -1, BLOCK).sum(axis=-1, dtype=np.int32).view if in_bytes else None
     return x[np.newaxis].view, sums

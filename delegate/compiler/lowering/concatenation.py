@@ -7,22 +7,28 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from delegate.compiler.ir.views import View
 from delegate.compiler.lowering.tracing import Trace, Value, handles, memory_order
-from delegate.graph import Array, Node, Shape
-from delegate.ops.core.base import normalize_axis, placeholder
+from delegate.graph import Node, Shape
+from delegate.ops.core.base import normalize_axis
 from delegate.ops.core.moving import along, with_axis
 from delegate.ops.core.storage import as_type
+from delegate.sizes import is_open, is_zero
+
+
+class Like(NamedTuple):
+    dtype: np.dtype[Any]
+    shape: Shape
 
 
 class Concatenated(Value):
     """Pieces side by side along an axis. `like` has their shape and type, and `place` puts them into memory."""
 
-    def __init__(self, trace: Trace, pieces: list[Any], axis: int, like: Array, place: Callable[[], View]) -> None:
+    def __init__(self, trace: Trace, pieces: list[Any], axis: int, like: Like, place: Callable[[], View]) -> None:
         self.trace, self.is_variable = trace, False
         self.pieces, self.axis, self._like, self._place = pieces, axis, like, place
 
@@ -47,10 +53,10 @@ class Concatenated(Value):
 
     def __getitem__(self, index: Any) -> Value:
         whole = super().__getitem__
-        span = None if self.is_placed else self._span(index)
+        span = None if self.is_placed or is_open(self.shape) else self._span(index)
         if span is None:
             return whole(index)
-        like = _like(self.dtype, with_axis(self.shape, self.axis, len(span)))
+        like = Like(self.dtype, with_axis(self.shape, self.axis, len(span)))
         pieces = self._cut(span)
         if len(pieces) == 1 and isinstance(pieces[0], Value):
             return pieces[0]
@@ -80,10 +86,12 @@ class Concatenated(Value):
 
 @handles(np.concatenate)
 def _concatenate(trace: Trace, parts: Sequence[Any], axis: int = 0) -> Value:
-    shape = np.concatenate([placeholder(part.shape) for part in parts], axis).shape
-    axis, dtype = normalize_axis(axis, len(shape)), np.result_type(*(part.dtype for part in parts))
+    axis, dtype = normalize_axis(axis, parts[0].ndim), np.result_type(*(part.dtype for part in parts))
+    if len({with_axis(part.shape, axis) for part in parts}) > 1:
+        raise ValueError("the parts of a concatenation differ on other axes")
+    shape = with_axis(parts[0].shape, axis, sum(part.shape[axis] for part in parts))
     pieces = [piece for part in parts for piece in _pieces(as_type(part, dtype), axis)]
-    like = _like(dtype, shape)
+    like = Like(dtype, shape)
     return Concatenated(trace, pieces, axis, like, functools.partial(_place, trace, trace.nodes, pieces, axis, like))
 
 
@@ -92,26 +100,22 @@ def _stack(trace: Trace, parts: Sequence[Any], axis: int = 0) -> Value:
     return _concatenate(trace, [np.expand_dims(part, axis) for part in parts], axis)
 
 
-def _like(dtype: np.dtype[Any], shape: Shape) -> Array:
-    return np.broadcast_to(dtype.type(0), shape)
-
-
 def _pieces(part: Any, axis: int) -> list[Any]:
     if isinstance(part, Concatenated) and part.axis == axis and not part.is_placed:
         return part.pieces
-    if not part.shape[axis]:
+    if is_zero(part.shape[axis]):
         return []
     # A variable may be assigned before the pieces are placed, so a piece holds its present view.
     return [Value(part.trace, part.view) if isinstance(part, Value) else part]
 
 
-def _place(trace: Trace, nodes: list[Node], pieces: list[Any], axis: int, like: Array) -> View:
+def _place(trace: Trace, nodes: list[Node], pieces: list[Any], axis: int, like: Like) -> View:
     # An axis of one has no place in memory, so only a piece that has all the axes can tell their order.
-    complete = (x for x in pieces if all(size > 1 or end == 1 for size, end in zip(x.shape, like.shape, strict=True)))
+    complete = (x for x in pieces if all(size != 1 or end == 1 for size, end in zip(x.shape, like.shape, strict=True)))
     order = next(filter(None, (memory_order(x.shape, [x]) for x in complete)), None)
-    whole, start = Value(trace, trace.allocate(like.dtype, like.shape, order)), 0
+    whole, start = trace.allocate(like.dtype, like.shape, order), 0
     with trace.working_for(nodes):
         for piece in pieces:
-            trace.copy(piece, whole[(*[slice(None)] * axis, slice(start, start + piece.shape[axis]))].view)
+            trace.copy(piece, whole.part(axis, start, piece.shape[axis]))
             start += piece.shape[axis]
-    return whole.view
+    return whole

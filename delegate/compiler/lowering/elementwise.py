@@ -11,11 +11,12 @@ from delegate.compiler.codegen.formulas import has_formula
 from delegate.compiler.ir.expressions import Call, Expr, Literal
 from delegate.compiler.lowering.complex_values import Complex
 from delegate.compiler.lowering.tracing import Trace, Value, device_type, handles, memory_order, refuse
+from delegate.sizes import Size, broadcast_shapes
 
 
 def apply(trace: Trace, function: str, operands: list[Any], types: list[np.dtype[Any]], result: Any) -> Value:
     """One step that converts each operand to its type and applies a formula."""
-    shape = np.broadcast_shapes(*(getattr(x, "shape", ()) for x in operands))
+    shape = broadcast_shapes(*(getattr(x, "shape", ()) for x in operands))
     exprs = tuple(_typed(trace, x, device_type(dtype), shape) for x, dtype in zip(operands, types, strict=True))
     view = trace.allocate(result, shape, memory_order(shape, operands))
     return trace.store(view, exprs[0] if function == "cast" else Call(view.dtype, exprs, function=function))
@@ -40,6 +41,7 @@ def _astype(trace: Trace, x: Value, dtype: Any) -> Value:
 
 @handles("__call__")
 def _call(trace: Trace, ufunc: np.ufunc, *operands: Any, dtype: Any = None, casting: Any = "same_kind") -> Any:
+    operands = tuple(trace.scalar(x) if isinstance(x, Size) else x for x in operands)
     kinds = [_kind(x) for x in operands]
     signature = (None,) * ufunc.nin + (dtype and np.dtype(dtype),)
     *types, result = ufunc.resolve_dtypes((*kinds, None), signature=signature, casting=casting)

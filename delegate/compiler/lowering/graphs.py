@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from delegate.cancelling import stop_if_unwanted
 from delegate.compiler.ir.steps import Computation
 from delegate.compiler.ir.views import Buffer, View
 from delegate.compiler.lowering.complex_values import from_interleaved, interleaved
@@ -14,6 +15,8 @@ from delegate.compiler.lowering.tracing import Trace, Value, refuse
 from delegate.compiler.target import Target
 from delegate.errors import UnsupportedError
 from delegate.graph import Evaluator, Graph, Node, Tensor, TensorType
+from delegate.passes.size_folding import holds_sizes, involves_open_sizes
+from delegate.sizes import scope_of
 
 
 def lower_graph(graph: Graph, target: Target, states: int = 0) -> Computation:
@@ -22,8 +25,11 @@ def lower_graph(graph: Graph, target: Target, states: int = 0) -> Computation:
     The last `states` inputs keep their values between runs, and the last `states` outputs are their new values.
     """
     lowering, fed, wanted = _Lowering(target), len(graph.inputs) - states, len(graph.outputs) - states
+    if scope := scope_of(size for tensor in graph.inputs for size in tensor.shape):
+        scope.tracer = lowering.trace
     inputs = [lowering.add_input(tensor, is_state=place >= fed) for place, tensor in enumerate(graph.inputs)]
     for node in graph.nodes:
+        stop_if_unwanted()
         if not node.is_folded:
             lowering.add_node(node)
     producers = graph.producers()
@@ -35,7 +41,7 @@ def lower_graph(graph: Graph, target: Target, states: int = 0) -> Computation:
     trace = lowering.trace
     if trace.checks:
         outputs.append(lowering.copied(np.stack(trace.checks), None))
-    return Computation(trace.steps, inputs[:fed], outputs, len(trace.checks), inputs[fed:], new_states)
+    return Computation(trace.steps, inputs[:fed], outputs, len(trace.checks), inputs[fed:], new_states, scope=scope)
 
 
 class _Lowering:
@@ -56,10 +62,10 @@ class _Lowering:
         return view.buffer
 
     def add_node(self, node: Node) -> None:
-        operands = [tensor and self._values.get(tensor, tensor.data) for tensor in node.inputs]
-        _require_traceable(node, operands)
         try:
             with self.trace.working_for([node]), np.errstate(all="ignore"):
+                operands = self._operands(node)
+                _require_traceable(node, operands)
                 result = self._evaluator(node)(*operands)
                 parts = result if isinstance(result, list) else [result]
                 self._values.update(zip(node.outputs, map(_as_declared, parts, node.outputs), strict=True))
@@ -69,10 +75,8 @@ class _Lowering:
 
     def add_output(self, tensor: Tensor, producer: Node | None, state: Buffer | None = None) -> Buffer:
         """The buffer of a result. Fusion removes most copies, but not one of unchanged state or of a partial update."""
-        x = self._values.get(tensor, tensor.data)
-        if tensor.type is TensorType.COMPLEX64:
-            with self.trace.working_for([producer] if producer else []):
-                x = interleaved(x)
+        with self.trace.working_for([producer] if producer else []):
+            x = interleaved(self._value(tensor)) if tensor.type is TensorType.COMPLEX64 else self._value(tensor)
         if isinstance(x, Value) and x.view.runs() == View.new(x.dtype, (x.view.buffer.size,)).runs():
             buffer = x.view.buffer
             if buffer is state or (buffer.base and buffer not in self._outputs):
@@ -84,6 +88,22 @@ class _Lowering:
         """For a node that only makes a view, this copy is all the work."""
         with self.trace.working_for([producer] if producer else []):
             return self.trace.copy(x, self.trace.allocate(x.dtype, x.shape)).view.buffer
+
+    def _operands(self, node: Node) -> list[Any]:
+        """NumPy cannot give constants an open shape, so a node that reads nothing else gets them as symbolic arrays."""
+        static = node.op.static_inputs
+        operands = [
+            x and (self._values.get(x, x.data) if n in static else self._value(x)) for n, x in enumerate(node.inputs)
+        ]
+        if any(isinstance(x, Value) for x in operands) or not involves_open_sizes(node):
+            return operands
+        return [x if x is None or n in static else self.trace.value(x) for n, x in enumerate(operands)]
+
+    def _value(self, tensor: Tensor) -> Any:
+        if tensor not in self._values and tensor.data is not None and holds_sizes(tensor):
+            sizes = np.stack([self.trace.scalar(size) for size in tensor.data.flat])
+            return sizes.reshape(tensor.shape).astype(tensor.type.dtype)
+        return self._values.get(tensor, tensor.data)
 
     def _evaluator(self, node: Node) -> Evaluator:
         """An unrolled loop repeats a node at each turn, and preparing it may unpack weights or fill tables."""

@@ -14,6 +14,7 @@ from delegate.compiler.lowering.tracing import Value
 from delegate.compiler.target import Target
 from delegate.graph import Array, Shape
 from delegate.ops.core.windows import Slide
+from delegate.sizes import estimate, known_factor
 
 LEAST_WORK = 2**21
 """Multiply-adds from which the time saved is worth the larger kernel."""
@@ -33,7 +34,7 @@ def is_narrow(target: Target, columns: int, run: int) -> bool:
 def pixels_to_pack(target: Target, image: Shape, weights: Any, slides: Sequence[Slide]) -> int:
     """How many neighbouring outputs a convolution should compute as one."""
     slide, channels, is_float = slides[-1], len(weights), weights.dtype.kind == "f"
-    work = image[0] * math.prod(each.outputs for each in slides) * weights.size
+    work = estimate(image[0] * math.prod(each.outputs for each in slides) * weights.size)
     is_plain = not isinstance(weights, Value) and slide.dilation == 1 and weights.shape[-1] == image[-1]
     is_allowed = target.traits.packs_float_pixels or not is_float
     if not is_plain or not is_allowed or work < LEAST_WORK or channels % target.lanes == 0:
@@ -43,7 +44,9 @@ def pixels_to_pack(target: Target, image: Shape, weights: Any, slides: Sequence[
         vectors = -(-count * channels // widest(count * channels, target.lanes))
         return (slide.taps + (count - 1) * slide.stride) * (vectors + _LOAD_COST) / count
 
-    count = min((count for count in range(1, 4 * target.lanes + 1) if slide.outputs % count == 0), key=cost)
+    count = min(
+        (count for count in range(1, 4 * target.lanes + 1) if known_factor(slide.outputs) % count == 0), key=cost
+    )
     # With very few channels the alternative is a dot product along the filter's row.
     run = slide.taps * image[-1]
     along_depth = _DOT_PRODUCT_COST * channels * -(-run // widest(run, target.lanes)) / image[-1]

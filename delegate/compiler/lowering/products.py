@@ -20,7 +20,9 @@ from delegate.compiler.lowering.pixel_packing import is_narrow, packed_pixels, p
 from delegate.compiler.lowering.reductions import reduction
 from delegate.compiler.lowering.tracing import Trace, Value, handles
 from delegate.ops.core import primitives
+from delegate.ops.core.sized import spread
 from delegate.ops.core.windows import Slide, output_shape
+from delegate.sizes import broadcast_shapes, estimate, is_open
 
 _MOST_WIDENED = 32 * 1024
 """Weights that are worth holding at four times their size, to save an instruction for each."""
@@ -80,9 +82,9 @@ def _less_zero_point(sums: Any, weights: Any, axes: Any, zero_point: int) -> Any
 @handles(primitives.matmul, np.matmul)
 def _matmul(trace: Trace, x: Any, weights: Any, zero_point: int = 0, dtype: Any = np.float32) -> Any:
     x, weights, zero_point = _as_factors(trace, x, weights, zero_point, dtype, weights.shape[-1])
-    batch = np.broadcast_shapes(x.shape[:-2], weights.shape[:-2])
+    batch = broadcast_shapes(x.shape[:-2], weights.shape[:-2])
     (rows, depth), columns = x.shape[-2:], weights.shape[-1]
-    left, right = np.broadcast_to(x, (*batch, rows, depth)), np.broadcast_to(weights, (*batch, depth, columns))
+    left, right = spread(x, (*batch, rows, depth)), spread(weights, (*batch, depth, columns))
     if math.prod(weights.shape[:-2]) == 1:
         left, right = left[np.newaxis], weights.reshape(1, depth, columns)
     else:
@@ -98,7 +100,7 @@ def _convolve(
 ) -> Any:
     if winograd.pays(trace.target, image.shape, weights, slides):
         return winograd.convolve(trace, image, weights, slides)
-    shape = output_shape(len(image), slides, len(weights))
+    shape = output_shape(image.shape[0], slides, len(weights))
     if (count := pixels_to_pack(trace.target, image.shape, weights, slides)) > 1:
         weights, slides = packed_pixels(weights, slides, count)
     has_gaps = count > 1 and weights.dtype.kind == "f"
@@ -125,17 +127,24 @@ def _contract(trace: Trace, into: View, left: View, right: Any, has_gaps: bool =
         extra = _dot_products(trace, trace.allocate(into.dtype, (*into.shape[:-1], 1)), left, ones)
         return _contract(trace, into, left, (right - excess).astype(np.int8)) + extra
     # A kernel tells its factors apart by their views, so a square of a matrix needs a copy too.
-    if isinstance(right, Value) and (right.view.strides[-1] not in (0, 1) or right.view == left):
+    if isinstance(right, Value) and (
+        right.view.strides[-1] not in (0, 1) or right.view == left or _is_open_constant(right)
+    ):
         right = trace.copy(right, trace.allocate(right.dtype, right.shape))
     core = Contraction(left, trace.view(right), into.dtype, has_gaps=has_gaps)
     return trace.store(into, Accumulator(into.dtype), core)
 
 
+def _is_open_constant(x: Value) -> bool:
+    """Such as the first rows of a table. It cannot be packed, since its size is not known."""
+    return x.view.is_constant and is_open((*x.shape, x.view.offset))
+
+
 def _prefers_dot_products(trace: Trace, into: View, left: View) -> bool:
     """Whether there are too few columns to fill a vector, or too few rows to fill a GPU."""
     run, step = [(1, 0), *left.runs(range(len(into.shape) - 1, len(left.shape)))][-1]
-    narrow = step == 1 and is_narrow(trace.target, into.shape[-1], run)
-    return narrow or math.prod(into.shape[1:-1]) < trace.target.traits.least_gemm_rows or left.size == 0
+    narrow = step == 1 and is_narrow(trace.target, estimate(into.shape[-1]), estimate(run))
+    return narrow or estimate(math.prod(into.shape[1:-1])) < trace.target.traits.least_gemm_rows or left.size == 0
 
 
 def _dot_products(trace: Trace, into: View, left: View, right: Any) -> Value:

@@ -15,6 +15,8 @@ from delegate.compiler.lowering.tracing import Trace, Value, device_type, handle
 from delegate.graph import Shape
 from delegate.ops.core import primitives
 from delegate.ops.core.base import normalize_axis
+from delegate.ops.core.sized import as_scalar, positions
+from delegate.sizes import estimate, known_factor
 
 _FORMULAS = {"logical_and": "bitwise_and", "logical_or": "bitwise_or"}
 _FORMULAS |= {name: name for name in ("add", "multiply", "maximum", "minimum", "fmax", "fmin")}
@@ -72,10 +74,11 @@ def _reduce(
 
 def _parts(shape: Shape, extent: Shape) -> int:
     """Into how many partial results to cut each one: about the root of its length, as in pairwise summation."""
-    length = math.prod(extent)
-    if length < _LEAST_SPLIT_LENGTH or math.prod(shape) > _MOST_SPLIT_RESULTS:
+    length = estimate(math.prod(extent))
+    if length < _LEAST_SPLIT_LENGTH or estimate(math.prod(shape)) > _MOST_SPLIT_RESULTS:
         return 1
-    return max(count for count in range(1, min(math.isqrt(length) // 2, extent[0]) + 1) if extent[0] % count == 0)
+    factor = known_factor(extent[0])
+    return max(count for count in range(1, min(math.isqrt(length) // 2, factor) + 1) if factor % count == 0)
 
 
 def _reduces_like(function: Any, combine: np.ufunc) -> None:
@@ -88,9 +91,11 @@ def _reduces_like(function: Any, combine: np.ufunc) -> None:
 def _finds_like(function: Any, combine: np.ufunc) -> None:
     def handler(trace: Trace, x: Any, axis: int, keepdims: bool = False) -> Any:
         axis = normalize_axis(axis, x.ndim)
-        positions = np.arange(x.shape[axis], dtype=np.int32).reshape(-1, *[1] * (x.ndim - axis - 1))
+        places = positions(x.shape[axis], np.int32).reshape(-1, *[1] * (x.ndim - axis - 1))
         is_best = (x == combine.reduce(x, axis, keepdims=True)) | (x != x)
-        return np.where(is_best, positions, x.shape[axis]).min(axis, keepdims=keepdims).astype(np.intp)
+        return (
+            np.where(is_best, places, as_scalar(x.shape[axis], np.int32)).min(axis, keepdims=keepdims).astype(np.intp)
+        )
 
     handles(function)(handler)
 

@@ -12,18 +12,20 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from delegate.compiler.ir.expressions import Expr, Literal, Load
 from delegate.compiler.ir.steps import Core, Step, Store
-from delegate.compiler.ir.views import Axes, Buffer, View
+from delegate.compiler.ir.views import Axes, Buffer, View, size_table
 from delegate.compiler.target import Target
 from delegate.errors import UnsupportedError
 from delegate.graph import Array, Node, Shape, Tensor
-from delegate.ops.core.base import placeholder
 from delegate.ops.core.primitives import Symbolic, once
+from delegate.sizes import Size, estimate, is_zero, reshaped
 
 MOST_ELEMENTS = 2**31 - 1
 MOST_STEPS = 32_000
 """For one node. An op that runs along a sequence is unrolled, and this bounds the time that it takes to compile."""
 _SAMPLED = 64
 """Values of a constant that are compared first, to find an equal one quickly."""
+_TABLE_LENGTH, _HEADROOM = 4096, 16
+_POSITIONS = np.arange(_TABLE_LENGTH, dtype=np.int32)
 _METHODS = frozenset({"all", "any", "argmax", "argmin", "clip", "cumsum", "max", "min", "prod", "ravel", "repeat"})
 _METHODS |= {"squeeze", "sum", "swapaxes", "take"}
 _Handler = TypeVar("_Handler", bound=Callable[..., Any])
@@ -80,7 +82,27 @@ class Trace:
     def allocate(self, dtype: Any, shape: Shape, order: Axes | None = None) -> View:
         if math.prod(shape) > MOST_ELEMENTS:
             refuse(f"tensors of more than {MOST_ELEMENTS} elements")
-        return View.new(device_type(dtype), tuple(map(int, shape)), order)
+        return View.new(
+            device_type(dtype), tuple(size if isinstance(size, Size) else int(size) for size in shape), order
+        )
+
+    def scalar(self, size: int) -> Any:
+        """An int32 array of rank 0 that holds the size."""
+        if not isinstance(size, Size):
+            return np.array(size, np.int32)
+        if not -MOST_ELEMENTS <= size <= MOST_ELEMENTS:
+            refuse("sizes beyond 32 bits")
+        return Value(self, size_table(size.scope).select([size.scope.place_of(size)]))
+
+    def positions(self, count: int) -> Value:
+        """`np.arange`, in int32, for an open count. It is the start of a table, or a sum of two if it may be long."""
+        table = self.value(_POSITIONS).view
+        if estimate(count) * _HEADROOM <= _TABLE_LENGTH and count <= _TABLE_LENGTH:
+            return Value(self, table.restrided([(count, 1)]))
+        if count > _TABLE_LENGTH**2:
+            refuse(f"open axes of more than {_TABLE_LENGTH**2} positions")
+        rows: Any = Value(self, table.restrided([(-(-count // _TABLE_LENGTH), 1), (1, 0)]))
+        return Value(self, (rows * np.int32(_TABLE_LENGTH) + _POSITIONS).view.restrided([(count, 1)]))
 
     def view(self, x: Value | Array) -> View:
         if isinstance(x, Value):
@@ -111,7 +133,7 @@ class Trace:
 
     def store(self, view: View, expr: Expr, core: Core | None = None) -> Value:
         _require_few(len(self.steps) - self._first_step)
-        if view.size:
+        if not is_zero(view.size):
             self.steps.append(Step(view.shape, core, [Store(view, expr)], self.nodes))
         return Value(self, view)
 
@@ -168,10 +190,10 @@ class Value(Symbolic, NDArrayOperatorsMixin):
         return Value(self.trace, self.view)
 
     def reshape(self, *shape: Any) -> Value:
-        wanted = placeholder(self.shape).reshape(*shape).shape
+        wanted = reshaped(self.shape, *shape)
         view = self.view.reshape(wanted)
         if view is None:
-            return self.trace.copy(self, self.trace.allocate(self.dtype, self.shape)).reshape(wanted)
+            view = View.dense(self.trace.copy(self, self.trace.allocate(self.dtype, self.shape)).view.buffer, wanted)
         return Value(self.trace, view)
 
     def transpose(self, *axes: Any) -> Value:

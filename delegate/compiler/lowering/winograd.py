@@ -25,6 +25,7 @@ from delegate.compiler.lowering.tracing import Trace, Value
 from delegate.compiler.target import Target
 from delegate.graph import Array, Shape
 from delegate.ops.core.windows import Slide
+from delegate.sizes import estimate, is_open
 
 _FLOAT = np.dtype(np.float32)
 _OUTPUTS, _POINTS = 2, 4
@@ -50,9 +51,10 @@ def pays(target: Target, image: Shape, weights: Any, slides: Sequence[Slide]) ->
     if not is_plain or isinstance(weights, Value) or weights.dtype != _FLOAT or weights.shape[-1] != image[-1]:
         return False
     pixels, outputs, inputs = image[0] * slides[0].outputs * slides[1].outputs, len(weights), image[-1]
+    pixels = estimate(pixels)
     if pixels * weights.size < target.least_winograd_work or min(inputs, outputs) < target.lanes:
         return False
-    tiles = image[0] * math.prod(-(-slide.outputs // _OUTPUTS) for slide in slides)
+    tiles = estimate(image[0] * math.prod(-(-slide.outputs // _OUTPUTS) for slide in slides))
     direct = (pixels / (_DIRECT_RATE * target.lanes) + _WEIGHT_CYCLES) * weights.size
     products = (tiles / (_TRANSFORMED_RATE * target.lanes) + _WEIGHT_CYCLES) * inputs * outputs
     transforms = target.traits.winograd_transform_cycles * tiles * (inputs + outputs) / target.lanes
@@ -71,10 +73,15 @@ def convolve(trace: Trace, image: Any, weights: Array, slides: Sequence[Slide]) 
     filters = (transform @ weights.transpose(1, 2, 0, 3).reshape(9, -1)).astype(_FLOAT)
     right = trace.view(filters.reshape(-1, outputs, inputs).swapaxes(1, 2))
     row_bytes = batch * across * _POINTS * (_POINTS + _OUTPUTS) * outputs * _FLOAT.itemsize
-    if trace.target.traits.blocks_winograd and down * row_bytes > _MOST_UNBLOCKED_BYTES:
-        # Each block reads all the filters again, so it must not be small beside them.
-        down = max(max(_BLOCK_BYTES, filters.nbytes * 3 // 2) // row_bytes, -(-down // _MOST_BLOCKS))
-    rows, (height, width) = _OUTPUTS * down, (slide.outputs for slide in slides)
+    height, width = (slide.outputs for slide in slides)
+    if (
+        is_open([down])
+        or not trace.target.traits.blocks_winograd
+        or down * estimate(row_bytes) <= _MOST_UNBLOCKED_BYTES
+    ):
+        return _row_block(trace, whole, right, height)[:, :, :width]
+    # Each block reads all the filters again, so it must not be small beside them.
+    rows = _OUTPUTS * max(max(_BLOCK_BYTES, filters.nbytes * 3 // 2) // estimate(row_bytes), -(-down // _MOST_BLOCKS))
     blocks = [
         _row_block(trace, whole[:, top : top + rows + 2], right, height - top)[:, :, :width]
         for top in range(0, height, rows)

@@ -14,6 +14,7 @@ from delegate.graph import Evaluator, Graph, Node, Op, Shape, Tensor, TensorType
 from delegate.ops.core.options import Activation
 from delegate.ops.nn.batch_matmul import BatchMatMul
 from delegate.ops.nn.softmax import Softmax
+from delegate.sizes import estimate, is_open
 
 _LEAST_BETA = 1e-3
 """With less, a hidden key might keep some weight."""
@@ -61,7 +62,7 @@ def with_fused_attention(graph: Graph, least_keys: int) -> Graph:
 
 def _is_long(second: Node, least_keys: int) -> bool:
     is_narrow = second.outputs[0].shape[-1] < _NARROW_HEAD
-    return second.operands[0].shape[-1] >= (max(least_keys, _LEAST_NARROW_KEYS) if is_narrow else least_keys)
+    return estimate(second.operands[0].shape[-1]) >= (max(least_keys, _LEAST_NARROW_KEYS) if is_narrow else least_keys)
 
 
 class _Matcher:
@@ -142,7 +143,11 @@ def _fits(first: Node, second: Node) -> bool:
     scores, weights, result = first.outputs[0].shape, second.operands[0].shape, second.outputs[0].shape
     depth = first.operands[0].size // max(math.prod(first.operands[0].shape[:-2]) * scores[-2], 1)
     is_same_batch = math.prod(result[:-2]) == math.prod(weights[:-2])
-    is_usual = min(depth, *result, *scores) > 0 and max(depth, result[-1]) <= _WIDEST_HEAD
+    is_usual = (
+        0 not in (depth, *result, *scores)
+        and not is_open((depth, result[-1]))
+        and max(depth, result[-1]) <= _WIDEST_HEAD
+    )
     return scores[-2:] == weights[-2:] and is_same_batch and is_usual
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
+from delegate.cancelling import stop_if_unwanted
 from delegate.compiler.codegen.writer import InPlace
 from delegate.compiler.kernels.kernel import HELPER, Function, Kernel
 from delegate.compiler.kernels.sharing import Job
@@ -28,6 +29,7 @@ class Functions:
 
     def number(self, kernel: Kernel, in_place: InPlace | None = None) -> int:
         if (kernel, in_place) not in self._by_kernel:
+            stop_if_unwanted()
             if (function := kernel.render(in_place)) not in self._by_text:
                 self._by_text[function] = len(self.kernels)
                 self.kernels.append(kernel)

@@ -26,7 +26,7 @@ class InPlaceReuse:
 
     def apply(self, job: Job[Any], busy: Collection[Buffer] = ()) -> None:
         """Set `job.in_place` if it has a dead operand. Others may still be reading those that are `busy`."""
-        for option in job.kernel.in_place_options:
+        for option in () if job.narrow else job.kernel.in_place_options:
             read, written = buffers = job.views[option.read].buffer, job.views[option.written].buffer
             is_free = self._external.isdisjoint(buffers) and not written.is_mutable and read not in busy
             if is_free and self._last_users[read] == [job]:

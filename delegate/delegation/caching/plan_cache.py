@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -34,8 +35,16 @@ class PlanCache:
     Options reach a plan only through the graph's nodes and the target, so a key needs no more of them.
     """
 
-    def __init__(self, graph: Graph, states: int, storage: Storage, deferred: Deferred | None = None) -> None:
-        self._given, self._deferred, self.states = graph, deferred, states
+    def __init__(
+        self,
+        graph: Graph,
+        states: int,
+        storage: Storage,
+        deferred: Deferred | None = None,
+        callees: Sequence[Graph] = (),
+    ) -> None:
+        """`callees` are the model's subgraphs, if the graph still calls any."""
+        self._given, self._deferred, self.states, self._callees = graph, deferred, states, callees
         self._cache, self._store = storage
         self._digests = Digests(self._cache)
         self._note = Note(self._cache, deferred and deferred.origin, "fingerprint")
@@ -80,7 +89,8 @@ class PlanCache:
 
     def _examine(self) -> None:
         graph, self._is_examined = self.graph, True
-        self._fingerprint = fingerprint(self.states, graph.inputs, graph.nodes, graph.outputs, digest=self._digests.of)
+        parts = [(each.inputs, each.nodes, each.outputs) for each in (graph, *self._callees)]
+        self._fingerprint = fingerprint(self.states, parts, digest=self._digests.of)
         self._borrow()
         # Whoever reads the note will find only the constants that the graph has before it is expanded.
         at_hand = set(map(id, _large_constants(self._given)))

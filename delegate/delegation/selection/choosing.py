@@ -51,7 +51,9 @@ class _Survey:
             except Exception as error:
                 self.refusals[node] = reason_for(error, options.strict)
         self._working = sum(not node.is_folded for node in graph.nodes)
-        copy = graph.copy()
+        copy, self._grows = graph.copy(), context.grows
+        for tensor, shape in zip(copy.inputs, context.likely_shapes, strict=False):
+            tensor.shape = shape
         self._shaped = dict(zip(graph.tensors, copy.tensors, strict=True))
         self._guessed = {self._shaped[tensor] for tensor in context.guessed}
         self._expanded: set[Node] = set()
@@ -103,6 +105,8 @@ class _Survey:
             part.outputs
         )
         is_whole = len(part.working_nodes) == self._working
+        if self._grows and (objection := model.objection_to_growth(costs)):
+            return objection
         return model.objection(costs, self._bytes([*part.inputs, *part.outputs]), self._bytes(inner), is_whole)
 
     def _bytes(self, tensors: Iterable[Tensor]) -> int:

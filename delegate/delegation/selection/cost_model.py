@@ -12,6 +12,7 @@ from typing import Literal, TypeAlias
 from delegate.compiler.instructions import DOT_BYTES, DOT_SHORTS, DOT_SIGNED_BYTES
 from delegate.compiler.plan import Cost
 from delegate.compiler.target import Target
+from delegate.delegation.repayment import compile_seconds
 from delegate.delegation.selection.calibration import calibrated
 from delegate.devices.interface import Calibration, Device
 from delegate.devices.native.cores import usable_cores
@@ -39,6 +40,10 @@ _NUMPY_CALLS = 6
 _NUMPY_EFFICIENCY = 0.3
 _NUMPY_PASSES = 4
 """NumPy goes over a tensor once for each step of a formula."""
+_RESIZING_US = 300
+"""To fill in an open plan and bind it."""
+_EXPECTED_TURNS = 1000
+"""Of a loop, in a short job: some dozens of sentences."""
 _LEAST_GPU_US = 100
 """Work that takes less elsewhere is not worth loading a GPU's driver to ask about: a few launches take as long."""
 
@@ -77,6 +82,17 @@ class CostModel:
             f"its partition would not pay: an estimated {ours:.0f} us on the device against {theirs:.0f} us on "
             f"{'NumPy' if self.fallback == 'numpy' else 'the host'} (selection='all' delegates it anyway)"
         )
+
+    def objection_to_growth(self, costs: Mapping[Node, Cost]) -> str | None:
+        """For a partition that meets a new size at each turn of a loop, and so must be fitted to it each time."""
+        overhead = _RESIZING_US + compile_seconds(len(costs)) * 1e6 / _EXPECTED_TURNS
+        with contextlib.suppress(DeviceError):
+            if (theirs := sum(map(self._on_fallback, costs, costs.values()))) < overhead:
+                return (
+                    f"its sizes change at each turn of a loop, and the {theirs:.0f} us of a turn would not repay "
+                    "compiling (selection='all' delegates it anyway)"
+                )
+        return None
 
     def _times(self, costs: Mapping[Node, Cost], crossing: int, inner: int, is_whole: bool) -> tuple[float, float]:
         """On the device, and on the fallback."""

@@ -27,6 +27,8 @@ class ForeignCodeError(RuntimeError):
 class CrossDevice(NativeDevice):
     """Raises DeviceError if no compiler is installed."""
 
+    compiles_ahead = True
+
     def __init__(self, storage: Storage, processor: Processor) -> None:
         super().__init__(storage, processor)
         self.can_run = processor in usable_processors()
@@ -47,6 +49,9 @@ class CrossDevice(NativeDevice):
 
 
 class _Foreign(Program):
+    def resized(self, plan: Plan) -> Program:
+        return _Foreign(plan)
+
     def _bind(self, inputs: Sequence[Array], outputs: Sequence[Array], states: Sequence[State]) -> Run:
         return self._refuse
 

@@ -43,12 +43,18 @@ def units_of(code: Code, most: int) -> list[Unit]:
 
 
 class NativeProgram(Program):
-    def __init__(self, plan: Plan, library: ctypes.CDLL | None, pool: Pool | None) -> None:
+    def __init__(self, plan: Plan, library: ctypes.CDLL | None, pool: Pool | None, arena: Array | None = None) -> None:
         """A plan with no launch has no library and no pool."""
         super().__init__(plan)
         self._library, self._pool = library, pool
-        self._arena = zeroed_pages(plan.arena_bytes)
+        self._arena = self._largest_arena = zeroed_pages(plan.arena_bytes) if arena is None else arena
         self._entry = library.entry if library else None
+
+    def resized(self, plan: Plan) -> NativeProgram:
+        """Fresh pages cost as much as many a layer, so all sizes use one arena. Its spare room is never touched."""
+        if plan.arena_bytes > self._largest_arena.nbytes:
+            self._largest_arena = zeroed_pages(2 * plan.arena_bytes)
+        return NativeProgram(plan, self._library, self._pool, self._largest_arena)
 
     def _bind(self, inputs: Sequence[Array], outputs: Sequence[Array], states: Sequence[State]) -> Run:
         if not self.plan.launches:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import subprocess
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
+from delegate.cancelling import stop_if_unwanted
 from delegate.devices.interface import gist
 from delegate.devices.native.builtins import header_for
 from delegate.devices.native.libraries import Platform, Unit, zig_path
@@ -21,6 +23,8 @@ _LANGUAGES = {
     # The source is written in vectors already. Vectorising it again would only take time.
     "cl": "-x cl -cl-std=CL1.2 -cl-no-stdinc -fno-vectorize -fno-slp-vectorize",
 }
+_PATIENCE = 0.05
+"""Seconds between looks at whether a build is still wanted."""
 _EXPORTS = {"win32": "__attribute__((dllexport))"}
 
 
@@ -81,13 +85,20 @@ def _run_all(commands: list[list[str]], folder: Path) -> None:
             pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
             children.append(subprocess.Popen([_zig(), *arguments], cwd=folder, env=environment, **pipes))  # type: ignore[call-overload]
         for child in children:
-            log = child.communicate()[0].decode(errors="replace")
+            log = _output_of(child).decode(errors="replace")
             if child.returncode:
                 raise DeviceError(f"the compiler failed: {gist(log) or f'its exit status was {child.returncode}'}")
     finally:
         for child in children:
             with child:
                 child.kill()
+
+
+def _output_of(child: subprocess.Popen[bytes]) -> bytes:
+    while True:
+        stop_if_unwanted()
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            return child.communicate(timeout=_PATIENCE)[0]
 
 
 def _zig() -> str:

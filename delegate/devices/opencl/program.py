@@ -72,6 +72,11 @@ class OpenCLProgram(Program):
         # Arguments are set once, so each launch has a kernel object of its own.
         self._launches = [self._ready(launch, self._kernel(launch.kernel)) for launch in plan.launches]
 
+    def resized(self, plan: Plan) -> OpenCLProgram:
+        refuse_fork()
+        with translating("load the kernels"):
+            return OpenCLProgram(plan, self._kernels, self._memory)
+
     def _bind(self, inputs: Sequence[Array], outputs: Sequence[Array], states: Sequence[State]) -> Run:
         refuse_fork()
         return self._bound(inputs, outputs, states, self._enqueue)

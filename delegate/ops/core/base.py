@@ -6,13 +6,14 @@ import enum
 import functools
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, fields
-from typing import Any, ClassVar, Protocol, TypeAlias
+from typing import Any, ClassVar, Protocol, TypeAlias, cast
 
 import numpy as np
 
 from delegate.errors import UnsupportedError
 from delegate.graph import Array, Evaluator, Node, Op, Quantization, Shape, Tensor, TensorType
 from delegate.ops.core.registry import Registry
+from delegate.sizes import OpenArray, Size, is_open
 
 REGISTRY: Registry[type[KnownOp]] = Registry()
 
@@ -165,9 +166,9 @@ def normalize_axis(axis: int, rank: int) -> int:
 
 
 def integers(array: Array) -> list[int]:
-    return [int(value) for value in array.ravel()]
+    return [value if isinstance(value, Size) else int(value) for value in array.ravel()]
 
 
 def placeholder(shape: Shape) -> Array:
     """An array that has a shape and takes no memory, on which an evaluation doubles as a shape rule."""
-    return np.empty(shape, np.dtype([]))
+    return cast(Array, OpenArray(shape)) if is_open(shape) else np.empty(shape, np.dtype([]))

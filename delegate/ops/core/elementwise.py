@@ -13,6 +13,7 @@ from delegate.graph import Array, Evaluator, Node, Shape, Tensor, TensorType
 from delegate.ops.core.base import KnownOp, require, require_types
 from delegate.ops.core.primitives import Symbolic, checked
 from delegate.ops.quantized.fixed_point import saturate, scale_and_zero_point
+from delegate.sizes import broadcast_shapes
 
 BOOL = frozenset({TensorType.BOOL})
 BYTES = frozenset({TensorType.UINT8, TensorType.INT8})
@@ -75,7 +76,7 @@ class RowWise(Numeric):
 
 def broadcast_shape(*shapes: Shape) -> Shape:
     try:
-        return np.broadcast_shapes(*shapes)
+        return broadcast_shapes(*shapes)
     except ValueError:
         listed = " and ".join(str(list(shape)) for shape in shapes)
         raise ValueError(f"the shapes {listed} do not broadcast") from None

@@ -39,13 +39,13 @@ class Moving(KnownOp):
 def read_shape(sizes: Array) -> Shape:
     require(sizes.ndim == 1, f"a shape must be given as a vector, not as an array of rank {sizes.ndim}")
     shape = tuple(integers(sizes))
-    require(min(shape, default=0) >= 0, f"{list(shape)} is not a shape")
+    require(all(size >= 0 for size in shape), f"{list(shape)} is not a shape")
     return shape
 
 
 def read_integer(value: Array, role: str) -> int:
     require(value.size == 1, f"the {role} must be a single number, but has shape {list(value.shape)}")
-    return int(value.item())
+    return integers(value)[0]
 
 
 def read_count(value: Array, role: str) -> int:

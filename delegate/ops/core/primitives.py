@@ -18,6 +18,7 @@ from delegate.graph import Array, Shape
 from delegate.ops.core import sliding
 from delegate.ops.core.integer_blas import FloatAccumulator
 from delegate.ops.core.windows import Slide
+from delegate.sizes import estimate
 
 PadWidths: TypeAlias = Sequence[tuple[int, int]]
 """How many values come before and after the input along each axis."""
@@ -125,9 +126,9 @@ def block_matmul(x: Array, weights: Array, scales: Array | None) -> Array:
         return matmul(x, weights, 0, np.float32 if x.dtype == np.float32 else np.int32).astype(np.float32)
     blocks = weights.reshape(len(scales), -1, weights.shape[1])
     # With many rows, the sums for each block would outgrow the weights as floats.
-    if len(x) > blocks.shape[1] or x.dtype == np.float32:
+    if estimate(x.shape[0]) > blocks.shape[1] or x.dtype == np.float32:
         return matmul(x.astype(np.float32), (blocks * scales[:, np.newaxis]).reshape(weights.shape))
-    sums = matmul(x.reshape(len(x), *blocks.shape[:2]).swapaxes(0, 1), blocks, 0, np.int32)
+    sums = matmul(x.reshape(x.shape[0], *blocks.shape[:2]).swapaxes(0, 1), blocks, 0, np.int32)
     total: Array = (sums.astype(np.float32) * scales[:, np.newaxis]).sum(axis=0)
     return total
 

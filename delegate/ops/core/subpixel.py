@@ -19,8 +19,10 @@ from numpy.typing import DTypeLike
 from delegate.graph import Array, Shape
 from delegate.ops.core.base import require
 from delegate.ops.core.primitives import convolve
+from delegate.ops.core.sized import spread
 from delegate.ops.core.windows import Slide
 from delegate.ops.movement.dilation import dilated_size
+from delegate.sizes import Span, maximum
 
 MOST_PHASES = 2**16
 
@@ -56,14 +58,13 @@ class Phases:
     def convolve(self, x: Array, slides: Sequence[Slide], zero_point: int, dtype: DTypeLike) -> Any:
         """The transpose of the convolution that has `slides`."""
         rank, strides = len(slides), [slide.stride for slide in slides]
-        steps = [
-            range(slide.before // slide.stride, -(-(slide.before + slide.size) // slide.stride)) for slide in slides
-        ]
+        steps = [_steps(slide) for slide in slides]
+        lengths = [span.length for span in steps]
 
         def sums(chosen: tuple[_PhaseGroup, ...]) -> Any:
             if chosen and not chosen[-1].shifts:
                 phases = (*(len(group.taps) for group in chosen), *strides[len(chosen) :])
-                return np.broadcast_to(np.zeros((), dtype), (len(x), *map(len, steps), *phases, self.channels))
+                return spread(np.zeros((), dtype), (x.shape[0], *lengths, *phases, self.channels))
             if len(chosen) == rank:
                 return _convolve_phases(x, self.filters[chosen], chosen, steps, zero_point, dtype)
             parts = [sums((*chosen, group)) for group in self.groups[len(chosen)]]
@@ -71,13 +72,19 @@ class Phases:
 
         pairs = (position for axis in range(1, 1 + rank) for position in (axis, axis + rank))
         interleaved = sums(()).transpose(0, *pairs, 1 + 2 * rank)
-        sizes = (len(span) * stride for span, stride in zip(steps, strides, strict=True))
+        sizes = (length * stride for length, stride in zip(lengths, strides, strict=True))
         crop = (slice(slide.before % slide.stride, slide.before % slide.stride + slide.size) for slide in slides)
-        return interleaved.reshape(len(x), *sizes, self.channels)[:, *crop]
+        return interleaved.reshape(x.shape[0], *sizes, self.channels)[:, *crop]
 
 
 def reaches(taps: Sequence[int], dilations: Sequence[int]) -> Shape:
     return tuple(map(dilated_size, taps, dilations))
+
+
+def _steps(slide: Slide) -> Span:
+    """The outputs of each phase that the cropped result takes."""
+    first = slide.before // slide.stride
+    return Span(first, -(-(slide.before + slide.size) // slide.stride) - first, 1)
 
 
 def _groups(taps: int, stride: int, dilation: int) -> list[_PhaseGroup]:
@@ -101,13 +108,13 @@ def _filter(weights: Any, groups: Sequence[_PhaseGroup]) -> Any:
 
 
 def _convolve_phases(
-    x: Array, weights: Array, groups: Sequence[_PhaseGroup], steps: Sequence[range], zero_point: int, dtype: DTypeLike
+    x: Array, weights: Array, groups: Sequence[_PhaseGroup], steps: Sequence[Span], zero_point: int, dtype: DTypeLike
 ) -> Any:
     """The result is (batch, *steps, *phases, channels)."""
     channels, filter_shape = weights.shape[: len(steps) + 1], weights.shape[len(steps) + 1 :]
     pads = [shifts[-1] - span.start for (shifts, _), span in zip(groups, steps, strict=True)]
-    x = x[:, *(slice(max(-pad, 0), None) for pad in pads)]
+    x = x[:, *(slice(maximum(-pad, 0), None) for pad in pads)]
     axes = zip(x.shape[1:-1], groups, pads, steps, strict=True)
-    slides = [Slide(n, len(shifts), 1, shifts.step, max(pad, 0), len(span)) for n, (shifts, _), pad, span in axes]
+    slides = [Slide(n, len(shifts), 1, shifts.step, maximum(pad, 0), span.length) for n, (shifts, _), pad, span in axes]
     sums = convolve(x, weights.reshape(-1, *filter_shape), slides, zero_point, dtype)
     return sums.reshape(*sums.shape[:-1], *channels)

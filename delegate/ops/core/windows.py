@@ -6,14 +6,19 @@ import functools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
-from delegate.graph import Array, Shape
+from delegate.graph import Shape
 from delegate.ops.core.base import require
 from delegate.ops.core.options import Padding
+from delegate.ops.core.sized import as_scalar, cached_unless_open, positions
+from delegate.sizes import is_open, is_zero, maximum
 
 MOST_PADDING = 2**26
+_MOST_UNTRIMMED = 256
+"""Taps that cost little to keep, where trimming would make their number depend on an open size."""
 
 
 @dataclass(frozen=True)
@@ -28,14 +33,14 @@ class Slide:
     outputs: int
 
     @classmethod
-    @functools.lru_cache(maxsize=1024)  # NumPy asks at every invoke.
+    @cached_unless_open
     def over(cls, size: int, taps: int, stride: int, dilation: int, padding: Padding) -> Slide:
         require(min(taps, stride, dilation) > 0, "window sizes, strides and dilations must be positive")
         reach = (taps - 1) * dilation + 1
         span = size + stride - (1 if padding is Padding.SAME else reach)
         require(span > -stride, f"a window of {reach} does not fit an input of {size}")
         outputs = max(span // stride, 0)
-        excess = max((outputs - 1) * stride + reach - size, 0)
+        excess = maximum((outputs - 1) * stride + reach - size, 0)
         return cls(size, taps, stride, dilation, excess // 2 if padding is Padding.SAME else 0, outputs)
 
     @classmethod
@@ -44,13 +49,15 @@ class Slide:
 
     def trimmed(self) -> Slide:
         """An undilated window without the taps that never reach the input. A pool's may be of any size."""
+        if is_open((self.size,)) and self.taps <= _MOST_UNTRIMMED:
+            return self
         before = min(self.before, max(self.outputs - 1, 0) * self.stride)
         taps = min(self.taps - self.before, self.size) + before
         return replace(self, taps=max(taps, 1), before=before)
 
     @functools.cached_property
     def after(self) -> int:
-        return max(self.source(self.outputs - 1, self.taps - 1) + 1 - self.size, 0)
+        return maximum(self.source(self.outputs - 1, self.taps - 1) + 1 - self.size, 0)
 
     @property
     def padded_size(self) -> int:
@@ -58,15 +65,15 @@ class Slide:
 
     @property
     def is_padded(self) -> bool:
-        return self.before > 0 or self.after > 0
+        return not (is_zero(self.before) and is_zero(self.after))
 
     def source(self, output: int, tap: int) -> int:
         return output * self.stride + tap * self.dilation - self.before
 
-    def coverage(self) -> Array:
+    def coverage(self) -> Any:
         """How many taps of each undilated window lie inside the input."""
-        starts = np.arange(self.outputs) * self.stride - self.before
-        return np.asarray(np.minimum(starts + self.taps, self.size) - np.maximum(starts, 0))
+        starts = positions(self.outputs) * self.stride - as_scalar(self.before, np.intp)
+        return np.minimum(starts + self.taps, as_scalar(self.size, np.intp)) - np.maximum(starts, 0)
 
 
 def require_modest_padding(shape: Shape, padded: Shape) -> None:

@@ -24,6 +24,7 @@ from delegate.ops.quantized.fixed_point import (
     rounding_shift_right,
 )
 from delegate.ops.quantized.fixed_point_functions import reciprocal
+from delegate.sizes import broadcast_shapes
 
 _GREATEST_UNROLLED_POWER = 8
 
@@ -51,7 +52,7 @@ class Div(Arithmetic):
             # In 64 bits the shift may pass 31, as it does for small quotients, where LiteRT's is undefined.
             wide = doubling_high_multiply(fraction, multiplier.significand).astype(np.int64)
             steps = rounding_shift_right(wide, np.clip(exponent - multiplier.shift, 0, 62).astype(np.int64))
-            return add_zero_point(steps, zero_point, output, bounds).reshape(np.broadcast_shapes(a.shape, b.shape))
+            return add_zero_point(steps, zero_point, output, bounds).reshape(broadcast_shapes(a.shape, b.shape))
 
         return divide
 
@@ -81,7 +82,7 @@ class Pow(Binary):
     def plain(self, x: Tensor, y: Tensor, output: Tensor) -> Evaluator:
         exponent = y.data.item() if y.data is not None and y.is_constant and y.size == 1 else 0
         if exponent in range(1, _GREATEST_UNROLLED_POWER + 1):
-            return lambda a, b: _whole_power(a, int(exponent)).reshape(np.broadcast_shapes(a.shape, b.shape))
+            return lambda a, b: _whole_power(a, int(exponent)).reshape(broadcast_shapes(a.shape, b.shape))
         return np.power if x.type is TensorType.FLOAT32 else _integer_power
 
 

@@ -12,6 +12,7 @@ from delegate.ops.core.moving import Moving, read_shape, stored_zero
 from delegate.ops.core.primitives import PadWidths, pad, padded_shape
 from delegate.ops.movement.padding import read_pad_widths
 from delegate.ops.movement.rearranging import Rearranging
+from delegate.sizes import is_zero
 
 
 @dataclass(frozen=True)
@@ -61,10 +62,10 @@ class SpaceToBatchND(Moving):
 
         def evaluate(x: Array, block_shape: Array, paddings: Array) -> Array:
             block, pad_widths = _read_blocks(x.ndim, block_shape, paddings)
-            x = pad(x, pad_widths, zero) if paddings.any() else x
+            x = pad(x, pad_widths, zero) if not all(map(is_zero, paddings.flat)) else x
             counts, channels = _count_blocks(x.shape[1:-1], block), x.shape[-1]
-            split = x.reshape((len(x), *itertools.chain(*zip(counts, block, strict=True)), channels))
-            return split.transpose(_block_axes_first(block)).reshape((len(x) * math.prod(block), *counts, channels))
+            split = x.reshape((x.shape[0], *itertools.chain(*zip(counts, block, strict=True)), channels))
+            return split.transpose(_block_axes_first(block)).reshape((x.shape[0] * math.prod(block), *counts, channels))
 
         return evaluate
 
@@ -75,8 +76,8 @@ class BatchToSpaceND(Rearranging):
 
     def evaluate(self, x: Array, block_shape: Array, crops: Array) -> Array:
         block, pad_widths = _read_blocks(x.ndim, block_shape, crops)
-        batch, rest = divmod(len(x), math.prod(block))
-        require(rest == 0, f"a batch of {len(x)} does not make whole blocks of {list(block)}")
+        batch, rest = divmod(x.shape[0], math.prod(block))
+        require(rest == 0, f"a batch of {x.shape[0]} does not make whole blocks of {list(block)}")
         order = _block_axes_first(block)
         split = x.reshape((*block, batch, *x.shape[1:])).transpose([order.index(axis) for axis in sorted(order)])
         shape = (batch, *(count * size for count, size in zip(x.shape[1:-1], block, strict=True)), x.shape[-1])

@@ -12,6 +12,7 @@ from delegate.graph import Array, Shape, Tensor
 from delegate.ops.core.base import normalize_axis, require
 from delegate.ops.core.moving import Moving, with_axis
 from delegate.ops.core.primitives import checked, take
+from delegate.ops.core.sized import positions, spread
 
 
 @dataclass(frozen=True)
@@ -40,9 +41,9 @@ class Gather(Moving):
             return take(x, indices, axis)
         # With the axes up to `axis` as one, each index counts from the start of its own row.
         own = indices.shape[shared:]
-        starts = np.arange(math.prod(outer)).reshape((*outer, *[1] * len(own))) * size
-        positions = starts + indices.reshape((*outer[:shared], *[1] * (axis - shared), *own))
-        return take(_merged(x, axis + 1), positions)
+        starts = positions(math.prod(outer)).reshape((*outer, *[1] * len(own))) * size
+        picks = starts + indices.reshape((*outer[:shared], *[1] * (axis - shared), *own))
+        return take(_merged(x, axis + 1), picks)
 
 
 class GatherND(Moving):
@@ -79,18 +80,18 @@ class ReverseSequence(Moving):
         axes = self._axes(x.ndim)
         sequences = np.moveaxis(x, axes, (0, 1))
         count, steps = sequences.shape[:2]
-        ends, times = checked(lengths, steps + 1)[:, None], np.arange(steps)
-        positions = np.where(times < ends, ends - 1 - times, times) + np.arange(count)[:, None] * steps
-        return np.moveaxis(take(_merged(sequences, 2), positions), (0, 1), axes)
+        ends, times = checked(lengths, steps + 1)[:, None], positions(steps)
+        picks = np.where(times < ends, ends - 1 - times, times) + positions(count)[:, None] * steps
+        return np.moveaxis(take(_merged(sequences, 2), picks), (0, 1), axes)
 
 
 def flat_positions(coordinates: Array, shape: Shape) -> Any:
     """Coordinates, which lie along the last axis, as positions in as many leading axes of `shape` taken as one."""
-    positions: Any = np.zeros(coordinates.shape[:-1], np.int64)
+    flat = spread(np.zeros((), np.int64), coordinates.shape[:-1])
     for axis in range(coordinates.shape[-1]):
         coordinate = checked(coordinates[..., axis], shape[axis]).astype(np.int64)
-        positions = positions * shape[axis] + coordinate if axis else coordinate
-    return positions
+        flat = flat * shape[axis] + coordinate if axis else coordinate
+    return flat
 
 
 def _merged(x: Array, count: int) -> Array:

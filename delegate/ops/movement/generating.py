@@ -11,6 +11,7 @@ import numpy as np
 from delegate.graph import Array, Evaluator, Node, Shape, Tensor
 from delegate.ops.core.base import NUMBERS, KnownOp, normalize_axis, require, require_types
 from delegate.ops.core.moving import Moving, read_count, read_shape, require_scalar
+from delegate.ops.core.sized import as_scalar, positions, spread
 
 
 class Fill(Moving):
@@ -22,7 +23,7 @@ class Fill(Moving):
         return read_shape(sizes)
 
     def evaluate(self, sizes: Array, value: Array) -> Array:
-        return np.broadcast_to(value.reshape(()), read_shape(sizes))
+        return spread(value.reshape(()), read_shape(sizes))
 
 
 class ZerosLike(Moving):
@@ -33,7 +34,7 @@ class ZerosLike(Moving):
         return x.shape
 
     def evaluate(self, x: Array) -> Array:
-        return np.zeros(x.shape, x.dtype)
+        return spread(np.zeros((), x.dtype), x.shape)
 
 
 class BroadcastTo(Moving):
@@ -42,12 +43,13 @@ class BroadcastTo(Moving):
 
     def shape(self, x: Tensor, sizes: Array) -> Shape:
         shape = read_shape(sizes)
-        fits = x.rank <= len(shape) and all(x.shape[-axis] in (1, shape[-axis]) for axis in range(1, x.rank + 1))
+        pairs = zip(reversed(x.shape), reversed(shape), strict=False)
+        fits = x.rank <= len(shape) and all(own is size or own in (1, size) for own, size in pairs)
         require(fits, f"shape {list(x.shape)} does not broadcast to {list(shape)}")
         return shape
 
     def evaluate(self, x: Array, sizes: Array) -> Array:
-        return np.broadcast_to(x, read_shape(sizes))
+        return spread(x, read_shape(sizes))
 
 
 class Tile(Moving):
@@ -72,7 +74,7 @@ class Range(KnownOp):
         reaches = first <= last if step > 0 else step < 0 and first >= last
         require(reaches, f"steps of {step} do not lead from {first} to {last}")
         if start.dtype.kind != "f":
-            return (int(-((first - last) // step)),)
+            return (-((first - last) // step),)
         with np.errstate(all="ignore"):
             steps = ((limit - start) / delta).item()
         require(math.isfinite(steps), f"steps of {step} from {first} to {last} are too many")
@@ -82,7 +84,10 @@ class Range(KnownOp):
         require_types([*node.operands, *node.outputs], NUMBERS)
         return self.evaluate
 
-    def evaluate(self, start: Array, limit: Array, delta: Array) -> Array:
+    def evaluate(self, start: Array, limit: Array, delta: Array) -> Any:
+        if start.dtype.kind != "f":
+            (count,), dtype = self.shape(start, limit, delta), np.int64
+            return as_scalar(start.item(), dtype) + positions(count, dtype) * as_scalar(delta.item(), dtype)
         # LiteRT adds one step at a time, so that floats gather its rounding errors.
         steps = np.full(self.shape(start, limit, delta), delta.item(), start.dtype)
         steps[:1] = start.item()

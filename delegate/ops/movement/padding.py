@@ -16,7 +16,7 @@ from delegate.ops.core.primitives import PadWidths, pad, padded_shape
 def read_pad_widths(paddings: Array, rank: int) -> PadWidths:
     require(paddings.shape == (rank, 2), f"the paddings must have shape {[rank, 2]}, not {list(paddings.shape)}")
     pad_widths = [(before, after) for before, after in paddings.tolist()]
-    require(all(min(widths) >= 0 for widths in pad_widths), "the paddings must not be negative")
+    require(all(width >= 0 for widths in pad_widths for width in widths), "the paddings must not be negative")
     return pad_widths
 
 
@@ -64,7 +64,9 @@ class MirrorPad(Moving):
     def shape(self, x: Tensor, paddings: Array) -> Shape:
         pad_widths = read_pad_widths(paddings, x.rank)
         for size, widest in zip(x.shape, map(max, pad_widths), strict=True):
-            require(widest <= max(size - self._edge, 0), f"an axis of {size} is too short to mirror {widest} values")
+            require(
+                not widest or widest <= size - self._edge, f"an axis of {size} is too short to mirror {widest} values"
+            )
         return padded_shape(x.shape, pad_widths)
 
     def evaluate(self, x: Array, paddings: Array) -> Array:

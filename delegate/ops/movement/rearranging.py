@@ -37,7 +37,7 @@ class Reshape(Rearranging):
             sizes = tuple(integers(shape))
         else:  # Old converters wrote the shape of a scalar as [0].
             sizes = () if self.new_shape == (0,) else self.new_shape
-        if min(sizes, default=0) < -1:
+        if any(size < -1 for size in sizes):
             raise ValueError(f"{list(sizes)} is not a shape")
         return x.reshape(sizes)
 
@@ -51,7 +51,8 @@ class Squeeze(Rearranging):
     def evaluate(self, x: Array) -> Array:
         axes = tuple({normalize_axis(axis, len(x.shape)) for axis in self.squeeze_dims})
         require(all(x.shape[axis] == 1 for axis in axes), f"axes {sorted(axes)} of {list(x.shape)} must have size 1")
-        return x.reshape(placeholder(x.shape).squeeze(axes or None).shape)
+        dropped = axes or [axis for axis, size in enumerate(x.shape) if size == 1]
+        return x.reshape(tuple(size for axis, size in enumerate(x.shape) if axis not in dropped))
 
 
 class ExpandDims(Rearranging):
@@ -143,7 +144,7 @@ def _stop_after(length: int, start: int) -> int:
 
 
 def _cut(x: Array, axis: int, sizes: list[int]) -> list[Array]:
-    fits = min(sizes, default=0) >= 0 and sum(sizes) == x.shape[axis]
+    fits = all(size >= 0 for size in sizes) and sum(sizes) == x.shape[axis]
     require(fits, f"an axis of {x.shape[axis]} cannot be split into {sizes}")
     edges = itertools.pairwise(itertools.accumulate(sizes, initial=0))
     return [along(x, axis, slice(start, stop)) for start, stop in edges]

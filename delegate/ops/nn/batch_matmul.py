@@ -13,6 +13,7 @@ from delegate.ops.core.base import require
 from delegate.ops.core.primitives import matmul
 from delegate.ops.core.weighted import Weighted
 from delegate.ops.quantized.row_quantization import QuantizedRows, quantize_rows
+from delegate.sizes import broadcast_shapes
 
 
 @dataclass(frozen=True)
@@ -35,9 +36,10 @@ class BatchMatMul(Weighted):
         rows, depth = reversed(x.shape[-2:]) if self.adj_x else x.shape[-2:]
         other_depth, columns = reversed(y.shape[-2:]) if self.adj_y else y.shape[-2:]
         require(depth == other_depth, complaint)
-        stacks = zip(reversed(x.shape[:-2]), reversed(y.shape[:-2]), strict=False)
-        require(all(1 in pair or pair[0] == pair[1] for pair in stacks), complaint)
-        return (*np.broadcast_shapes(x.shape[:-2], y.shape[:-2]), rows, columns)
+        try:
+            return (*broadcast_shapes(x.shape[:-2], y.shape[:-2]), rows, columns)
+        except ValueError:
+            raise ValueError(complaint) from None
 
     def prepare(self, node: Node) -> Evaluator:
         types = [tensor.type for tensor in (*node.operands, *node.outputs)]

@@ -51,7 +51,7 @@ class EmbeddingLookup(Moving):
             rows = look_up(checked(ids, length), table).astype(np.float32)
             if scales.ndim == 0:
                 return rows * scales
-            blocks = rows.reshape((len(ids), scales.shape[1], math.prod(rows.shape[1:]) // scales.shape[1]))
+            blocks = rows.reshape((ids.shape[0], scales.shape[1], math.prod(rows.shape[1:]) // scales.shape[1]))
             return (blocks * take(scales, ids)).reshape(rows.shape)
 
         return evaluate
@@ -84,7 +84,7 @@ def _signed_rows(table: Tensor) -> Evaluator:
         read = reader(table, signed)
         return lambda ids, values: take(read(values), ids)
     stored = np.asarray(table.data)[: table.size * bits // 8].reshape(length, math.prod(row) * bits // 8)
-    return lambda ids, _: unpack(take(stored, ids), table.type).reshape(len(ids), *row)
+    return lambda ids, _: unpack(take(stored, ids), table.type).reshape(ids.shape[0], *row)
 
 
 class Combiner(enum.IntEnum):

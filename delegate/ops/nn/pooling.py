@@ -11,6 +11,7 @@ from delegate.graph import Array, Evaluator, Node, Shape, Tensor, TensorType
 from delegate.ops.core.base import FLOAT, KnownOp, require_rank, require_types
 from delegate.ops.core.options import Activation, Padding
 from delegate.ops.core.primitives import pool
+from delegate.ops.core.sized import as_scalar
 from delegate.ops.core.windows import Slide, output_shape
 from delegate.ops.quantized.fixed_point import QUANTIZED, activation_range, saturate
 
@@ -83,9 +84,9 @@ class L2Pool2D(Pool):
         return np.sqrt(self.average(image * image))
 
 
-def _counts(slides: tuple[Slide, Slide]) -> Array:
+def _counts(slides: tuple[Slide, Slide]) -> Any:
     """How many taps of each window lie inside the image: one number, or (height, width, 1) where they differ."""
     rows, columns = slides
     if rows.is_padded or columns.is_padded:
-        return np.outer(rows.coverage(), columns.coverage())[..., np.newaxis]
-    return np.array(rows.taps * columns.taps)
+        return (rows.coverage()[:, np.newaxis] * columns.coverage())[..., np.newaxis]
+    return as_scalar(rows.taps * columns.taps, np.intp)

@@ -25,6 +25,7 @@ from delegate.ops.quantized.fixed_point import (
 from delegate.ops.quantized.fixed_point_functions import exp_of_negative, reciprocal
 from delegate.ops.quantized.fixed_point_logarithm import logarithm
 from delegate.ops.quantized.tables import interpolated
+from delegate.sizes import is_open
 
 _GAP_BITS = 5
 """The integer bits of a value's real distance from the greatest of its row."""
@@ -122,7 +123,7 @@ def _distances(x: Any) -> Any:
 def _total(powers: Any) -> tuple[Any, Any]:
     """The sum of each row as int32, and how many low bits it had to drop to fit. LiteRT's own would overflow."""
     terms = ((powers >> _SUM_BITS - 1) + 1) >> 1
-    if powers.shape[-1] < 2**_SUM_BITS:
+    if not is_open(powers.shape[-1:]) and powers.shape[-1] < 2**_SUM_BITS:
         return terms.sum(axis=-1, keepdims=True, dtype=np.int32), 0
     total = terms.sum(axis=-1, keepdims=True, dtype=np.int64)
     dropped = 32 - leading_zeros((total >> 31).astype(np.int32))

@@ -19,6 +19,7 @@ from delegate.ops.core.subpixel import Phases, reaches
 from delegate.ops.core.weighted import Activated, Weighted
 from delegate.ops.core.windows import Slide, require_modest_padding
 from delegate.ops.nn.convolution import VolumeConvolution, require_fit
+from delegate.sizes import maximum
 
 
 class Transposed(Weighted):
@@ -124,7 +125,7 @@ class Convolution2DTransposeBias(Planar, CustomOp):
     def _output_shape(self, image: Shape, weights: Shape) -> Shape:
         sizes = []
         for size, taps, stride in zip(image[1:3], weights[1:3], self.strides, strict=True):
-            cropped = max(taps - 1 - (size - 1) % stride, 0) if self.padding is Padding.SAME else 0
+            cropped = maximum(taps - 1 - (size - 1) % stride, 0) if self.padding is Padding.SAME else 0
             sizes.append((size - 1) * stride + taps - cropped)
         return (image[0], *sizes, weights[0])
 

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from delegate.graph import Array, Quantization, Tensor, TensorType
 from delegate.ops.core.base import require
 from delegate.ops.core.options import Activation
+from delegate.ops.core.primitives import Symbolic
 
 QUANTIZED = frozenset({TensorType.UINT8, TensorType.INT8, TensorType.INT16})
 _ALMOST_HALF = {number: np.nextafter(number(0.5), number(0)) for number in (np.float16, np.float32, np.float64)}
@@ -132,6 +133,9 @@ def rescale(x: Any, multiplier: Multiplier, rectified: bool = False) -> Any:
         reduced = np.minimum((multiplier.significand.astype(np.int64) + (1 << 15)) >> 16, 0x7FFF)
         shift = 15 - multiplier.shift.astype(np.int64)
         return ((x * reduced + (1 << shift >> 1)) >> shift).astype(np.int32)
+    if isinstance(multiplier.shift, Symbolic):
+        product = doubling_high_multiply(x << np.maximum(multiplier.shift, 0), multiplier.significand)
+        return rounding_shift_right(product, np.maximum(-multiplier.shift, 0))
     return multiplier._rescalers[rectified](x if x.dtype == np.int32 else x.astype(np.int32))
 
 

@@ -16,6 +16,7 @@ from delegate.ops.quantized.fixed_point import (
     rounding_shift_right,
     saturate,
 )
+from delegate.sizes import estimate
 
 _WORTH_FITTING = 4096
 """On fewer values than this, fitting a linear formula (`fitted_plane`) costs more than it saves."""
@@ -31,7 +32,7 @@ def quantized_sum(combine: np.ufunc, x: Tensor, y: Tensor, output: Tensor, bound
     def evaluate(a: Any, b: Any) -> Any:
         return add_zero_point(rescale(combine(first(a), second(b)), multiplier), zero_point, output, bounds)
 
-    if x.type is TensorType.INT16 or output.size < _WORTH_FITTING:
+    if x.type is TensorType.INT16 or estimate(output.size) < _WORTH_FITTING:
         return evaluate
     return fitted_plane(evaluate, _plane(combine, x, y, output), x.type.dtype, bounds) or evaluate
 

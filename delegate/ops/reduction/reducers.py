@@ -14,8 +14,9 @@ from delegate.graph import Array, Evaluator, Shape, Tensor
 from delegate.ops.core.base import NUMBERS, integers, normalize_axis, require
 from delegate.ops.core.elementwise import BOOL, SIGNED_QUANTIZED, Numeric, add_zero_point, encoding, subtract_zero_point
 from delegate.ops.core.primitives import Symbolic
+from delegate.ops.core.sized import as_scalar, cached_unless_open
 from delegate.ops.elementwise.division import truncated_quotient
-from delegate.ops.quantized.fixed_point import QUANTIZED, Multiplier, quantize_multiplier, rescale
+from delegate.ops.quantized.fixed_point import QUANTIZED, Multiplier, leading_zeros, quantize_multiplier, rescale
 
 _MOST_UNROLLED_FACTORS = 64
 
@@ -60,11 +61,13 @@ class Sum(Reducer):
     def quantized(self, x: Tensor, output: Tensor) -> Evaluator:
         (old_scale, old_zero_point), (scale, zero_point) = encoding(x), encoding(output)
         ratio = quantize_multiplier(old_scale / scale)
-        multiplier = functools.lru_cache(1)(functools.partial(self.multiplier, ratio))
+        multiplier = cached_unless_open(functools.partial(self.multiplier, ratio))
 
         def evaluate(a: Any, listed: Array) -> Any:
             count = self.count(a, listed)
-            steps = self.reduce(a, listed, dtype=np.int32) - np.int64(old_zero_point * count).astype(np.int32)
+            steps = self.reduce(a, listed, dtype=np.int32) - as_scalar(old_zero_point * count, np.int64).astype(
+                np.int32
+            )
             return add_zero_point(rescale(steps, multiplier(max(count, 1))), zero_point, output)
 
         return evaluate
@@ -75,15 +78,15 @@ class Mean(Sum):
     types = NUMBERS
 
     def multiplier(self, ratio: Multiplier, count: int) -> Multiplier:
-        extra_bits = min(count.bit_length() - 1, 32, 31 + int(ratio.shift))
-        parts = (int(ratio.significand) << extra_bits) // count, int(ratio.shift) - extra_bits
-        return Multiplier(*(np.array(part, np.int32) for part in parts))
+        extra_bits = np.minimum(31 - leading_zeros(as_scalar(count, np.int32)), 31 + ratio.shift)
+        significand = (ratio.significand.astype(np.int64) << extra_bits) // as_scalar(count, np.int64)
+        return Multiplier(significand.astype(np.int32), (ratio.shift - extra_bits).astype(np.int32))
 
     def evaluate(self, x: Any, listed: Array) -> Any:
         count = self.count(x, listed)
         if x.dtype.kind == "f":
-            return self.reduce(x, listed) / np.float32(count)
-        return truncated_quotient(self.reduce(x, listed, dtype=np.int64), np.int64(max(count, 1)))
+            return self.reduce(x, listed) / as_scalar(count, np.float32)
+        return truncated_quotient(self.reduce(x, listed, dtype=np.int64), as_scalar(max(count, 1), np.int64))
 
 
 class ReduceProd(Reducer):

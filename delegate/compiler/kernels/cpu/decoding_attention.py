@@ -13,6 +13,7 @@ from delegate.compiler.ir.steps import KEY_BLOCK, Attention, Step
 from delegate.compiler.kernels.attention import AttentionKernel, unrolled_loop
 from delegate.compiler.kernels.cpu.kernel import CpuKernel
 from delegate.compiler.target import Target
+from delegate.sizes import estimate, is_open, known_factor
 
 _MOST_ROWS = 4
 _MOST_UNROLLED = 4
@@ -27,15 +28,21 @@ def suits_decoding(step: Step, target: Target) -> bool:
     assert isinstance(core, Attention)
     keys, values = core.keys, core.values
     is_contiguous = keys.strides[-1] == values.strides[-2] == (core.bias.strides[-1] if core.bias else 1) == 1
-    is_whole = keys.shape[-1] % target.lanes == values.shape[-1] % target.lanes == keys.shape[-2] % KEY_BLOCK == 0
-    return step.shape[-2] <= _MOST_ROWS and is_contiguous and is_whole and target.is_native
+    is_whole = (
+        keys.shape[-1] % target.lanes
+        == values.shape[-1] % target.lanes
+        == known_factor(keys.shape[-2]) % KEY_BLOCK
+        == 0
+    )
+    is_few = not is_open([step.shape[-2]]) and step.shape[-2] <= _MOST_ROWS
+    return is_few and is_contiguous and is_whole and target.is_native
 
 
 class CpuDecodingAttention(AttentionKernel, CpuKernel):
     def __init__(self, step: Step, target: Target) -> None:
         super().__init__(step, target, step.shape[-2])
-        self.distribute([Axis(self.parts, {})])
-        self.cycles = math.prod(step.shape) * step.depth / target.lanes
+        self.distribute([Axis(math.prod(self.counts), {})])
+        self.cycles = estimate(math.prod(step.shape) * step.depth) / target.lanes
 
     def write_tile(self, writer: Writer, tile: Point) -> None:
         (part,), lanes, rows = tile.values(), self.target.lanes, self.rows

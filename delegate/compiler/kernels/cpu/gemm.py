@@ -18,6 +18,7 @@ from delegate.compiler.kernels.gemm import Gemm, GemmKernel
 from delegate.compiler.kernels.tuned import picked, tuned_config
 from delegate.compiler.kernels.weight_packing import Layout
 from delegate.compiler.target import Config, Target
+from delegate.sizes import estimate
 
 _MOST_ROWS = 9
 """More rows than this are more streams than the first-level cache can hold apart."""
@@ -51,7 +52,8 @@ class CpuGemm(GemmKernel, CpuKernel):
         self.cycles = self._set_tile(blocks)
         order, columns, run = [gemm.group, *gemm.rows], gemm.columns, gemm.depth[-1]
         order.insert(1 if self._columns_first else len(order), columns)
-        self.distribute(order)
+        # A tile takes long enough for its numbering to cost nothing, and an open axis may turn out to have only one.
+        self.distribute(order, len(order) if step.scope else None)
         # With an odd number of words, the panels of one tile fall into different sets of the cache.
         self.layout = Layout(columns.lanes, gemm.words | 1, run.lanes, run.size, in_panels=True)
         tile = f"{math.prod(blocks[:-1])} rows x {columns.block} vectors of {columns.lanes}"
@@ -104,8 +106,11 @@ class CpuGemm(GemmKernel, CpuKernel):
     def _prefers_columns_first(self) -> bool:
         """The inner loops sweep their factor again and again, so it had better be the one that stays in the cache."""
         gemm = self.gemm
-        weights = gemm.right.size // gemm.group.size * gemm.right.dtype.itemsize
-        inputs = min(gemm.left.size * gemm.left.dtype.itemsize, gemm.left.buffer.nbytes) // gemm.group.size
+        weights = estimate(gemm.right.size) // gemm.group.size * gemm.right.dtype.itemsize
+        inputs = (
+            min(estimate(gemm.left.size) * gemm.left.dtype.itemsize, estimate(gemm.left.buffer.nbytes))
+            // gemm.group.size
+        )
         outputs = gemm.height * gemm.columns.size * gemm.left.dtype.itemsize
         return weights > min(inputs + outputs, self.target.cache_bytes // 2)
 
@@ -124,7 +129,7 @@ class CpuGemm(GemmKernel, CpuKernel):
     ) -> Iterator[tuple[Point, list[Vector]]]:
         """Gives the place along the depth, and the tile's weights there."""
         gemm, source = self.gemm, writer.source
-        with source.loops([axis.tiles for axis in gemm.depth], "word", "nounroll") as words:
+        with source.loops([axis.turns for axis in gemm.depth], "word", "nounroll") as words:
             (depth,) = tile_points(source, dict(zip(gemm.depth, words, strict=True)))
             weights = [self._weights(writer, tile, words, depth, vector) for vector in range(gemm.columns.block)]
             if may_prefetch:
@@ -159,8 +164,9 @@ class CpuGemm(GemmKernel, CpuKernel):
         """For one turn of the loops over the depth, whose lengths are `counts`."""
         gemm, packed = self.gemm, self.views[position]
         has_one_tile = tile_count(gemm.rows) == 1
-        is_streamed = self._columns_first and (not has_one_tile or gemm.right.size >= _LEAST_STREAMED)
-        if not (is_streamed and gemm.right.is_constant and self.target.is_native):
+        if not (self._columns_first and gemm.right.is_constant and self.target.is_native):
+            return
+        if has_one_tile and gemm.right.size < _LEAST_STREAMED:
             return
         # The panels of blockwise weights are too short to be good streams.
         if has_one_tile and not gemm.blocks:
@@ -175,7 +181,7 @@ class CpuGemm(GemmKernel, CpuKernel):
     ) -> tuple[list[Index], int]:
         """Its weights arrive bit by bit during the sweep over the rows, and not all when it begins."""
         gemm, block = self.gemm, self.gemm.columns.block
-        sweep = [axis.tiles for axis in gemm.rows] + counts
+        sweep = [axis.tiles for axis in gemm.rows] + counts  # A prefetch may go astray if they are estimates.
         turn = linearize([tile[axis] for axis in gemm.rows] + turns, sweep)
         length = -(-block * math.prod(packed.shape[2:]) // math.prod(sweep))
         return [linearize([tile[gemm.group], (tile[gemm.columns] + 1) * block], packed.shape) + turn * length], length

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import abc
 import contextlib
+import functools
 from collections.abc import Iterator, Sequence
 
 from delegate.compiler.codegen.formulas import Vector
-from delegate.compiler.codegen.nest import Axis, Point, tile_count
+from delegate.compiler.codegen.nest import Axis, Point, tile_count, turn_count
 from delegate.compiler.codegen.source import Index
 from delegate.compiler.codegen.writer import InPlace, Writer
 from delegate.compiler.ir.expressions import views_of
 from delegate.compiler.kernels.kernel import HELPER, Function, Kernel
+from delegate.sizes import always_at_least, known_factor, minimum
 
 OUTLINED = "__attribute__((noinline, min_vector_width(512)))"
 """For the functions of a CPU program. Unless told, LLVM cuts vectors of 512 bits in two."""
@@ -29,12 +31,27 @@ class CpuKernel(Kernel, abc.ABC):
     """The axes whose tiles are the parts."""
     numbers: tuple[int, ...] = ()
     """Arguments that follow the pointers."""
+    _tiled_axes: Sequence[Axis] = ()
 
-    def distribute(self, axes: Sequence[Axis]) -> None:
-        """Number the tiles of as many outer axes together as give each worker enough parts."""
-        least = _PARTS_PER_WORKER * self.target.workers
-        count = next((count for count in range(len(axes)) if tile_count(axes[:count]) >= least), len(axes))
-        self.outer_axes, self._inner_axes = axes[:count], axes[count:]
+    @property
+    def true_parts(self) -> int:
+        """With open sizes, `parts` is only an estimate of this."""
+        return turn_count(self.outer_axes)
+
+    @functools.cached_property
+    def spare_length(self) -> int:
+        """An open size that is negative if an axis is too short for a tile, or 0 if that cannot be."""
+        needy = (axis for axis in self._tiled_axes if axis.is_open and axis.least_length > known_factor(axis.length))
+        spares = [axis.length - axis.least_length for axis in needy]
+        unsure = [spare for spare in spares if not always_at_least(spare, 0)]
+        return functools.reduce(minimum, unsure) if unsure else 0
+
+    def distribute(self, axes: Sequence[Axis], count: int | None = None, reduced: Sequence[Axis] = ()) -> None:
+        """Number the tiles of `count` outer axes together: by default, as many as give each worker enough parts."""
+        if count is None:
+            least = _PARTS_PER_WORKER * self.target.workers
+            count = next((count for count in range(len(axes)) if tile_count(axes[:count]) >= least), len(axes))
+        self.outer_axes, self._inner_axes, self._tiled_axes = axes[:count], axes[count:], [*axes, *reduced]
         self.parts, self.has_overlaps = tile_count(self.outer_axes), any(axis.is_ragged for axis in axes)
 
     def render(self, in_place: InPlace | None) -> Function:
@@ -52,8 +69,8 @@ class CpuKernel(Kernel, abc.ABC):
     @contextlib.contextmanager
     def _tiles(self, writer: Writer) -> Iterator[Point]:
         with writer.source.loop("last", "part", "first") as part:
-            outer = writer.source.delinearize(part, [axis.tiles for axis in self.outer_axes], "tile")
-            with writer.source.loops([axis.tiles for axis in self._inner_axes], "tile", "nounroll") as inner:
+            outer = writer.source.delinearize(part, [axis.turns for axis in self.outer_axes], "tile")
+            with writer.source.loops([axis.turns for axis in self._inner_axes], "tile", "nounroll") as inner:
                 yield dict(zip([*self.outer_axes, *self._inner_axes], outer + inner, strict=True))
 
 

@@ -23,7 +23,7 @@ class CpuMapReduce(MapReduce, CpuKernel):
     def __init__(self, step: Step, target: Target) -> None:
         super().__init__(step, target)
         self.cycles = self.schedule.cycles
-        self.distribute(self.schedule.kept)
+        self.distribute(self.schedule.kept, reduced=self.schedule.reduced)
 
     def default_schedule(self, step: Step) -> Schedule:
         target = self.target
@@ -45,8 +45,9 @@ class CpuMapReduce(MapReduce, CpuKernel):
         kept = schedule.kept
         if all(stride in (0, 1) for axis in kept if axis.lanes > 1 for stride in axis.strides.values()):
             return
-        along = replace(kept[-1], lanes=widest(kept[-1].size, self.target.lanes))
-        if across := next((axis for axis in kept[:-1] if crosswise(step, along, axis)), None):
+        along = replace(kept[-1], lanes=widest(kept[-1].room(self.target), self.target.lanes))
+        roomy = (axis for axis in kept[:-1] if axis.room(self.target) > 1)
+        if across := next((axis for axis in roomy if crosswise(step, along, axis)), None):
             for axis in kept:
                 axis.lanes = 1
             kept[-1], across.block = along, widest(across.size, _FLOATS_PER_LINE)

@@ -13,6 +13,7 @@ from delegate.compiler.ir.views import View
 from delegate.compiler.kernels.cpu.kernel import CpuKernel
 from delegate.compiler.kernels.kernel import Function
 from delegate.compiler.target import Target
+from delegate.sizes import always_at_least, estimate
 
 _FILL = """(__global {kind} *output, int bits, int rows, int length, int plane_stride, int row_stride,
     int first, int last) {{
@@ -57,6 +58,10 @@ class RowKernel(CpuKernel):
     def __init__(self, step: Step, target: Target, planes: Axis, rows: Axis) -> None:
         super().__init__(step, target)
         self.outer_axes, self.parts = (planes, rows), planes.size * rows.size
+        self.views = step.views
+
+    def views_for(self, step: Step) -> list[View]:
+        return step.views
 
 
 class Fill(RowKernel):
@@ -67,8 +72,8 @@ class Fill(RowKernel):
         ((view, number),) = step.stores
         assert isinstance(number, Literal)
         self._bits = np.array(number.value, view.dtype).view(f"i{view.dtype.itemsize}")
-        self.numbers = int(self._bits), rows.size, length, planes.stride(view), rows.stride(view)
-        self.cycles = self.parts * (_ROW_CYCLES + length * view.dtype.itemsize / _FILLED_PER_CYCLE)
+        self.numbers = int(self._bits), rows.length, length, planes.stride(view), rows.stride(view)
+        self.cycles = self.parts * (_ROW_CYCLES + estimate(length) * view.dtype.itemsize / _FILLED_PER_CYCLE)
 
     def render(self, in_place: InPlace | None) -> Function:
         return Function(_FILL.format(kind=stored_type(self._bits.dtype), lanes=self.target.lanes))
@@ -83,8 +88,8 @@ class Copy(RowKernel):
         super().__init__(step, target, planes, rows)
         size = step.writes[0].dtype.itemsize
         strides = (axis.stride(view) * size for view in step.views for axis in (planes, rows))
-        self.numbers = rows.size, length * size, *strides
-        self.cycles = self.parts * (_ROW_CYCLES + length * size / COPIED_PER_CYCLE)
+        self.numbers = rows.length, length * size, *strides
+        self.cycles = self.parts * (_ROW_CYCLES + estimate(length) * size / COPIED_PER_CYCLE)
 
     def render(self, in_place: InPlace | None) -> Function:
         size, whole = 4 * self.target.lanes, f"*(__global unaligned_int{self.target.lanes} *)"
@@ -102,13 +107,14 @@ def row_kernel(step: Step, target: Target) -> RowKernel | None:
     if step.core or others or not (is_copy or isinstance(expr, Literal)):
         return None
     axes = merged_axes(step.views, view.order)
-    length = axes.pop().size if axes and all(axes[-1].stride(each) == 1 for each in step.views) else 1
-    if len(axes) > 2 or (not axes and length * view.dtype.itemsize > _LONGEST_ROW):
+    length = axes.pop().length if axes and all(axes[-1].stride(each) == 1 for each in step.views) else 1
+    if len(axes) > 2 or (not axes and estimate(length) * view.dtype.itemsize > _LONGEST_ROW):
         return None
     planes, rows = ([Axis(1, {}), Axis(1, {}), *axes])[-2:]
     if not is_copy:
         return Fill(step, target, planes, rows, length) if view.dtype.itemsize <= 4 else None
-    return Copy(step, target, planes, rows, length) if length * view.dtype.itemsize >= 4 * target.lanes else None
+    fills_vector = always_at_least(length * view.dtype.itemsize, 4 * target.lanes)
+    return Copy(step, target, planes, rows, length) if fills_vector else None
 
 
 def byte_copy(length: int, target: Target) -> Copy:

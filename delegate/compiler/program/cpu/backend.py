@@ -30,12 +30,14 @@ class CpuBackend(Backend):
         return [[Group([step]) for step in phase] for phase in phases_of(fused.steps)]
 
     def schedule(self, phases: list[Phase], fused: Computation) -> TaskTable:
-        jobs = iter(
-            share_kernels(
-                [step for phase in phases for group in phase for step in group.steps], self.target, self.kernel
-            )
-        )
-        return TaskTable([list(itertools.islice(jobs, len(phase))) for phase in phases], fused.external, self.target)
+        steps = [step for phase in phases for group in phase for step in group.steps]
+        jobs = share_kernels(steps, self.target, self.kernel)
+        needy = {step: job for step, job in zip(steps, jobs, strict=True) if job.kernel.spare_length != 0}
+        narrow = CpuBackend(replace(self.target, spans_open_axes=False))
+        for job, twin in zip(needy.values(), share_kernels(list(needy), self.target, narrow.kernel), strict=True):
+            job.narrow = twin
+        remaining = iter(jobs)
+        return TaskTable([list(itertools.islice(remaining, len(phase))) for phase in phases], fused, self.target)
 
     def kernel(self, step: Step) -> CpuKernel:
         if isinstance(step.core, Contraction):

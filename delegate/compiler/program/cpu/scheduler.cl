@@ -33,7 +33,8 @@ static void run_task(__global const QueueEntry *task, __global const long *words
       pointers[n] = start + place->offset;
     }
     __global const long *numbers = (__global const long *)place;
-    dispatch(call->function, pointers, numbers, call->first_part, call->last_part);
+    int first = (ulong)(call->first * call->scale) / WHOLE, last = (ulong)(call->last * call->scale) / WHOLE;
+    if (first < last) dispatch(call->function, pointers, numbers, first, last);
     at = numbers + call->numbers - words;
   }
 }

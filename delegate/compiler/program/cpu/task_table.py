@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
 from dataclasses import replace
 from typing import NamedTuple
 
-import numpy as np
-
 from delegate.alignment import ALIGNMENT
 from delegate.compiler.codegen.prelude import prelude_for, resource
-from delegate.compiler.ir.views import Buffer, View
+from delegate.compiler.ir.steps import Computation
+from delegate.compiler.ir.views import View
 from delegate.compiler.kernels.cpu.kernel import OUTLINED, CpuKernel
 from delegate.compiler.memory_planner import MemoryNeeds, MemoryPlan
 from delegate.compiler.plan import CONSTANTS, Code, Launch, Place
@@ -27,6 +25,7 @@ _WAKING = 60_000
 _LEAST_WAIT = 500_000
 _TASKS_WAITED = 2
 """A worker waits that many cycles and this many of the longest task. A time slice of the system is longer."""
+_WHOLE = 2**20
 _SHARED_COUNTERS = 2
 """The tasks finished and the workers departed. Each worker's cursor follows."""
 _LINKAGE = "#ifndef LINKAGE\n#define LINKAGE static\n#endif\n"
@@ -53,22 +52,25 @@ class QueueEntry(NamedTuple):
 
 class CallHead(NamedTuple):
     """A Place follows for each pointer, and then the numbers. A negative region is scratch memory in the arena, with
-    that many bytes for each worker."""
+    that many bytes for each worker. The call takes the parts from `first * scale / WHOLE` up to `last * scale / WHOLE`,
+    so that with open sizes only the scale changes."""
 
     function: int
-    first_part: int
-    last_part: int
+    first: int
+    last: int
+    scale: int
     pointers: int
     numbers: int
 
 
 class TaskTable(ScheduledProgram):
-    def __init__(self, phases: list[list[CpuJob]], external: Collection[Buffer], target: Target) -> None:
-        jobs = [job for phase in phases for job in phase]
+    def __init__(self, phases: list[list[CpuJob]], fused: Computation, target: Target) -> None:
+        jobs, external = [job for phase in phases for job in phase], fused.external
         is_long = sum(job.kernel.cycles for job in jobs) > _WAKING
         workers = max(useful_workers(job, target.workers) for job in jobs) if is_long else 1
         self._target, self._functions = replace(target, workers=workers), Functions()
-        works = stacked(phases, external, self._target)
+        # Strips and their windows are worked out for known sizes.
+        works = [*phases] if fused.scope else stacked(phases, external, self._target)
         reuse = InPlaceReuse(([[job] for job in phase] for phase in phases), external)
         # The strips of a stack repeat some of one another's work, so only a phase on its own overwrites anything.
         for job in (job for work in works if not isinstance(work, Stack) for job in work):
@@ -81,7 +83,7 @@ class TaskTable(ScheduledProgram):
         if not self.waves:
             return Rendered(Code("", (), "", ""), [], [])
         table, limits = self._table(memory)
-        line = memory.add_constant(np.array(table, np.int64)).offset // ALIGNMENT
+        line = memory.add_words(table).offset // ALIGNMENT
         launches = [
             Launch("run", self._target.workers, 1, (), (line, limit), self._name(wave), op_names(wave.jobs))
             for wave, limit in zip(self.waves, limits, strict=True)
@@ -117,7 +119,10 @@ class TaskTable(ScheduledProgram):
     def _encoded(self, call: KernelCall, scratch: View, memory: MemoryPlan) -> list[int]:
         kernel = call.job.kernel
         function = self._functions.number(kernel, call.job.in_place)
-        words = [*CallHead(function, call.first, call.last, len(call.pointers), len(kernel.numbers))]
+        share = call.first, call.last, _WHOLE
+        if (parts := kernel.true_parts * call.is_wanted) != kernel.parts:
+            share = call.first * _WHOLE // kernel.parts, call.last * _WHOLE // kernel.parts, parts
+        words = [*CallHead(function, *share, len(call.pointers), len(kernel.numbers))]
         for pointer in call.pointers:
             if isinstance(pointer, View):
                 words += memory.place(pointer.buffer, pointer.offset)
@@ -130,7 +135,7 @@ class TaskTable(ScheduledProgram):
         records = (TableHead, QueueEntry, CallHead, Place)
         scheduler = [
             *(f"typedef struct {{ long {', '.join(x._fields)}; }} {x.__name__};" for x in records),
-            f"#define CONSTANTS {CONSTANTS}\n#define LINE_BYTES {ALIGNMENT}",
+            f"#define CONSTANTS {CONSTANTS}\n#define LINE_BYTES {ALIGNMENT}\n#define WHOLE {_WHOLE}",
             *self._dispatch(),
             resource(package, "scheduler.cl"),
         ]

@@ -15,6 +15,7 @@ from delegate.compiler.memory_planner import Lifetime, pack
 from delegate.compiler.program.cpu.depth_first import Stack
 from delegate.compiler.program.cpu.footprints import CpuJob
 from delegate.compiler.target import Target
+from delegate.sizes import estimate, maximum
 
 # Found by timing small models and MobileNets on two Zen 5 cores.
 _LEAST_SHARE = 1500
@@ -34,6 +35,8 @@ class KernelCall(NamedTuple):
     last: int
     pointers: list[View | int]
     """A number is an offset in the worker's scratch memory."""
+    is_wanted: int = 1
+    """An open size that is 0 or 1."""
 
     @property
     def cycles(self) -> float:
@@ -74,14 +77,23 @@ def wave_of(work: list[CpuJob] | Stack, target: Target) -> Wave:
 def _shares(job: CpuJob, workers: int) -> list[Task]:
     """A worker gets the same band of each image, and so finds its inputs in its own cache."""
     kernel, view, sharing = job.kernel, job.step.writes[0], useful_workers(job, workers)
-    is_banded = view.buffer.nbytes > _BANDED_BYTES
+    is_banded = estimate(view.buffer.nbytes) > _BANDED_BYTES
     if is_banded and isinstance(kernel, Fill):
         sharing = min(workers, kernel.parts)
     each = max(1, min(_TASKS_PER_WORKER, kernel.parts // sharing, int(kernel.cycles / sharing / _LEAST_TASK)))
-    edges = [kernel.parts * task // (sharing * each) for task in range(sharing * each + 1)]
-    lone_owner = view.offset * workers // view.buffer.size if is_banded and sharing == 1 else 0
-    calls = [KernelCall(job, edges[task], edges[task + 1], [*job.views]) for task in range(sharing * each)]
-    return [Task(lone_owner + task // each * workers // sharing, [call]) for task, call in enumerate(calls)]
+    lone_owner = estimate(view.offset) * workers // estimate(view.buffer.size) if is_banded and sharing == 1 else 0
+    calls = [_calls(job, task, sharing * each) for task in range(sharing * each)]
+    return [Task(lone_owner + task // each * workers // sharing, own) for task, own in enumerate(calls)]
+
+
+def _calls(job: CpuJob, task: int, tasks: int) -> list[KernelCall]:
+    """Of a job with a narrow twin both are called, and the one that is not wanted gets no parts."""
+    first, last = (job.kernel.parts * edge // tasks for edge in (task, task + 1))
+    if job.narrow is None:
+        return [KernelCall(job, first, last, [*job.views])]
+    fits = maximum(job.kernel.spare_length + 1, 0) - maximum(job.kernel.spare_length, 0)
+    (narrow,) = _calls(job.narrow, task, tasks)
+    return [KernelCall(job, first, last, [*job.views], fits), narrow._replace(is_wanted=1 - fits)]
 
 
 class _SlidingWindows:
