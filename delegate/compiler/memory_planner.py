@@ -115,9 +115,10 @@ class MemoryPlan:
         self.weights = self._place_constants([x for x in lifetimes if x.data is not None], needs.has_regions, sink)
         self.open_words: dict[int, int] = {}
         """The longs among the constants that are open sizes, by their positions."""
+        self.size_table: Place | None = None
         if computation.scope:
             table = size_table(computation.scope).buffer
-            self._places[table] = self.add_constant(np.zeros(table.size, table.dtype))
+            self._places[table] = self.size_table = self.add_constant(np.zeros(table.size, table.dtype))
         self.in_own_regions = computation.states if needs.has_regions else []
         if needs.has_address_table:
             self.in_own_regions = self.in_own_regions + computation.inputs + computation.outputs

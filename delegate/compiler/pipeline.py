@@ -17,7 +17,7 @@ from delegate.compiler.checking.checkpoints import Checkpoint
 from delegate.compiler.fusion.half_storage import roundable, store_halves
 from delegate.compiler.fusion.mutation import mutate_in_place
 from delegate.compiler.ir.steps import Computation
-from delegate.compiler.ir.views import MOST_VARIABLES, size_table
+from delegate.compiler.ir.views import MOST_VARIABLES
 from delegate.compiler.lowering import lower_graph
 from delegate.compiler.memory_planner import MemoryPlan
 from delegate.compiler.open_plan import Blanks, OpenPlan, with_numbers
@@ -73,6 +73,7 @@ def compile_open(
     fused = lower_and_fuse(graph, target)
     assert fused.scope is not None
     plan, memory = _plan_and_memory(fused, target, weights, checkpoints)
+    assert memory.size_table is not None
     numbered: dict[Size, int] = {}
     variables, words = fused.scope.variables, memory.open_words
     if len(variables) > MOST_VARIABLES:
@@ -87,7 +88,7 @@ def compile_open(
 
     plan, shapes = with_numbers(plan, blank), [list(map(blank, tensor.shape)) for tensor in graph.outputs]
     formulas = fused.scope.formulas([*variables, *words.values(), *numbered])
-    return OpenPlan(plan, Blanks(formulas, memory.place(size_table(fused.scope).buffer).offset, list(words), shapes))
+    return OpenPlan(plan, Blanks(formulas, memory.size_table.offset, list(words), shapes))
 
 
 def _plan_and_memory(

@@ -17,7 +17,7 @@ from delegate.delegation.provisional import Interim, Provisional
 from delegate.delegation.repayment import Spending
 from delegate.delegation.report_builder import Outcome, PartitionRecord, reason_for
 from delegate.devices.interface import Program, Run, storage_in
-from delegate.errors import DeviceError, DeviceLostError
+from delegate.errors import DeviceError, DeviceLostError, KernelRefusedError
 from delegate.graph import Array, Graph, Shape
 from delegate.ops.core.base import Contextual
 from delegate.passes.opening import marked_axes, open_graph, varying_axes
@@ -132,6 +132,8 @@ class VaryingSizes:
             try:
                 built = self._builder.build_open(plans)
             except Exception as error:  # A fault of the compiler must not cost the user the answer.
+                if self._builder.options.strict and isinstance(error, KernelRefusedError):
+                    raise
                 self._refusal = reason_for(error, self._builder.options.strict)
                 continue
             self._loaded.append(_Loaded(plans.latest, built))

@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 else:
     _Integer = object  # C code would read the value of a real subclass of int, and leave no guard.
 
+_HEADROOM = 8
 TABLE = "sizes"
 """In a kernel, the array that holds the value of each variable."""
 
@@ -292,6 +293,14 @@ def is_zero(size: int) -> bool:
 def estimate(size: int) -> int:
     """Its value for a typical input, for choices that bear only on speed."""
     return int(size.scope.samples(size)[TYPICAL]) if isinstance(size, Size) else size
+
+
+def bound_of(size: int) -> int:
+    """A number that it does not exceed, by a guard that leaves it room to grow."""
+    if isinstance(size, Size):
+        size.scope.assume((bound := _HEADROOM * max(estimate(size), 1)) - size)
+        return bound
+    return size
 
 
 def known_factor(size: int) -> int:

@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from delegate.compiler.codegen.formulas import Vector, held_type, stored_type
-from delegate.compiler.codegen.nest import Axis, Point, merged_axes, offset, widest
+from delegate.compiler.codegen.nest import Axis, Point, merged_axes, offset, turn_count, widest
 from delegate.compiler.codegen.source import ZERO, Index
 from delegate.compiler.codegen.writer import Writer
 from delegate.compiler.instructions import DOT_SHORTS, FACTORS, FEWEST_LANES, MATRIX_PRODUCT
@@ -19,7 +19,7 @@ from delegate.compiler.ir.views import View
 from delegate.compiler.kernels.kernel import Kernel
 from delegate.compiler.kernels.weight_packing import Layout, packed
 from delegate.compiler.target import Target
-from delegate.sizes import estimate, known_factor
+from delegate.sizes import is_open, known_factor
 
 
 class Gemm:
@@ -41,7 +41,11 @@ class Gemm:
         for number, axis in enumerate(self.depth, start=1):
             stride = core.right.strides[1] * math.prod(inner.length for inner in self.depth[number:])
             axis.strides = {**axis.strides, core.right: stride}
-        spares = {x.function: x.spare_registers for x in target.instructions if estimate(step.depth) <= x.most_depth}
+        spares = {
+            x.function: x.spare_registers
+            for x in target.instructions
+            if not is_open([step.depth]) and step.depth <= x.most_depth
+        }
         self.function = next((name for name in FACTORS if name in spares and self._suits(name)), None)
         self.spare_registers = spares[self.function] if self.function else 1 if self.dtype.kind == "f" else 2
         """Beside the accumulators and the weights there is an input, and for integers a product not yet added."""
@@ -52,6 +56,8 @@ class Gemm:
         self.words = math.prod(axis.tiles for axis in self.depth)
         """Along the depth."""
         self.height = math.prod(axis.size for axis in self.rows)
+        self.true_words, self.true_height = turn_count(self.depth), math.prod(axis.length for axis in self.rows)
+        """With open sizes, `words` and `height` are only estimates of these."""
         run, exprs = self.depth[-1], walk([core.prologue] if core.prologue else [])
         self.prologue_work = run.lanes * sum(isinstance(expr, Call | Load) for expr in exprs)
         """Instructions for each word of the left factor."""

@@ -16,7 +16,7 @@ from delegate.graph import Shape
 from delegate.ops.core import primitives
 from delegate.ops.core.base import normalize_axis
 from delegate.ops.core.sized import as_scalar, positions
-from delegate.sizes import estimate, known_factor
+from delegate.sizes import bound_of, estimate, known_factor, maximum
 
 _FORMULAS = {"logical_and": "bitwise_and", "logical_or": "bitwise_or"}
 _FORMULAS |= {name: name for name in ("add", "multiply", "maximum", "minimum", "fmax", "fmin")}
@@ -114,6 +114,8 @@ _finds_like(np.argmin, np.minimum)
 def _cumulative_sum(trace: Trace, x: Any, axis: int, dtype: Any = None) -> Any:
     """Each round adds the sums from twice as far back as the one before."""
     sums = np.moveaxis(x.astype(np.cumsum(np.ones(1, x.dtype), dtype=dtype).dtype), axis, 0)
-    for distance in (1 << power for power in range(max(len(sums) - 1, 0).bit_length())):
-        sums = sums + primitives.pad(sums[:-distance], [(distance, 0), *[(0, 0)] * (x.ndim - 1)], 0)
+    length = sums.shape[0]
+    for distance in (1 << power for power in range(max(bound_of(length) - 1, 0).bit_length())):
+        earlier = sums[: maximum(length - distance, 0)]
+        sums = sums + primitives.pad(earlier, [(length - earlier.shape[0], 0), *[(0, 0)] * (x.ndim - 1)], 0)
     return np.moveaxis(sums, 0, axis)

@@ -11,6 +11,7 @@ from delegate.graph import Array, Shape, Tensor, TensorType
 from delegate.ops.core.base import NUMBERS, normalize_axis, require
 from delegate.ops.core.elementwise import BOOL, Numeric, require_one_type
 from delegate.ops.core.primitives import Symbolic, pad
+from delegate.ops.core.sized import as_scalar, positions
 from delegate.ops.quantized.fixed_point import QUANTIZED
 
 
@@ -67,9 +68,9 @@ class ArgExtreme(Numeric):
         x = x.astype(np.uint8) if x.dtype == bool else x
         if x.dtype.kind != "f" or not (isinstance(x, Symbolic) or np.isnan(x).any()):
             return self.find(x, axis)
-        length = np.int32(x.shape[axis])
-        positions = np.arange(length, dtype=np.int32).reshape(-1, *[1] * (x.ndim - axis - 1))
-        first = np.where(x == self.combine.reduce(x, axis, keepdims=True), positions, length).min(axis)
+        length = as_scalar(x.shape[axis], np.int32)
+        places = positions(x.shape[axis], np.int32).reshape(-1, *[1] * (x.ndim - axis - 1))
+        first = np.where(x == self.combine.reduce(x, axis, keepdims=True), places, length).min(axis)
         return np.where(first < length, first, np.int32(0))
 
 

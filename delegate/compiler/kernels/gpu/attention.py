@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import math
+
 from delegate.compiler.codegen.formulas import FLOAT, Vector
 from delegate.compiler.codegen.nest import widest
 from delegate.compiler.ir.steps import KEY_BLOCK, Attention, Step
 from delegate.compiler.kernels.attention import AttentionKernel, unrolled_loop
 from delegate.compiler.kernels.gpu.kernel import GROUP, GpuKernel, GpuWriter
 from delegate.compiler.target import Target
+from delegate.sizes import estimate
 
 _SUMS_PER_REGISTER = 2
 """Floats of its results that a work-item may hold for each vector register that it has."""
@@ -22,7 +25,8 @@ class GpuAttention(AttentionKernel, GpuKernel):
         self._shares = -(-step.core.values.shape[-1] // self.group_size)
         self._row_floats = step.core.keys.shape[-1] + 2 * KEY_BLOCK
         most = min(_SUMS_PER_REGISTER * target.registers // self._shares, target.local_bytes // (8 * self._row_floats))
-        super().__init__(step, target, max(1, min(step.shape[-2], target.traits.attention_rows, most)))
+        super().__init__(step, target, max(1, min(estimate(step.shape[-2]), target.traits.attention_rows, most)))
+        self.parts = math.prod(self.counts)
 
     def write_group(self, writer: GpuWriter) -> None:
         writer.local_array(Vector("", FLOAT), self.tile_rows * self._row_floats, "reserved")

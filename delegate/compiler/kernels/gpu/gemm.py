@@ -13,6 +13,7 @@ from delegate.compiler.kernels.gpu.staging import StagedTile
 from delegate.compiler.kernels.tuned import picked, tuned_config
 from delegate.compiler.kernels.weight_packing import Layout
 from delegate.compiler.target import Config, Target
+from delegate.sizes import known_factor
 
 
 class GpuGemm(GemmKernel, GpuKernel):
@@ -26,10 +27,13 @@ class GpuGemm(GemmKernel, GpuKernel):
             best_by_block(gemm, target)[block] if block else picked(ranked(gemm, target), tuned_config(step, target))
         )
         self.schedule, self._turns = schedule, schedule.tiles(gemm)[-1] if block else 1
-        self.parts, self.group_size = math.prod(schedule.tiles(gemm)) // self._turns, schedule.items
+        rows, vectors = -(-gemm.true_height // schedule.height), -(-gemm.columns.turns // schedule.width)
+        self._tiles = [gemm.group.length, rows, vectors // self._turns]
+        self.parts, self.group_size = math.prod(self._tiles), schedule.items
         self.has_barriers = schedule.words > 0 or schedule.team > 1
         columns, run = gemm.columns, gemm.depth[-1]
-        self.has_overlaps = bool(gemm.height % schedule.height or columns.size % (schedule.width * columns.lanes))
+        height, width = known_factor(gemm.true_height), known_factor(columns.length)
+        self.has_overlaps = bool(height % schedule.height or width % (schedule.width * columns.lanes))
         # Zeros follow the depth up to the end of the longest stage that any schedule has.
         stage = longest_stage(gemm.words) if target.has_local_memory else 1
         self.layout = Layout(columns.lanes, -(-gemm.words // stage) * stage, run.lanes, run.size, in_panels=False)
@@ -41,8 +45,8 @@ class GpuGemm(GemmKernel, GpuKernel):
 
     def write_group(self, writer: GpuWriter) -> None:
         packed = self.views[:2] if self.gemm.right.is_constant else []
-        source, (*outer, columns) = writer.source, self.schedule.tiles(self.gemm)
-        group, top, first = source.delinearize(GROUP, [*outer, columns // self._turns], "tile")
+        source = writer.source
+        group, top, first = source.delinearize(GROUP, self._tiles, "tile")
         with source.loop(self._turns, "turn", pragma="nounroll") as turn:
             tile = StagedTile if self.schedule.words else DirectTile
             tile(

@@ -15,6 +15,7 @@ from delegate.compiler.ir.views import View
 from delegate.compiler.kernels.gemm import Gemm
 from delegate.compiler.kernels.gpu.gemm_schedules import Schedule
 from delegate.compiler.kernels.gpu.kernel import BARRIER, GpuWriter
+from delegate.sizes import known_factor
 
 _LONG_EPILOGUE = 12
 """Operations and loads: more than a bias, a residual and an activation take, and fewer than integer rescaling."""
@@ -55,7 +56,7 @@ class Tile(abc.ABC):
         self._vectors = [across + vector * schedule.across for vector in range(schedule.vectors)]
         self._sums = [[gemm.new_accumulator(writer) for _ in self._vectors] for _ in range(schedule.rows)]
         self._count = gemm.words_per_load
-        self._depth_words = -(-gemm.words // (schedule.words or 1)) * (schedule.words or 1)
+        self._depth_words = -(-gemm.true_words // (schedule.words or 1)) * (schedule.words or 1)
 
     def write(self) -> None:
         self._multiply()
@@ -134,7 +135,7 @@ class Tile(abc.ABC):
         def load(packed: View, position: Index) -> Vector:
             return self._writer.load(packed, self._in_packed(packed, position, vector), 1, gemm.columns.lanes)
 
-        word = source.at_most(word, gemm.words - 1, "word") if self._depth_words > gemm.words else word
+        word = source.at_most(word, gemm.words - 1, "word") if self._depth_words != gemm.words else word
         number, field, byte = source.delinearize(word, [codes.shape[2], 8 // blocks.bits, 4], "code")
         block = (
             source.delinearize(word, [scales.shape[2], gemm.words // scales.shape[2]], "block")[0]
@@ -146,25 +147,25 @@ class Tile(abc.ABC):
 
     def _row(self, row: Index) -> Point:
         number = self._top + row
-        if self._gemm.height % self._schedule.height:
-            number = self._source.at_most(number, self._gemm.height - 1, "row")
+        if known_factor(self._gemm.true_height) % self._schedule.height:
+            number = self._source.at_most(number, self._gemm.true_height - 1, "row")
         return self._point(self._gemm.rows, number, 1)
 
     def _depth(self, word: Index, count: int) -> Point:
-        if self._depth_words > self._gemm.words:
-            word = self._source.at_most(word, self._gemm.words - count, "word")
+        if self._depth_words != self._gemm.true_words:
+            word = self._source.at_most(word, self._gemm.true_words - count, "word")
         return self._point(self._gemm.depth, word, count)
 
     def _column(self, vector: Index) -> Point:
         columns, width = self._gemm.columns, self._schedule.width
         start = (self._tile * width + vector) * columns.lanes
-        if columns.size % (width * columns.lanes):
-            start = self._source.at_most(start, columns.size - columns.lanes, "column")
+        if known_factor(columns.length) % (width * columns.lanes):
+            start = self._source.at_most(start, columns.length - columns.lanes, "column")
         return {columns: start}
 
     def _point(self, axes: Sequence[Axis], number: Index, multiple: int) -> Point:
         """`multiple` divides the number and the innermost axis."""
-        digits = self._source.delinearize(number, [axis.tiles for axis in axes], "digit")
+        digits = self._source.delinearize(number, [axis.turns for axis in axes], "digit")
         if multiple > 1:
             digits[-1] = self._source.index(str(digits[-1]), "aligned", multiple)
         return tile_points(self._source, dict(zip(axes, digits, strict=True)))[0]
@@ -175,7 +176,7 @@ class DirectTile(Tile):
 
     def _multiply(self) -> None:
         schedule, count = self._schedule, self._count
-        with self._source.loop(self._gemm.words // count, "chunk", self._member, schedule.team) as chunk:
+        with self._source.loop(self._gemm.true_words // count, "chunk", self._member, schedule.team) as chunk:
             depth = self._depth(chunk * count, count)
             rows = [lanes_of(self._left(self._first_row + row, depth)) for row in range(schedule.rows)]
             for lane, lefts in enumerate(zip(*rows, strict=True)):

@@ -6,7 +6,7 @@ import contextlib
 from collections.abc import Iterator
 
 from delegate.compiler.codegen.formulas import Vector
-from delegate.compiler.codegen.nest import Axis, Point, tile_count, widest
+from delegate.compiler.codegen.nest import Axis, Point, tile_count, turn_count, widest
 from delegate.compiler.codegen.source import Index
 from delegate.compiler.ir.steps import Reduction, Step
 from delegate.compiler.ir.views import Axes
@@ -15,6 +15,7 @@ from delegate.compiler.kernels.gpu.kernel import GROUP, ITEM, GpuKernel, GpuWrit
 from delegate.compiler.kernels.map_reduce import MapReduce, TileReduction
 from delegate.compiler.kernels.map_reduce_schedules import Schedule, default_schedule, ranked
 from delegate.compiler.target import Config, Target
+from delegate.sizes import maximum
 
 _MOST_ITEMS = 128
 _MOST_BLOCK = 4
@@ -35,8 +36,11 @@ class GpuMapReduce(MapReduce, GpuKernel):
             self.group_size = min(self.group_size, group_sizes(target)[0])
         super().__init__(step, target, is_alone=sliced is None)
         schedule = self.schedule
-        self._teams, self._tiles = self.group_size // schedule.team, tile_count(schedule.kept)
-        self.parts = -(-self._tiles // self._teams) if schedule.sliced is None else tile_count(schedule.sliced)
+        self._teams, self._tiles = self.group_size // schedule.team, turn_count(schedule.kept)
+        # A margin may be empty at some sizes, and a launch must not be.
+        self.parts = (
+            maximum(-(-self._tiles // self._teams), 1) if schedule.sliced is None else tile_count(schedule.sliced)
+        )
         self.has_barriers, self.has_overlaps = schedule.team > 1, any(axis.is_ragged for axis in schedule.kept)
 
     def default_schedule(self, step: Step) -> Schedule:
@@ -95,7 +99,7 @@ class _TeamReduction(TileReduction):
     @contextlib.contextmanager
     def _taps(self) -> Iterator[Point]:
         reduced = self._schedule.reduced
-        with self._writer.source.loop(tile_count(reduced), "share", self._team.member, self._team.size) as share:
+        with self._writer.source.loop(turn_count(reduced), "share", self._team.member, self._team.size) as share:
             yield _numbered(self._writer, reduced, share, "tap")
 
     def _join(self, sums: list[Vector]) -> None:
@@ -103,4 +107,4 @@ class _TeamReduction(TileReduction):
 
 
 def _numbered(writer: GpuWriter, axes: list[Axis], number: Index, hint: str = "tile") -> Point:
-    return dict(zip(axes, writer.source.delinearize(number, [axis.tiles for axis in axes], hint), strict=True))
+    return dict(zip(axes, writer.source.delinearize(number, [axis.turns for axis in axes], hint), strict=True))

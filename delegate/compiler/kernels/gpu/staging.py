@@ -11,6 +11,7 @@ from delegate.compiler.codegen.formulas import Vector
 from delegate.compiler.codegen.source import ZERO, Index
 from delegate.compiler.kernels.gpu.item_tiles import Tile, lanes_of
 from delegate.compiler.kernels.gpu.kernel import BARRIER
+from delegate.sizes import known_factor
 
 _MOST_PREFETCHED_LOADS = 4
 """For each vector of the left factor: enough for a gate or a rescaling, but not for a window of taps."""
@@ -43,7 +44,7 @@ class StagedTile(Tile):
         would_lose_loop = stages == 2 and not target.spills_early
         if self._gemm.prologue_loads > _MOST_PREFETCHED_LOADS:
             self._plain_stages(stages, fetches)
-        elif stages > 1 and (target.delays_loads or would_lose_loop):
+        elif stages != 1 and (target.delays_loads or would_lose_loop):
             self._guarded_stages(stages, fetches)
         else:
             self._peeled_stages(stages, fetches)
@@ -62,7 +63,7 @@ class StagedTile(Tile):
                 self._compute_in_turn(anew(self._item), stage * words)
             self._fill(own, stage * words, values)
             self._multiply_stage(anew(self._member))
-            if stages > 1 or self._schedule.team > 1:
+            if stages != 1 or self._schedule.team > 1:
                 source.line(BARRIER)
 
     def _compute_in_turn(self, item: Index, first: Index) -> None:
@@ -81,7 +82,7 @@ class StagedTile(Tile):
         """
         source, words = self._source, self._schedule.words
         self._fill(fetches, ZERO, [self._load(fetch, ZERO) for fetch in fetches])
-        if stages > 1:
+        if stages != 1:
             with source.loop(stages - 1, "stage", pragma="nounroll") as stage:
                 following = [self._load(fetch, (stage + 1) * words) for fetch in fetches]
                 self._multiply_stage(self._member)
@@ -127,7 +128,7 @@ class StagedTile(Tile):
         if not fetch.is_left:
             return self._right(first + fetch.word, fetch.place)
         run = self._gemm.depth[-1]
-        if run.tiles % self._schedule.words or run.is_ragged or self._writer.target.delays_loads:
+        if known_factor(run.turns) % self._schedule.words or run.is_ragged or self._writer.target.delays_loads:
             return self._left(fetch.place, self._depth(first + fetch.word, self._count))
         # The stage lies within one run of the depth, so the divisions that find it are the same for all work-items.
         start = self._depth(first, self._count)
@@ -141,8 +142,8 @@ class StagedTile(Tile):
     def _store(self, fetch: _Fetch, first: Index, value: Vector) -> None:
         gemm, schedule = self._gemm, self._schedule
         # Past the depth both factors must be zero: infinity times zero is not. Packed weights are zero already.
-        if self._depth_words > gemm.words and (fetch.is_left or not gemm.right.is_constant):
-            text = f"{first + fetch.word} < {gemm.words} ? {value.text} : ({value.kind})(0)"
+        if self._depth_words != gemm.true_words and (fetch.is_left or not gemm.right.is_constant):
+            text = f"{first + fetch.word} < {gemm.true_words} ? {value.text} : ({value.kind})(0)"
             value = self._writer.formulas.named(text, value.dtype, value.lanes)
         memory, pitch = (self._lefts, schedule.pitch) if fetch.is_left else (self._rights, schedule.width)
         for lane, part in enumerate(lanes_of(value) if fetch.is_left else [value]):

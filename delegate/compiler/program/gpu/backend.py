@@ -14,7 +14,7 @@ from delegate.compiler.kernels.gpu.gemm_schedules import RowBlock, prologue_pays
 from delegate.compiler.kernels.gpu.kernel import GpuKernel
 from delegate.compiler.kernels.gpu.map_reduce import GpuMapReduce
 from delegate.compiler.kernels.sharing import share_kernels
-from delegate.compiler.program.backend import Backend, Phase
+from delegate.compiler.program.backend import Backend, Group, Phase
 from delegate.compiler.program.gpu.input_padding import pad_inputs_on_host
 from delegate.compiler.program.gpu.launch_fusion import Slicing, launch_groups, sliced_kernel, slicings_of
 from delegate.compiler.program.gpu.launches import GpuJob, Launches
@@ -25,10 +25,12 @@ class GpuBackend(Backend):
     def fuse(self, lowered: Computation) -> Computation:
         steps = split_long_products(lowered.steps, self.target)
         steps = fuse(steps, lowered.results, functools.partial(prologue_pays, self.target))
-        return pad_inputs_on_host(replace(lowered, steps=steps))
+        return replace(lowered, steps=steps) if lowered.scope else pad_inputs_on_host(replace(lowered, steps=steps))
 
     def group(self, fused: Computation) -> list[Phase]:
-        return phases_of(launch_groups(fused.steps, self.target), lambda group: group.steps)
+        # Whether slices stay apart is worked out for known sizes.
+        groups = (Group([step]) for step in fused.steps) if fused.scope else launch_groups(fused.steps, self.target)
+        return phases_of(groups, lambda group: group.steps)
 
     def schedule(self, phases: list[Phase], fused: Computation) -> Launches:
         by_slicing = defaultdict[Slicing | RowBlock | None, list[Step]](list)

@@ -14,12 +14,13 @@ from delegate.compiler.ir.views import Buffer, View
 from delegate.compiler.kernels.gpu.kernel import GpuKernel
 from delegate.compiler.kernels.sharing import Job
 from delegate.compiler.memory_planner import MemoryNeeds, MemoryPlan
-from delegate.compiler.plan import ARENA, CONSTANTS, Code, Launch
+from delegate.compiler.plan import ARENA, CONSTANTS, Code, Launch, Place
 from delegate.compiler.program.backend import Phase, Rendered, ScheduledProgram
 from delegate.compiler.program.functions import Functions, op_names
 from delegate.compiler.program.gpu.slices import crossing_buffers, fits_one_launch
 from delegate.compiler.program.in_place import InPlaceReuse
 from delegate.compiler.target import Target
+from delegate.sizes import TABLE
 
 GpuJob: TypeAlias = Job[GpuKernel]
 _Jobs: TypeAlias = list[GpuJob]
@@ -64,7 +65,7 @@ class Launches(ScheduledProgram):
         arguments = tuple(regions.index(place.region) for place in places)
         if (key := (*map(_code, batch), arguments)) not in self._kernels:
             name = f"run{len(self._kernels)}"
-            self._kernels[key] = name, self._entry_point(name, batch, arguments)
+            self._kernels[key] = name, self._entry_point(name, batch, arguments, memory.size_table)
         return Launch(
             kernel=self._kernels[key][0],
             groups=sum(jobs[0].kernel.parts for jobs in batch),
@@ -78,7 +79,7 @@ class Launches(ScheduledProgram):
     def _number(self, job: GpuJob) -> int:
         return self._functions.number(job.kernel, job.in_place)
 
-    def _entry_point(self, name: str, batch: list[_Jobs], arguments: tuple[int, ...]) -> str:
+    def _entry_point(self, name: str, batch: list[_Jobs], arguments: tuple[int, ...], table: Place | None) -> str:
         """Offsets are arguments, so that equal layers share it. Given in cache lines, they keep their alignment."""
         size, branches, start = batch[0][0].kernel.group_size, [], 0
         regions = ["arena", "constants", *(f"region{number}" for number in range(2, max(arguments) + 1))]
@@ -96,11 +97,14 @@ class Launches(ScheduledProgram):
                 end = _BETWEEN_JOBS.rstrip() if _has_barriers(twins[0]) else ""
                 branches.append(f"if (group < {start}) {{\n    {branch}{end}\n  }}")
         local_bytes = max(self._functions.rendered[self._number(job)].local_bytes for job in batch[0])
+        sizes = (
+            f"  __global const int *{TABLE} = (__global const int *)(constants + {table.offset});\n" if table else ""
+        )
         return (
             f"__kernel __attribute__((reqd_work_group_size({size}, 1, 1))) __attribute__((vec_type_hint(float4)))\n"
             f"void {name}({', '.join(parameters)}) {{\n"
             f"  __local long4 scratch[{max(1, local_bytes // _SCRATCH_WORD)}];\n"
-            f"  int group = get_group_id(0);\n  {' else '.join(branches)}\n}}\n"
+            f"{sizes}  int group = get_group_id(0);\n  {' else '.join(branches)}\n}}\n"
         )
 
     def _branch(self, jobs: _Jobs, addresses: list[list[str]], start: int, size: int) -> str:

@@ -26,6 +26,8 @@ def split_long_products(steps: list[Step], target: Target) -> list[Step]:
 
 def _parts(step: Step, target: Target) -> int:
     """Enough to fill the device, if that is worth a launch to add them up."""
+    if step.scope:
+        return 1
     if isinstance(step.core, Contraction) and step.shape[0] == 1 and not step.core.blocks:
         team, per_round = _GEMM_TEAM, _GEMM_WORDS
     elif isinstance(step.core, Reduction) and isinstance(step.core.operand, Call):
