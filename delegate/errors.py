@@ -17,6 +17,10 @@ class UnsupportedError(RuntimeError):
     """An engine cannot run a node. The message is a reason that a user can act on."""
 
 
+class UnknownSizeError(UnsupportedError):
+    """Something needs the value of a size that varies."""
+
+
 class DeviceError(RuntimeError):
     """A device is missing, or failed to build or run a kernel."""
 

@@ -15,7 +15,7 @@ _Value = TypeVar("_Value")
 class Recent(Generic[_Value]):
     """A least-recently-used cache that is bounded by memory. `weigh` gives the bytes of a value."""
 
-    def __init__(self, weigh: Callable[[_Value], int]) -> None:
+    def __init__(self, weigh: Callable[[_Value], int] = lambda value: 0) -> None:
         self._weigh, self._bytes = weigh, 0
         self._entries: dict[Hashable, tuple[_Value, int]] = {}
 

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import itertools
 import math
 import re
+import sys
 from collections import defaultdict
 from typing import Annotated
 
@@ -14,11 +14,10 @@ from delegate import tools
 from delegate.cli import flags
 from delegate.cli.terminal import say
 from delegate.delegation.options import Options
-from delegate.graph import Shape
 from delegate.tools.compiling import compile_model
+from delegate.tools.shape_ranges import ShapeRange, ShapeSets
 from delegate.tools.wording import counted, summary
 
-_MOST_SHAPES = 256
 _SIZE = re.compile(r"\s*([0-9]+)\s*(?:-\s*([0-9]+)\s*)?")
 
 
@@ -27,7 +26,7 @@ def compile(
     options: Options,
     model: flags.ModelArgument,
     shape: Annotated[
-        list[str] | None, typer.Option(metavar="NAME=1,80,60-64", help="An input's shape. Repeat it for more.")
+        list[str] | None, typer.Option(metavar="NAME=1,80,60-260", help="An input's shape. Repeat it for more.")
     ] = None,
     cpu: Annotated[
         list[str] | None,
@@ -46,32 +45,25 @@ def compile(
     )
     for loaded in (whole, *(tools.load(model, key, batch) for key in others)):
         shape_sets, counts = _shape_sets(shape or [], list(loaded.inputs)), num_threads or (None,)
-        for _, threads, shapes, report in compile_model(loaded, options, shape_sets, cpu or ["native"], counts):
-            sizes = "".join(f", {name} {list(each)}" for name, each in shapes.items())
+        for _, threads, report in compile_model(loaded, options, shape_sets, cpu or ["native"], counts):
+            sizes = f", {counted(shape_sets.count, 'shape')}" if shape else ""
             say(f"{loaded.title}, {counted(threads, 'thread')}{sizes}: {summary(report)}")
 
 
-def _shape_sets(texts: list[str], inputs: list[str]) -> list[dict[str, Shape]]:
-    """The shapes of several inputs go together in order. An input that is given one shape keeps it throughout."""
-    given: defaultdict[str, list[Shape]] = defaultdict(list)
+def _shape_sets(texts: list[str], inputs: list[str]) -> ShapeSets:
+    given: defaultdict[str, list[ShapeRange]] = defaultdict(list)
     for text in texts:
-        name, _, sizes = text.rpartition("=")
-        if not name and len(inputs) != 1:
-            raise typer.BadParameter(f"{text!r} names none of the inputs {inputs}.", param_hint="--shape")
-        given[name or inputs[0]] += _shapes(sizes)
-    count = max(map(len, given.values()), default=1)
-    if any(len(shapes) not in (1, count) for shapes in given.values()):
-        raise typer.BadParameter(f"each input needs one shape, or {count} as another has.", param_hint="--shape")
-    return [{name: shapes[number % len(shapes)] for name, shapes in given.items()} for number in range(count)]
+        name, sizes = flags.named_shape(text, inputs)
+        given[name].append(_ranges(sizes))
+    try:
+        return ShapeSets(given)
+    except ValueError as error:
+        raise typer.BadParameter(f"{error}.", param_hint="--shape") from None
 
 
-def _shapes(text: str) -> list[Shape]:
-    """Every shape within the ranges."""
+def _ranges(text: str) -> ShapeRange:
     sizes = [_SIZE.fullmatch(part) for part in text.split(",")]
-    ranges = [range(int(size[1]), int(size[2] or size[1]) + 1) if size else range(0) for size in sizes]
-    if not all(ranges):
+    ranges = tuple(range(int(size[1]), int(size[2] or size[1]) + 1) if size else range(0) for size in sizes)
+    if not all(ranges) or math.prod(each.stop for each in ranges) > sys.maxsize:
         raise typer.BadParameter(f"{text!r} is not sizes or rising ranges, separated by commas.", param_hint="--shape")
-    if (count := math.prod(map(len, ranges))) > _MOST_SHAPES:
-        reason = f"{text!r} comes to {count} shapes. Each gets a plan of its own, and {_MOST_SHAPES} is the most."
-        raise typer.BadParameter(reason, param_hint="--shape")
-    return list(itertools.product(*ranges))
+    return ranges

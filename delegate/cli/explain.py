@@ -57,6 +57,8 @@ def explain(
 def _show(explanation: Explanation) -> None:
     say(f"{explanation.title}: {summary(explanation.report)}")
     show(tables.partition_table(explanation))
+    for note in explanation.size_notes:
+        say(note)
     show(choice_table(explanation.report))
     show(tables.refusal_table(explanation))
     show(tables.fusion_table(explanation))

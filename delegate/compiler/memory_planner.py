@@ -50,7 +50,7 @@ def pack_open(lifetimes: dict[Buffer, Lifetime], start: int) -> tuple[dict[Buffe
         if (slot := next(free, None)) is None:
             slots.append(slot := [])
         slot.append(buffer)
-    offsets = {}
+    offsets: dict[Buffer, int] = {}
     for slot in slots:
         offsets |= dict.fromkeys(slot, start)
         largest = functools.reduce(maximum, dict.fromkeys(buffer.nbytes for buffer in slot))

@@ -52,6 +52,9 @@ class Options:
     schedules: Literal["auto", "gpu", "cpu"] = _option(
         "schedules", "auto", "Force one family of schedules. gpu needs an OpenCL device."
     )
+    plans: Literal["auto", "exact"] = _option(
+        "plans", "auto", "auto serves sizes that vary from one plan; exact compiles each size when it comes."
+    )
     tune: bool = _option(
         "tune", False, "Time candidate schedules before compiling. Results on record are used regardless."
     )
@@ -78,6 +81,11 @@ class Options:
         if self.cache_dir is None:
             return default_folder()
         return Path(os.path.expanduser(os.fsdecode(self.cache_dir))).absolute()  # noqa: PTH111  # Path's may raise.
+
+    @property
+    def opens_sizes(self) -> bool:
+        """The tuner's results hold for one size."""
+        return self.plans == "auto" and not self.tune
 
     @classmethod
     def from_keywords(cls, keywords: Mapping[str, Any]) -> Options:

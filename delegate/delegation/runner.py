@@ -59,7 +59,7 @@ class Runner:
 
     def _make(self, shapes: Shapes, in_place: InPlace) -> Executable | Provisional:
         is_fixed = shapes == self._stored_shapes and not self._sizes_vary and self._varying is None
-        if is_fixed or in_place or self._exact.builder.options.tune:
+        if is_fixed or in_place or not self._exact.builder.options.opens_sizes:
             return self._exact.at(shapes, in_place=in_place)
         if self._varying is None:
             exact, seen = self._exact, [self._stored_shapes] if self._sizes_vary else []

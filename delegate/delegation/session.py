@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Sequence
 
-from delegate.cache import Cache
 from delegate.delegation.builder import ProgramBuilder
 from delegate.delegation.caching.origins import Note, origin_of
 from delegate.delegation.caching.survey_cache import SurveyCache
@@ -44,9 +43,8 @@ class DelegateSession:
         return self._builder and origin_of(model, self._builder.device.cache)
 
     @property
-    def cache(self) -> Cache | None:
-        """None if no device works."""
-        return self._builder and self._builder.device.cache
+    def device(self) -> Device | None:
+        return self._builder.device if self._builder else None
 
     def report(self) -> Report:
         return self._report.report()

@@ -64,7 +64,7 @@ class Executor:
     def nbytes(self) -> int:
         """In its buffers and its partitions."""
         partitions = (call for call in self._calls if isinstance(call, PartitionCall))
-        return sum(holder.nbytes for holder in (*self.store.buffers.values(), *partitions))
+        return sum(buffer.nbytes for buffer in self.store.buffers.values()) + sum(call.nbytes for call in partitions)
 
     def run(self) -> None:
         """Call it under `np.errstate(all="ignore")` if it `uses_numpy`."""

@@ -21,12 +21,13 @@ _USUAL_SIDES, _USUAL_LENGTHS = (256, 224, 64), (256, 4096, 16000, 64, 16)
 
 
 def opened(
-    graph: Graph, example: Sequence[Shape], axes: OpenAxes, infer: Callable[[Graph], Graph]
+    graph: Graph, example: Sequence[Shape], axes: OpenAxes, infer: Callable[[Graph], Graph], needed: OpenAxes = ()
 ) -> tuple[Graph, Scope]:
     """What `infer` makes of a copy whose inputs have open sizes on these axes, and the scope of those.
 
     Shape rules find that some sizes must be equal, as those of a skip connection and of the layer that it joins.
-    Shapes are then inferred again, until equal sizes have one formula throughout.
+    Shapes are then inferred again, until equal sizes have one formula throughout. Raises UnsupportedError if that
+    leaves one of the `needed` axes with only one length.
     """
     if any(example[place][axis] < 1 for place, axis in axes):
         raise UnsupportedError("an input is empty")
@@ -41,19 +42,22 @@ def opened(
             break
     if not all(size > 0 for tensor in copy.tensors for size in tensor.shape if not isinstance(size, int)):
         raise UnsupportedError("a tensor whose size varies is empty")
+    if not all(is_open([copy.inputs[place].shape[axis]]) for place, axis in needed):
+        raise UnsupportedError("its shape rules allow only one length on an axis that varies")
     return copy, scope
 
 
 def open_graph(
     graph: Graph, subgraphs: Sequence[Graph], example: Sequence[Shape], axes: OpenAxes, needed: OpenAxes
 ) -> Graph:
-    """A partition with open sizes and no control flow. Raises UnsupportedError unless the `needed` axes stay open."""
-    if any(x.is_variable or x.type is TensorType.RESOURCE for x in graph.tensors):
-        raise UnsupportedError("it has state")
-    copy, _ = opened(graph, example, axes, functools.partial(inline_control_flow, subgraphs=subgraphs))
-    if not all(is_open([copy.inputs[place].shape[axis]]) for place, axis in needed):
-        raise UnsupportedError("its ops take each size in a way of its own")
-    return copy
+    """A partition with open sizes, as `opened` gives it, and with no control flow."""
+    require_stateless(graph)
+    return opened(graph, example, axes, functools.partial(inline_control_flow, subgraphs=subgraphs), needed)[0]
+
+
+def require_stateless(graph: Graph) -> None:
+    if any(tensor.is_variable or tensor.type is TensorType.RESOURCE for tensor in graph.tensors):
+        raise UnsupportedError("it has state, or a recurrent layer")
 
 
 def likely_shapes(graph: Graph, axes: OpenAxes, subgraphs: Sequence[Graph] = ()) -> list[Shape]:

@@ -34,16 +34,16 @@ class Resizing:
 
     def allocation(self, resized: Mapping[int, Shape]) -> Allocation:
         """`resized` has the shapes that differ from the stored ones, by tensor index."""
-        setup = self._setup
-        cache = setup.delegate_session and setup.delegate_session.cache
-        if not cache or setup.preserve or not resized.keys() <= set(self._inputs) or not (resized or self._varying):
+        setup, session = self._setup, self._setup.delegate_session
+        device = session.device if session and session.options.opens_sizes and not setup.preserve else None
+        if not device or not resized.keys() <= set(self._inputs) or not (resized or self._varying):
             return Allocation.fixed(setup, self._index, resized)
         shapes = [resized.get(slot, self._stored.tensors[slot].shape) for slot in self._inputs]
         if self._varying is None:
             # The key need not be unique: a wrong record only makes a model start on an open plan.
             ops, tensors = [x.op.name for x in self._stored.nodes], [(x.name, x.shape) for x in self._stored.tensors]
             key = key_of("varying", ops, tensors)
-            if recorded := cache.get(key):
+            if recorded := device.cache.get(key):
                 self._seen = [list(map(tuple, each)) for each in json.loads(bytes(recorded))]
             elif not self._seen or not varying_axes([self._seen[0], shapes]):
                 allocation = Allocation.fixed(setup, self._index, resized)
@@ -52,8 +52,8 @@ class Resizing:
             self._seen = seen = self._seen if recorded else [self._seen[0], shapes]
             self._varying = _Varying(setup, self._index, self._inputs, seen)
             # A later program may keep to one size, and must then get its loops unrolled.
-            if not recorded and self._varying.keeps_loops_unrolled:
-                cache.put(key, json.dumps(seen).encode())
+            if not recorded and (self._varying.keeps_loops_unrolled or device.compiles_ahead):
+                device.cache.put(key, json.dumps(seen).encode())
         return self._varying.allocation(shapes)
 
 

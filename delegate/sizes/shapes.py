@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from delegate.sizes.symbolic import Size, is_open, maximum, minimum
 
@@ -94,7 +95,7 @@ def with_stand_ins(function: Callable[[Any], Any], shape: _Shape) -> _Shape:
     return tuple(1 if size == 1 else next(kept) for size in result.shape)
 
 
-def _empty(shape: _Shape) -> Any:
+def _empty(shape: _Shape) -> NDArray[Any]:
     return np.empty(shape, np.dtype([]))
 
 

@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
-from delegate.errors import UnsupportedError
+from delegate.errors import UnknownSizeError
 from delegate.sizes import polynomials
 from delegate.sizes.formulas import Formulas, Variable
 from delegate.sizes.polynomials import Polynomial, scaled, total, value_of
@@ -239,7 +239,7 @@ class Size(_Integer):
         return self.scope.is_nonzero(self)
 
     def _refuse(self, *unused: Any) -> NoReturn:
-        raise UnsupportedError("it needs to know a size that varies")
+        raise UnknownSizeError("it needs to know a size that varies")
 
     __index__ = __int__ = __float__ = __truediv__ = __rtruediv__ = bit_length = _refuse
 

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import functools
 import logging
 import stat
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -22,6 +23,9 @@ from delegate.tools.engines import Engine
 from delegate.tools.inputs.samples import sample_feed
 from delegate.tools.language.ahead import compile_for_generation
 from delegate.tools.loading import LoadedModel
+from delegate.tools.shape_ranges import ShapeSets
+
+_MOST_SHAPES, _SAMPLED_SHAPES = 256, 16
 
 _logger = logging.getLogger(__name__)
 
@@ -29,7 +33,6 @@ _logger = logging.getLogger(__name__)
 class Compiled(NamedTuple):
     processor: str
     threads: int
-    shapes: Mapping[str, Shape]
     report: Report
 
 
@@ -45,7 +48,7 @@ class _CrossDelegate(Delegate):
 def compile_model(
     loaded: LoadedModel,
     options: Options,
-    shape_sets: Sequence[Mapping[str, Shape]] = ({},),
+    shape_sets: ShapeSets | None = None,
     processors: Sequence[str] = ("native",),
     thread_counts: Sequence[int | None] = (None,),
 ) -> list[Compiled]:
@@ -58,15 +61,42 @@ def compile_model(
         for threads in thread_counts:
             delegate = _CrossDelegate(options, device)
             compile_for_generation(loaded, delegate, threads)
-            engine = Engine(loaded, delegate, threads)
-            for shapes in shape_sets:
-                _run(engine, loaded, shapes)
-                results.append(
-                    Compiled(processor.name, device.target(threads=threads).workers, shapes, engine.report())
-                )
+            report = _compile_shapes(
+                functools.partial(Engine, loaded, delegate, threads), loaded, shape_sets or ShapeSets({})
+            )
+            results.append(Compiled(processor.name, device.target(threads=threads).workers, report))
     if options.cache_folder != default_folder():
         _open_to_readers(options.cache_folder)
     return results
+
+
+def _compile_shapes(new_engine: Callable[[], Engine], loaded: LoadedModel, shape_sets: ShapeSets) -> Report:
+    """An open plan is tried on a sample of a range. A partition that has none gets a plan for every shape."""
+    engine, valid, failure = new_engine(), list[Mapping[str, Shape]](), None
+    for shapes in shape_sets.sample(_MOST_SHAPES):
+        try:
+            _run(engine, loaded, shapes)
+        except PreparationError as error:
+            # A range may hold sizes that the model does not take, such as the odd ones.
+            if shape_sets.are_listed:
+                raise
+            failure = error
+            continue
+        valid.append(shapes)
+        reasons = [partition.reason for partition in engine.report().varying if partition.reason]
+        if engine.report().varying and not reasons and len(valid) >= _SAMPLED_SHAPES and not shape_sets.are_listed:
+            break
+        if reasons and shape_sets.count > _MOST_SHAPES:
+            raise ValueError(
+                f"the ranges come to {shape_sets.count} shapes, and each needs a plan of its own: {reasons[0]}. "
+                f"The most is {_MOST_SHAPES}"
+            )
+    if failure and not valid:
+        raise failure
+    # The first shapes were taken for fixed ones. A program that finds this cache knows better, and asks for other plans.
+    for shapes in valid[:2] if len(valid) > 1 else ():
+        _run(engine := new_engine(), loaded, shapes)
+    return engine.report()
 
 
 def _run(engine: Engine, loaded: LoadedModel, shapes: Mapping[str, Shape]) -> None:

@@ -13,7 +13,7 @@ from delegate.compiler.ir.views import Buffer, View
 from delegate.compiler.lowering.complex_values import from_interleaved, interleaved
 from delegate.compiler.lowering.tracing import Trace, Value, refuse
 from delegate.compiler.target import Target
-from delegate.errors import UnsupportedError
+from delegate.errors import UnknownSizeError, UnsupportedError
 from delegate.graph import Evaluator, Graph, Node, Tensor, TensorType
 from delegate.passes.size_folding import holds_sizes, involves_open_sizes
 from delegate.sizes import scope_of
@@ -69,6 +69,8 @@ class _Lowering:
                 result = self._evaluator(node)(*operands)
                 parts = result if isinstance(result, list) else [result]
                 self._values.update(zip(node.outputs, map(_as_declared, parts, node.outputs), strict=True))
+        except UnknownSizeError:
+            raise UnsupportedError(f"{node.op.name} needs to know a size that varies") from None
         except (TypeError, ValueError, IndexError) as error:
             # NumPy's own complaints about an operand that is not an array arrive as these.
             raise UnsupportedError(f"it does not lower for these operands: {error}") from error
@@ -92,7 +94,7 @@ class _Lowering:
     def _operands(self, node: Node) -> list[Any]:
         """NumPy cannot give constants an open shape, so a node that reads nothing else gets them as symbolic arrays."""
         static = node.op.static_inputs
-        operands = [
+        operands: list[Any] = [
             x and (self._values.get(x, x.data) if n in static else self._value(x)) for n, x in enumerate(node.inputs)
         ]
         if any(isinstance(x, Value) for x in operands) or not involves_open_sizes(node):

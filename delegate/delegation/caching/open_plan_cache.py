@@ -71,7 +71,7 @@ class OpenPlanCache(PlanCache):
 
     def history(self) -> History:
         content = self._fingerprint and self._cache.get(key_of("history", self._fingerprint))
-        lists = json.loads(bytes(content)) if content else ([], [])
+        lists: Sequence[list[list[list[int]]]] = json.loads(bytes(content)) if content else ([], [])
         return History(*([tuple(map(tuple, shapes)) for shapes in each] for each in lists))
 
     def keep(self, history: History) -> None:

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from delegate.errors import PreparationError
+from delegate.errors import PreparationError, UnknownSizeError, UnsupportedError
 from delegate.graph import Array, Evaluator, Node, Op, Shape, Tensor
 from delegate.graph.validation import require_within_limits
 from delegate.ops.core.base import Contextual, DataDependentShape, Opaque, SubgraphShapes, require
@@ -28,6 +28,8 @@ def errors_attributed_to(node: Node) -> Iterator[None]:
     """Turn an exception from an op, or from NumPy within it, into a PreparationError that names the node."""
     try:
         yield
+    except UnknownSizeError:
+        raise UnsupportedError(f"{node.op.name} needs to know a size that varies") from None
     except RuntimeError:
         raise
     except (ValueError, IndexError, MemoryError) as error:

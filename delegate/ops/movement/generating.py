@@ -22,7 +22,7 @@ class Fill(Moving):
         require_scalar(value, "value")
         return read_shape(sizes)
 
-    def evaluate(self, sizes: Array, value: Array) -> Array:
+    def evaluate(self, sizes: Array, value: Array) -> Any:
         return spread(value.reshape(()), read_shape(sizes))
 
 
@@ -33,7 +33,7 @@ class ZerosLike(Moving):
     def shape(self, x: Tensor) -> Shape:
         return x.shape
 
-    def evaluate(self, x: Array) -> Array:
+    def evaluate(self, x: Array) -> Any:
         return spread(np.zeros((), x.dtype), x.shape)
 
 
@@ -48,7 +48,7 @@ class BroadcastTo(Moving):
         require(fits, f"shape {list(x.shape)} does not broadcast to {list(shape)}")
         return shape
 
-    def evaluate(self, x: Array, sizes: Array) -> Array:
+    def evaluate(self, x: Array, sizes: Array) -> Any:
         return spread(x, read_shape(sizes))
 
 

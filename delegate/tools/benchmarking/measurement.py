@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import logging
 import math
 import os
@@ -90,7 +91,7 @@ def benchmark(
     """
     options, feed, duration = options or Options(), feed or sample_feed(loaded), duration or Duration()
     start = time.perf_counter()
-    engine = Engine(loaded, options if use_delegate else "numpy", num_threads)
+    engine = Engine(loaded, dataclasses.replace(options, plans="exact") if use_delegate else "numpy", num_threads)
     call = engine.bind(feed)
     init = time.perf_counter() - start
     answer = call()

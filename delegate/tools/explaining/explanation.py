@@ -7,10 +7,11 @@ import itertools
 import logging
 from collections import defaultdict, deque
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from delegate.compiler.plan import KernelTime, Plan
 from delegate.delegation.delegate import Delegate
+from delegate.delegation.executable import Executable
 from delegate.delegation.options import Options
 from delegate.delegation.report import PartitionReport, Refusal, Report
 from delegate.delegation.runtime_context import RuntimeContext
@@ -21,6 +22,7 @@ from delegate.ops.control.resources import fold_handles
 from delegate.passes import fold_constants, infer_shapes
 from delegate.tools.benchmarking.measurement import profile_kernels
 from delegate.tools.engines import Engine
+from delegate.tools.explaining.sizes import varying_partitions
 from delegate.tools.inputs.samples import sample_feed
 from delegate.tools.loading import LoadedModel
 
@@ -58,6 +60,16 @@ class Explanation:
         return dict(sorted(grouped.items(), key=lambda pair: -len(pair[1])))
 
     @property
+    def size_notes(self) -> list[str]:
+        """What becomes of each partition when the input sizes vary."""
+        numbers = {(part.partition.subgraph, *part.partition.nodes): part.number for part in self.parts}
+        return [
+            f"When sizes vary, partition {numbers[each.subgraph, *each.nodes]} "
+            + (f"needs a plan for each: {each.reason}." if each.reason else "serves them from one plan.")
+            for each in self.report.varying
+        ]
+
+    @property
     def part_seconds(self) -> dict[int, float]:
         """The profiled time of each partition of the main subgraph, by its number. It includes the subgraphs called."""
         times, seconds = deque(self.times), {}
@@ -86,7 +98,7 @@ def explain(
     profile: bool = False,
 ) -> Explanation:
     """Compile the model and run it once on `feed` or on seeded noise, since some shapes are known only then."""
-    options, feed = options or Options(), feed or sample_feed(loaded)
+    options, feed = replace(options or Options(), plans="exact"), feed or sample_feed(loaded)
     engine = Engine(loaded, options, num_threads)
     call = engine.bind(feed)
     try:
@@ -96,6 +108,7 @@ def explain(
             raise
         _logger.warning("The model fails on these inputs, so shapes that depend on values are not known: %s", error)
     report = engine.report()
+    report = replace(report, varying=varying_partitions(loaded, feed, report.partitions))
     graphs = {index: _as_run(loaded, engine, index) for index in sorted({x.subgraph for x in report.partitions})}
     session, parts = Delegate(**vars(options)).apply(num_threads, "numpy"), []
     context = RuntimeContext(loaded.model.subgraphs)
@@ -130,7 +143,9 @@ def _plan(graph: Graph, partition: PartitionReport, claim: Claim) -> Plan | None
     runner = claim.runner([graph.nodes[x] for x in partition.nodes], [graph.tensors[x] for x in partition.outputs])
     # A branch that never ran still has its stored shapes, which may be wrong.
     with contextlib.suppress(PreparationError):
-        return runner.prepare(tensor.shape for tensor in runner.inputs).plan
+        executable = runner.prepare(tensor.shape for tensor in runner.inputs)
+        assert isinstance(executable, Executable)
+        return executable.plan
     return None
 
 

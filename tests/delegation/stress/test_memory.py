@@ -7,9 +7,9 @@ from pathlib import Path
 import pyopencl
 import pytest
 
+from delegate import recent
 from delegate.devices.interface import Program
 from delegate.devices.native import program as native_program
-from delegate.recent import SHAPES_KEPT
 from tests.delegation.stress.models import PATHS, check, check_on_device, start
 
 IS_FULL = bool(os.environ.get("FULL_LOAD"))
@@ -53,7 +53,8 @@ def test_interpreters_made_and_dropped(path):
     assert programs() <= before
 
 
-def test_input_shapes(path):
+def test_input_shapes(path, monkeypatch):
+    monkeypatch.setattr(recent, "MOST_BYTES", 8 * 2**20)
     before, (interpreter, opencl) = programs(), start(path)
 
     def resize(turn):
@@ -62,8 +63,8 @@ def test_input_shapes(path):
     if IS_FULL:
         assert growth(resize, 50, 200) < 16
     else:
-        growth(resize, 0, SHAPES_KEPT + 1)
-    assert programs() - before <= 2 * SHAPES_KEPT
+        growth(resize, 0, 30)
+    assert programs() - before <= 2 * 8 + 2
 
 
 def test_a_failed_allocation_on_the_device_costs_one_warning(path, monkeypatch, caplog):
