@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 
 from delegate.cache import key_of
 from delegate.delegation.runtime_context import RuntimeContext
@@ -13,7 +13,7 @@ from delegate.graph import Graph, Shape, Tensor
 from delegate.graph.validation import require_room, require_within_limits
 from delegate.ops.control.subgraphs import Branching, While
 from delegate.passes.inlining import expansion
-from delegate.passes.opening import OpenAxes, likely_shapes, marked_axes, opened, varying_axes
+from delegate.passes.opening import OpenAxes, likely_shapes, marked_axes, opened, placeholder_axes, varying_axes
 from delegate.passes.shape_function import ShapeFunction
 from delegate.passes.shape_inference import infer_shapes
 from delegate.runtime.allocation import Allocation, Setup, Wiring, with_expected_shapes
@@ -31,6 +31,10 @@ class Resizing:
         self._inputs = [slots[tensor] for tensor in self._stored.inputs]
         self._seen: list[_Shapes] = []
         self._varying: _Varying | None = None
+
+    def key(self, resized: Mapping[int, Shape]) -> Hashable:
+        """An allocation at the placeholder sizes has compiled nothing, so an open plan takes its place."""
+        return frozenset(resized.items()), bool(not resized and self._varying and placeholder_axes(self._stored))
 
     def allocation(self, resized: Mapping[int, Shape]) -> Allocation:
         """`resized` has the shapes that differ from the stored ones, by tensor index."""

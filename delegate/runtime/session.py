@@ -119,7 +119,10 @@ class Session:
             return
         tensors = self.subgraphs[subgraph].tensors
         shapes = {slot: shape for slot, shape in self._resized[subgraph].items() if shape != tensors[slot].shape}
-        key = subgraph, frozenset(shapes.items())
+        if subgraph not in self._resizings:
+            require_runnable(self.subgraphs, subgraph, self._setup.custom_ops)
+            self._resizings[subgraph] = Resizing(self._setup, subgraph)
+        key = subgraph, self._resizings[subgraph].key(shapes)
         allocation = self._recent.get(key, lambda: self._new_allocation(subgraph, shapes))
         allocation.activate()
         self._latest[subgraph], self._ready[subgraph] = allocation, allocation.entry
@@ -174,9 +177,6 @@ class Session:
 
     @without_collections()
     def _new_allocation(self, subgraph: int, shapes: dict[int, Shape]) -> Allocation:
-        if subgraph not in self._resizings:
-            require_runnable(self.subgraphs, subgraph, self._setup.custom_ops)
-            self._resizings[subgraph] = Resizing(self._setup, subgraph)
         allocation = self._resizings[subgraph].allocation(shapes)
         if self._num_threads and allocation.entry.uses_numpy and self._blas is None:
             # Only now, since most models have no node on NumPy, and start sooner without it.

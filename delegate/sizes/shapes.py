@@ -64,7 +64,7 @@ def reshaped(shape: _Shape, *wanted: Any) -> _Shape:
     """The shape that `reshape(*wanted)` gives."""
     sizes = tuple(wanted[0]) if len(wanted) == 1 and isinstance(wanted[0], tuple | list) else wanted
     if not is_open((*shape, *sizes)):
-        return _empty(shape).reshape(sizes).shape
+        return tuple(_empty(shape).reshape(sizes).shape)
     count, known = math.prod(shape), [size for size in sizes if size >= 0]
     result = tuple(size if size >= 0 else count // math.prod(known) for size in sizes)
     if len(known) < len(sizes) - 1 or math.prod(result) != count:

@@ -93,9 +93,9 @@ def _compile_shapes(new_engine: Callable[[], Engine], loaded: LoadedModel, shape
             )
     if failure and not valid:
         raise failure
-    # The first shapes were taken for fixed ones. A program that finds this cache knows better, and asks for other plans.
-    for shapes in valid[:2] if len(valid) > 1 else ():
-        _run(engine := new_engine(), loaded, shapes)
+    # The first shapes were taken for fixed ones. A program that finds this cache asks for other plans.
+    for early in valid[:2] if len(valid) > 1 else ():
+        _run(engine := new_engine(), loaded, early)
     return engine.report()
 
 

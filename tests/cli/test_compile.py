@@ -66,12 +66,25 @@ def start(way="own", threads=2, rows=8):
 
 
 def test_a_machine_with_no_compiler_starts_from_the_folder(ship):
-    assert ship("--shape", "8-9,512", "--shape", "20,512", "--num-threads", "3").out.count("3 threads") == 3
+    assert "3 threads, 502 shapes" in ship("--shape", "8-508,512", "--shape", "20,512", "--num-threads", "3").out
     assert all(path.stat().st_mode & stat.S_IROTH for path in Path("filled").rglob("*"))
-    for way, threads, rows in [("own", 2, 9), ("own", 1, 20), ("host", 2, 8)]:
+    for way, threads, rows in [("own", 2, 9), ("own", 1, 377), ("host", 2, 8), ("host", 2, 41)]:
         done = start(way, threads, rows)
         assert done.stdout.split()[-2:] == ["1", "False"], done.stderr
+
+
+def test_a_shape_that_was_not_compiled_is_named(ship):
+    ship("--shape", "20,512")
+    assert start(rows=20).stdout.split()[-2] == "1"
     assert "no compiler is installed" in start(rows=10).stderr
+
+
+def test_a_range_without_an_open_plan_is_compiled_shape_by_shape(command):
+    add = Sketch()
+    delegate.save(add.finish(add("MATRIX_DIAG", add.input(4, 64))), "model.tflite")
+    flags = ["compile", "model.tflite", "--cache-dir", "c", "--selection", "all", "--shape"]
+    assert "3 shapes" in command(*flags, "4,8-10").out
+    assert "MATRIX_DIAG needs to know" in command(*flags, "4,1-999", status=1).err
 
 
 def test_code_for_an_older_processor_serves_and_code_for_another_does_not(ship):
@@ -105,7 +118,7 @@ def test_a_processor_goes_by_the_name_that_clang_has_for_it(name, kind):
         ([], 2, "--cache-dir"),
         (["--cache-dir", "c", "--cpu", "pentium4"], 1, "pentium4"),
         (["--cache-dir", "c", "--shape", "9-3,512"], 2, "rising ranges"),
-        (["--cache-dir", "c", "--shape", "1-999,512"], 2, "999 shapes"),
+        (["--cache-dir", "c", "--shape", "1-999,511"], 1, "do not fit"),
         (["--cache-dir", "c", "--shape", "nothing=1,512"], 1, "nothing"),
         (["--cache-dir", "c", "--schedules", "gpu"], 1, "native CPU device"),
         (["--cache-dir", "model.tflite/c"], 1, "cannot be written"),

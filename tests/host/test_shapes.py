@@ -35,8 +35,8 @@ def test_returning_to_a_shape_compiles_nothing(compilations, resolver, excluded,
 
 
 def test_only_the_latest_plans_are_kept(compilations, monkeypatch):
-    monkeypatch.setattr(recent, "SHAPES_KEPT", 2)
-    interpreter = host(content := sandwich(), opencl())
+    monkeypatch.setattr(recent, "MOST_BYTES", 0)
+    interpreter = host(content := sandwich(), opencl(plans="exact"))
     for batch in [1, 2, 3, 2, 1]:
         assert_right(interpreter, content, noise(batch, 8))
     assert compilations == [[(batch, 8)] for batch in [1, 2, 3, 1]]

@@ -9,9 +9,12 @@ from dataclasses import dataclass
 from types import EllipsisType
 from typing import Any
 
+import numpy as np
+
 from delegate.graph import Array, Shape, Tensor
 from delegate.ops.core.base import integers, normalize_axis, placeholder, require
 from delegate.ops.core.moving import Moving, along, read_integer
+from delegate.sizes import OpenArray
 
 _MOST_PARTS = 2**16
 """Far more outputs than a real node has. Without a limit, a bad option would have us list billions of them."""
@@ -21,7 +24,9 @@ class Rearranging(Moving):
     """`evaluate` may use only `shape`, `reshape`, `transpose` and basic indexing, which device views also have."""
 
     def shape(self, *inputs: Any) -> Shape | list[Shape]:
-        result = self.evaluate(*(placeholder(x.shape) if isinstance(x, Tensor) else x for x in inputs))
+        has_open_values = any(isinstance(x, np.ndarray) and x.dtype.hasobject for x in inputs)
+        empty: Any = OpenArray if has_open_values else placeholder
+        result = self.evaluate(*(empty(x.shape) if isinstance(x, Tensor) else x for x in inputs))
         return [part.shape for part in result] if isinstance(result, list) else tuple(result.shape)
 
 

@@ -13,6 +13,7 @@ import numpy as np
 from delegate.graph import Array
 from delegate.ops.core.primitives import Symbolic
 from delegate.ops.quantized.fixed_point import round_half_away
+from delegate.sizes import estimate
 
 _FRACTION_BITS = 55
 _CHECKS_FOR_EACH_SUM = 8
@@ -29,7 +30,9 @@ def _in_float64(sums: Any, factor: Array, reach: int) -> Any:
 
 
 def _in_integers(sums: Any, factor: Array, reach: int) -> Any:
-    if reach * factor.size <= _CHECKS_FOR_EACH_SUM * sums.size and (short := short_form(factor, reach, sums.dtype)):
+    if reach * factor.size <= _CHECKS_FOR_EACH_SUM * estimate(sums.size) and (
+        short := short_form(factor, reach, sums.dtype)
+    ):
         return short(sums)
     return long_form(sums, factor, reach)
 
