@@ -43,7 +43,7 @@ class Runner:
         # Keeping `guessed` would keep the whole subgraph, and constants that no call reads.
         self._exact = _ExactPlans(graph, builder, record, RuntimeContext(context.subgraphs, context.resources), origin)
         self._stored_shapes, self._sizes_vary = tuple(tensor.shape for tensor in self.inputs), context.sizes_vary
-        self._executables = Recent[Executable | Provisional](lambda executable: executable.nbytes)
+        self._executables: Recent[Executable | Provisional] = Recent(lambda executable: executable.nbytes)
         self._varying: VaryingSizes | None = None
 
     def prepare(self, input_shapes: Iterable[Sequence[int]], in_place: InPlace = ()) -> Executable | Provisional:

@@ -77,7 +77,9 @@ def fed_operands(case):
 
 def groups_of(case):
     graph, fed = case.model().subgraphs[0], fed_operands(case)
-    return len(fed) == len(graph.inputs) and open_groups(graph, lambda place: fed[place].values is None)
+    has_scale_per_channel = any(x.quantization and x.quantization.scales.size > 1 for x in graph.outputs)
+    is_resizable = len(fed) == len(graph.inputs) and not has_scale_per_channel
+    return is_resizable and open_groups(graph, lambda place: fed[place].values is None)
 
 
 PICKED = [x for x in CASES if x.delegated and not x.expected and zlib.crc32(x.name.encode()) % EVERY_NTH_CASE == 0]

@@ -48,7 +48,7 @@ def distinct_weights(programs):
 @pytest.mark.parametrize("path", DEVICE_PATHS)
 @pytest.mark.parametrize("dtype", [np.float32, np.int8])
 def test_shapes_and_interpreters_share_weights(path, dtype):
-    interpreters = [engine(to_bytes(perceptron(1, dtype)), path)[0] for _ in range(2)]
+    interpreters = [engine(to_bytes(perceptron(1, dtype)), path, plans="exact")[0] for _ in range(2)]
     with results_of(ProgramBuilder, "build") as programs, results_of(DeviceMemory, "for_weight") as buffers:
         for interpreter in interpreters:
             for rows in (1, 40, 70):

@@ -13,6 +13,7 @@ import threadpoolctl
 from tflite import BuiltinOperator
 
 import delegate
+from delegate import recent
 from delegate.graph import Model, Node, Signature, Tensor
 from delegate.ops import REGISTRY, GraphBuilder, Opaque
 from tests.support.engines import assert_same, engine, run, to_bytes
@@ -106,10 +107,10 @@ def test_many_shapes_leave_memory_flat():
     runner = engine(negations(), "numpy")[0].get_signature_runner()
 
     def work():
-        for size in range(2**14, 2**14 + 200):
+        for size in range(2**19, 2**19 + 150):
             runner(x=np.zeros(size, np.float32))
 
-    assert peak_and_kept_bytes(work)[1] < 12 * 2 * 4 * 2**14
+    assert peak_and_kept_bytes(work)[1] < 1.05 * recent.MOST_BYTES
 
 
 @pytest.mark.parametrize("path", OWN_PATHS)
