@@ -1,4 +1,4 @@
-"""Integer dot products that some devices have."""
+"""Integer dot products and look-ups that some devices have."""
 
 from __future__ import annotations
 
@@ -6,14 +6,18 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 DOT_BYTES, DOT_SIGNED_BYTES, DOT_SHORTS = "dot_bytes", "dot_signed_bytes", "dot_shorts"
+DOT_PAIRS = "dot_pairs"
+"""Like DOT_BYTES, but each pair of products must fit 16 bits. `kernels/cpu/pair_packing.py` sees that it does."""
 MATRIX_PRODUCT = "matrix_product"
 """Unlike the others, it takes two rows and two columns of eight bytes each, and adds their 2 x 2 dot products."""
 FACTORS: dict[str, tuple[np.dtype[Any], np.dtype[Any]]] = {
     MATRIX_PRODUCT: (np.dtype(np.int8), np.dtype(np.int8)),
     DOT_BYTES: (np.dtype(np.uint8), np.dtype(np.int8)),
     DOT_SIGNED_BYTES: (np.dtype(np.int8), np.dtype(np.int8)),
+    DOT_PAIRS: (np.dtype(np.uint8), np.dtype(np.int16)),
     DOT_SHORTS: (np.dtype(np.int16), np.dtype(np.int16)),
 }
 """Each function takes vectors of int (sums, left, right), and adds the products of the factors packed in each lane.
@@ -21,6 +25,8 @@ DOT_SIGNED_BYTES needs the same word in every lane of `left`."""
 DOT_CODES = "dot_codes"
 """For the same word of signed bytes in every lane on the left, and unsigned values of at most 4 bits, one in each byte,
 on the right. Its sums start at zero, take up to eight products, and are turned into ints by `dot_codes_total`."""
+LOOK_UP, LOOK_UP_LANES = "look_up", 32
+"""Takes the address of a table as `look_up_table` makes it, and that many bytes, and gives their entries."""
 FEWEST_LANES = 4
 
 
@@ -54,13 +60,40 @@ def _multiply_then_add(multiply: str, add: str, operands: str) -> str:
     return "int$n both;\n  " + _assembly(f"{multiply} %3, %2, %1; {add} %1, %0, %0", results, operands)
 
 
+_AVX_LOOK_UP = Instruction(
+    LOOK_UP,
+    """static inline uchar32 look_up32(__global const uchar *table, uchar32 bytes) {
+  uchar32 halves[2] = {0, 0}, places = bytes & (uchar)127;
+  #pragma unroll
+  for (int row = 0; row < 8; row++, places -= (uchar)16) {
+    #pragma unroll
+    for (int upper = 0; upper < 2; upper++) {
+      uchar16 entries = vload16(8 * upper + row, table);
+      uchar32 picked;
+      __asm__("vpshufb %2, %1, %0" : "=x"(picked) : "x"((uchar32)(entries, entries)), "x"(places));
+      halves[upper] ^= picked;
+    }
+  }
+  return bytes > (uchar)127 ? halves[1] : halves[0];
+}
+""",
+)
+
+
+def look_up_table(table: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    """A shuffle picks among 16 entries, or gives zero once its index has gone negative. So each row of 16 holds its
+    difference from the row before, and the rows up to an entry's own add up to it."""
+    rows = table.reshape(2, -1, 16)
+    return np.concatenate([rows[:, :1], rows[:, 1:] ^ rows[:, :-1]], axis=1).ravel()
+
+
 def _vnni(prefix: str, register: str) -> tuple[Instruction, ...]:
     def adding(mnemonic: str, first: str = "left", second: str = "right") -> str:
         operands = f'"{register}"({first}), "{register}"({second})'
         return _assembly(f"{prefix}{mnemonic} %2, %1, %0", f'"+{register}"(sums)', operands)
 
     on_codes = _dot_codes(adding("vpdpbusd", "right", "left"))
-    return _defined(DOT_BYTES, adding("vpdpbusd")), _defined(DOT_SHORTS, adding("vpdpwssd")), on_codes
+    return _defined(DOT_BYTES, adding("vpdpbusd")), _defined(DOT_SHORTS, adding("vpdpwssd")), on_codes, _AVX_LOOK_UP
 
 
 def _neon(body: str, spare_registers: int, before: str = "") -> tuple[Instruction, ...]:
@@ -80,17 +113,27 @@ _AVX_CODES = _dot_codes(
     _multiply_then_add("vpmaddubsw", "vpaddw", '"v"(right), "v"(left)'),
     _assembly("vpmaddwd %1, %0, %0", '"+v"(sums)', '"v"((int$n)(0x10001))'),
 )
+_AVX_PAIRS = _defined(
+    DOT_PAIRS,
+    'int$n both;\n  __asm__("vpmaddubsw %2, %1, %0" : "=v"(both) : "v"(left), "v"(right));\n  '
+    + _assembly("vpmaddwd %2, %1, %1; vpaddd %1, %0, %0", '"+v"(sums), "+v"(both)', '"v"((int$n)(0x10001))'),
+    spare_registers=4,
+)
 AVX2 = (
     _defined(
         DOT_SHORTS,
         'int$n both;\n  __asm__("vpmaddwd %2, %1, %0" : "=v"(both) : "v"(left), "v"(right));\n  return sums + both;',
     ),
     _AVX_CODES,
+    _AVX_PAIRS,
+    _AVX_LOOK_UP,
 )
 AVX512 = (
     # Left to itself, the compiler puts the additions last, and a depthwise layer's products then spill.
     _defined(DOT_SHORTS, _multiply_then_add("vpmaddwd", "vpaddd", '"v"(left), "v"(right)'), spare_registers=3),
     _AVX_CODES,
+    _AVX_PAIRS,
+    _AVX_LOOK_UP,
 )
 AVX_VNNI, AVX512_VNNI = _vnni("%{vex%} ", "x"), _vnni("", "v")
 

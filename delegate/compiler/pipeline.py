@@ -22,6 +22,7 @@ from delegate.compiler.lowering import lower_graph
 from delegate.compiler.memory_planner import MemoryPlan
 from delegate.compiler.open_plan import Blanks, OpenPlan, with_numbers
 from delegate.compiler.patterns.attention import with_fused_attention
+from delegate.compiler.patterns.byte_tables import with_byte_tables
 from delegate.compiler.patterns.weight_only import with_quantized_weights
 from delegate.compiler.plan import Cost, Plan, WeightSink
 from delegate.compiler.program.backend import Backend
@@ -50,7 +51,7 @@ def compile_graph(
 
 
 def lower_and_fuse(graph: Graph, target: Target, states: int = 0) -> Computation:
-    graph = with_fused_attention(with_quantized_weights(graph), target.traits.least_attention_keys)
+    graph = with_fused_attention(with_byte_tables(with_quantized_weights(graph)), target.traits.least_attention_keys)
     lowered = lower_graph(graph, target, states)
     # What may be rounded is decided while each step still belongs to one node.
     halves = roundable(lowered) if target.precision == "float16" else set()

@@ -32,9 +32,11 @@ class Traits(NamedTuple):
     """About how many rows a task of attention takes. Where that makes too few tasks, the keys are split too."""
     attention_span: int
     """Keys that a split takes at a time. A CPU reads long runs sooner, and a GPU needs many splits."""
+    vectorises_attention_rows: bool
+    """Whether lanes run along the rows of the scores, so that a mask had better have its rows side by side."""
 
 
-_TRAITS = {"cpu": Traits(1, True, 9, True, 64, 24, 256), "gpu": Traits(4, False, 96, False, 512, 8, 32)}
+_TRAITS = {"cpu": Traits(1, True, 9, True, 64, 24, 256, True), "gpu": Traits(4, False, 96, False, 512, 8, 32, False)}
 _LEAST_WINOGRAD_WORK = {"cpu": 2**21, "gpu": 2**23}
 """Multiply-adds that repay four more passes: in all on a CPU, and for each compute unit on a GPU."""
 

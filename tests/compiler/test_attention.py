@@ -87,6 +87,14 @@ def test_other_forms(family, options):
     assert_fused(checked(attention(3, 20, 70, 12, 12, layout="plain", **options), device_target(family)))
 
 
+@FAMILIES
+def test_a_mask_that_adds_an_axis_of_one(family):
+    add = Layers()
+    queries, keys, values = (add.input(3, *shape) for shape in [(40, 12), (12, 70), (70, 12)])
+    weights = add("SOFTMAX", add("ADD", add("BATCH_MATMUL", queries, keys), add.input(1, 1, 40, 70)), beta=1.0)
+    assert_fused(checked(add.finish(add("BATCH_MATMUL", weights, values)), device_target(family)))
+
+
 @pytest.mark.parametrize("lanes", [4, 8, 16])
 def test_each_width_of_vector(lanes):
     assert_fused(checked(attention(1, 53, 64, 9, 9), device_target(lanes=lanes, registers=16 if lanes == 8 else 32)))

@@ -7,10 +7,9 @@ static inline float$n exponential$lanes(float$n x) {
   float$n shifted = (x * 1.44269504f - 0.499995f) + 12583039.0f;
   float$n power = shifted - 12583039.0f;
   float$n rest = power * -0.69314718f + x;
-  // A minimax polynomial on [0, ln 2]. Terms go in pairs, which need not wait for one another.
-  float$n square = rest * rest;
-  float$n series = square * 0.0019125185f + (rest * 0.007868374f + 0.041855015f);
-  series = series * square + (rest * 0.1666319f + 0.50000226f);
-  series = series * square + (rest + 1.0f);
+  // A minimax polynomial on [0, ln 2].
+  float$n series = (rest * 0.0019125185f + 0.007868374f) * rest + 0.041855015f;
+  series = ((series * rest + 0.1666319f) * rest + 0.50000226f) * rest + 1.0f;
+  series = series * rest + 1.0f;
   return series * as_float$n(as_uint$n(shifted) << 23);
 }

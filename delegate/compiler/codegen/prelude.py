@@ -10,7 +10,14 @@ from string import Template
 
 from delegate.compiler.instructions import Instruction
 
-_FUNCTIONS = ("hyperbolic_tangent", "exponential", "rounded_quotient", "rounded_root", "widen_bytes")
+WIDEST_JOINED = 32
+"""Lanes of the widest vector, which only clang has."""
+_JOINED_TYPES = "".join(
+    f"typedef {kind} {kind}{WIDEST_JOINED} __attribute__((ext_vector_type({WIDEST_JOINED})));\n"
+    f"#define as_{kind}{WIDEST_JOINED}(x) __builtin_astype(x, {kind}{WIDEST_JOINED})\n"
+    for kind in ("float", "int", "uint", "char", "uchar")
+)
+_FUNCTIONS = ("hyperbolic_tangent", "exponential", "multiply_add", "rounded_quotient", "rounded_root", "widen_bytes")
 """Each has a file, and may call those that follow it."""
 
 
@@ -28,4 +35,6 @@ def prelude_for(body: str, instructions: Iterable[Instruction]) -> str:
             sizes = {"lanes": lanes, "n": lanes if lanes > 1 else "", "shorts": 2 * lanes, "bytes": 4 * lanes}
             prelude = Template(template).substitute(sizes, bits=32 * lanes) + prelude
     kinds = sorted(set(re.findall(r"unaligned_(\w+)", body)))
+    if re.search(rf"(float|int){WIDEST_JOINED}\b", body):
+        prelude = _JOINED_TYPES + prelude
     return "".join(f"typedef {kind} __attribute__((aligned(1))) unaligned_{kind};\n" for kind in kinds) + prelude

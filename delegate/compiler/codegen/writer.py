@@ -28,6 +28,14 @@ class InPlace(NamedTuple):
     written: int
 
 
+class Site(NamedTuple):
+    """A point at which to run the epilogue, with what is in registers for it."""
+
+    point: Point
+    accumulator: Vector | None = None
+    loaded: Loaded = None
+
+
 class Writer(Access):
     """What the writers of CPU and GPU kernels share."""
 
@@ -46,48 +54,60 @@ class Writer(Access):
         pragmas = [f"  {_NO_CONTRACTION}"] if self._core_rounds() else []
         return "\n".join([f"({pointers}{last_parameters}) {{", *pragmas, *self.source.lines, "}"])
 
-    def evaluate(
-        self, roots: Sequence[Expr], point: Point, accumulator: Vector | None = None, loaded: Loaded = None
-    ) -> list[Vector]:
+    def evaluate(self, roots: Sequence[Expr], point: Point) -> list[Vector]:
         """The values of expressions at a point. Their lanes run along the one axis of it that has any."""
-        along, values = _lane_axis(point), dict[Expr, Vector]()
-        for expr in walk(roots):
-            operands = [values[operand] for operand in expr.operands]
-            if isinstance(expr, Literal):
-                values[expr] = literal(expr.value, expr.dtype)
-            elif isinstance(expr, Scalar):
-                values[expr] = self._scalar(expr)
-            elif isinstance(expr, Call):
-                values[expr] = self.formulas.apply(expr.function, expr.dtype, *operands)
-            elif isinstance(expr, Load) and loaded and expr.view in loaded:
-                values[expr] = loaded[expr.view]
-            elif isinstance(expr, Load):
-                values[expr] = self._read(expr, offset(expr.view, point), along, *operands)
-            else:
-                assert accumulator is not None
-                values[expr] = accumulator._replace(is_approximate=accumulator.dtype.kind == "f")
-        return [values[root] for root in roots]
+        return self._evaluate_together(roots, [Site(point)])[0]
 
     def finish(self, point: Point, accumulator: Vector | None = None, loaded: Loaded = None) -> None:
-        """The epilogue at one point.
+        """The epilogue at one point."""
+        self.finish_together([Site(point, accumulator, loaded)])
+
+    def finish_together(self, sites: Sequence[Site]) -> None:
+        """The epilogue at several points, one operation at a time, so that a processor need not wait for any result.
 
         A product and a sum are rounded apart, as in NumPy. Fused, they would change results that this step or a later
         one rounds to integers.
         """
         if not _can_contract(self.step.epilogue):
-            self._store_results(point, accumulator, loaded)
+            self._store_results(sites)
             return
         with self.source.block():
             self.source.line(_NO_CONTRACTION)
-            self._store_results(point, accumulator, loaded)
+            self._store_results(sites)
 
-    def _store_results(self, point: Point, accumulator: Vector | None, loaded: Loaded) -> None:
-        along, roots, distance = _lane_axis(point), [expr for _, expr in self.step.stores], ZERO
+    def _evaluate_together(self, roots: Sequence[Expr], sites: Sequence[Site]) -> list[list[Vector]]:
+        known = [dict[Expr, Vector]() for _ in sites]
+        for expr in walk(roots):
+            operands = [[values[operand] for operand in expr.operands] for values in known]
+            for values, result in zip(known, self._values(expr, operands, sites), strict=True):
+                values[expr] = result
+        return [[values[root] for root in roots] for values in known]
+
+    def _values(self, expr: Expr, operands: list[list[Vector]], sites: Sequence[Site]) -> list[Vector]:
+        return [self._value(expr, own, site) for own, site in zip(operands, sites, strict=True)]
+
+    def _value(self, expr: Expr, operands: list[Vector], site: Site) -> Vector:
+        if isinstance(expr, Literal):
+            return literal(expr.value, expr.dtype)
+        if isinstance(expr, Scalar):
+            return self._scalar(expr)
+        if isinstance(expr, Call):
+            return self.formulas.apply(expr.function, expr.dtype, *operands)
+        if isinstance(expr, Load) and site.loaded and expr.view in site.loaded:
+            return site.loaded[expr.view]
+        if isinstance(expr, Load):
+            return self._read(expr, offset(expr.view, site.point), _lane_axis(site.point), *operands)
+        assert site.accumulator is not None
+        return site.accumulator._replace(is_approximate=site.accumulator.dtype.kind == "f")
+
+    def _store_results(self, sites: Sequence[Site]) -> None:
+        along, roots, distance = _lane_axis(sites[0].point), [expr for _, expr in self.step.stores], ZERO
         if isinstance(roots[0], Call) and roots[0].function == SCATTER:
-            roots, (start,) = list(roots[0].operands[:1]), self.evaluate(roots[0].operands[1:], point)
+            roots, (start,) = list(roots[0].operands[:1]), self.evaluate(roots[0].operands[1:], sites[0].point)
             distance = Index.named(start.text)
-        for view, value in zip(self.step.writes, self.evaluate(roots, point, accumulator, loaded), strict=True):
-            self.store(view, offset(view, point) + distance, value, along.stride(view), along.lanes)
+        for site, values in zip(sites, self._evaluate_together(roots, sites), strict=True):
+            for view, value in zip(self.step.writes, values, strict=True):
+                self.store(view, offset(view, site.point) + distance, value, along.stride(view), along.lanes)
 
     def finish_tile(self, tile: Point, accumulators: Sequence[Vector]) -> None:
         """The epilogue for a tile, given its accumulators in the order of `tile_points`."""

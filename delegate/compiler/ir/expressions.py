@@ -50,7 +50,11 @@ class Load(Expr):
 
     def of(self, view: View) -> Load:
         """The same load from another view."""
-        return Load(self.dtype, self.operands, view=view, stride=self.stride)
+        return type(self)(self.dtype, self.operands, view=view, stride=self.stride)
+
+
+class LookUp(Load):
+    """A gather from 256 constant bytes, by a byte. The table is followed by a copy in the form that LOOK_UP takes."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -12,7 +12,7 @@ from delegate.compiler.codegen.formulas import Vector, held_type, stored_type
 from delegate.compiler.codegen.nest import Axis, Point, merged_axes, offset, turn_count, widest
 from delegate.compiler.codegen.source import ZERO, Index
 from delegate.compiler.codegen.writer import Writer
-from delegate.compiler.instructions import DOT_SHORTS, FACTORS, FEWEST_LANES, MATRIX_PRODUCT
+from delegate.compiler.instructions import DOT_PAIRS, DOT_SHORTS, FACTORS, FEWEST_LANES, MATRIX_PRODUCT
 from delegate.compiler.ir.expressions import Call, Load, views_of, walk
 from delegate.compiler.ir.steps import Contraction, Step
 from delegate.compiler.ir.views import View
@@ -118,7 +118,7 @@ class Gemm:
         run, types = self.depth[-1], (self._left_type, self.right.dtype)
         fills_word = run.stride(self.left) == 1 and run.size * self._left_type.itemsize >= _word_bytes(function)
         is_packable = self.right.is_constant and self.columns.size >= FEWEST_LANES
-        is_widened = function == DOT_SHORTS and types == (FACTORS[function][0], np.dtype(np.int8))
+        is_widened = function in (DOT_SHORTS, DOT_PAIRS) and types == (FACTORS[function][0], np.dtype(np.int8))
         return (types == FACTORS[function] or is_widened) and self.dtype == np.int32 and fills_word and is_packable
 
 
@@ -141,11 +141,14 @@ class GemmKernel(Kernel, abc.ABC):
         assert isinstance(step.core, Contraction)
         if not (right := step.core.right).is_constant:
             return step.pointers
-        forms = {right: packed(right, self.layout)}
+        forms = {right: self.packed_right(right)}
         if step.core.blocks and (scales := step.core.blocks.scales):
             forms[scales] = packed(scales, Layout(self.layout.lanes, scales.shape[1], 1, 1, self.layout.in_panels))
         # An epilogue may read the same constant, in which case it stays.
         return [*forms.values(), *(view for view in step.pointers if view not in forms or step.reads.count(view) > 1)]
+
+    def packed_right(self, right: View) -> View:
+        return packed(right, self.layout)
 
     def coded_layout(self, in_panels: bool) -> Layout:
         """For a right factor with blocks."""

@@ -63,7 +63,9 @@ def structure(step: Step, target: Target) -> Hashable:
     def form(expr: Expr) -> Hashable:
         if isinstance(expr, Literal):
             return expr.dtype, None if expr in variable else repr(expr.value)
-        detail = (places[expr.view], expr.stride) if isinstance(expr, Load) else getattr(expr, "function", None)
+        detail = (
+            (places[expr.view], expr.stride, type(expr)) if isinstance(expr, Load) else getattr(expr, "function", None)
+        )
         return expr.dtype, detail, *[places[operand] for operand in expr.operands]
 
     alignment = 1 if target.shares_memory else _WIDEST_ACCESS

@@ -9,6 +9,7 @@ from __future__ import annotations
 import functools
 import math
 import weakref
+from collections.abc import Callable, Hashable
 from typing import NamedTuple
 
 import numpy as np
@@ -38,8 +39,8 @@ class Layout(NamedTuple):
 
 def packed(weights: View, layout: Layout) -> View:
     """A view with the axes (group, vector, word, lane). Its values are made only when they are stored."""
-    known, key = _PACKED.setdefault(weights.buffer, {}), (weights[1:], layout)
-    if key not in known:
+
+    def pack() -> View:
         groups, _, columns = weights.shape
         shape = groups, -(-columns // layout.lanes), layout.words, layout.lanes
         dtype = np.dtype(
@@ -47,8 +48,27 @@ def packed(weights: View, layout: Layout) -> View:
         )
         order = (0, 1, 2, 3) if layout.in_panels else (0, 2, 1, 3)
         make = functools.partial(_pack, weights.array(), layout, shape, order)
-        known[key] = View.dense(Buffer(dtype, math.prod(shape), make), shape, order)
+        return View.dense(Buffer(dtype, math.prod(shape), make), shape, order)
+
+    return remembered(weights, layout, pack)
+
+
+def remembered(weights: View, layout: Hashable, pack: Callable[[], View]) -> View:
+    known, key = _PACKED.setdefault(weights.buffer, {}), (weights[1:], layout)
+    if key not in known:
+        known[key] = pack()
     return known[key]
+
+
+def in_words(columns: Array, layout: Layout) -> Array:
+    """Weights whose last axis is the depth, with each run filled up to whole words.
+
+    Where the last word of a run moves back over values that are counted already, their weights are zero.
+    """
+    runs = columns.reshape(*columns.shape[:-1], -1, layout.run)
+    if spare := -layout.run % layout.per_word:
+        runs = np.insert(runs, [layout.run + spare - layout.per_word] * spare, 0, axis=-1)
+    return np.ascontiguousarray(runs).reshape(*columns.shape[:-1], -1)
 
 
 def _pack(weights: Array, layout: Layout, shape: tuple[int, ...], order: tuple[int, ...]) -> Array:
@@ -62,19 +82,9 @@ def _pack(weights: Array, layout: Layout, shape: tuple[int, ...], order: tuple[i
 
 
 def _as_words(weights: Array, layout: Layout) -> Array:
-    """Where the last word of a run moves back over values that are counted already, their weights are zero."""
     if layout.per_word == 1:
         return weights
-    groups, _, columns = weights.shape
-    runs = weights.swapaxes(1, 2).reshape(groups, columns, -1, layout.run)
-    if spare := -layout.run % layout.per_word:
-        runs = np.insert(runs, [layout.run + spare - layout.per_word] * spare, 0, axis=-1)
-    return (
-        np.ascontiguousarray(runs)
-        .reshape(groups, columns, -1)
-        .view(f"i{layout.per_word * weights.itemsize}")
-        .swapaxes(1, 2)
-    )
+    return in_words(weights.swapaxes(1, 2), layout).view(f"i{layout.per_word * weights.itemsize}").swapaxes(1, 2)
 
 
 def _as_codes(weights: Array, layout: Layout) -> Array:

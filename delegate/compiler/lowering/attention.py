@@ -31,6 +31,8 @@ def attend(queries: Any, keys: Any, values: Any, masking: Masking | None, scale:
     *batch, rows, _ = queries.shape
     scores, channels = (*batch, rows, keys.shape[-2]), values.shape[-1]
     bias, is_visible = once(_bias_and_visibility, masking[0], *masking[1:], scores) if masking else (None, None)
+    if bias is not None and trace.target.traits.vectorises_attention_rows and estimate(rows) >= trace.target.lanes:
+        bias = once(_with_rows_innermost, trace.value(bias))
     core = Attention(
         trace.view(queries),
         trace.view(keys),
@@ -45,6 +47,23 @@ def attend(queries: Any, keys: Any, values: Any, masking: Masking | None, scale:
     )
     parts: View = trace.allocate(core.dtype, (*batch, core.splits, rows, channels + 2))
     return _joined(trace.store(parts, Accumulator(core.dtype), core), np.float32(beta))
+
+
+def _with_rows_innermost(bias: Any) -> Any:
+    if bias.view.strides[-2] in (0, 1):
+        return bias
+    distinct = _distinct(bias).swapaxes(-1, -2)
+    copy = bias.trace.copy(distinct, bias.trace.allocate(bias.dtype, distinct.shape))
+    return np.broadcast_to(copy.swapaxes(-1, -2), bias.shape)
+
+
+def _distinct(bias: Any) -> Any:
+    """Without its broadcasting."""
+    return bias[tuple(slice(1 if stride == 0 else None) for stride in _strides(bias))]
+
+
+def _strides(x: Any) -> tuple[int, ...]:
+    return x.view.strides if isinstance(x, Value) else tuple(x.strides)
 
 
 def _splits(target: Target, scores: Shape) -> int:
@@ -70,10 +89,9 @@ def _bias_and_visibility(mask: Any, shape: Shape, hidden: tuple[float, bool] | N
         kept, gone = np.float32(0), np.float32(hidden[0])
         mask = np.where(mask, gone, kept) if hidden[1] else np.where(mask, kept, gone)
     bias = spread(mask, shape).reshape(scores)
-    strides = bias.view.strides if isinstance(bias, Value) else bias.strides
-    if estimate(scores[-1]) <= KEY_BLOCK or strides[-1] == 0:
+    if estimate(scores[-1]) <= KEY_BLOCK or _strides(bias)[-1] == 0:
         return bias, None
-    distinct = bias[tuple(slice(1 if stride == 0 else None) for stride in strides)]
+    distinct = _distinct(bias)
     if not is_zero(spare := -scores[-1] % KEY_BLOCK):
         distinct = pad(distinct, [*[(0, 0)] * (len(scores) - 1), (0, spare)], -np.inf)
     peaks = distinct.reshape(*distinct.shape[:-1], -1, KEY_BLOCK).max(axis=-1)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from delegate.compiler.codegen.formulas import has_formula
 from delegate.compiler.ir.expressions import Call, Expr, Literal
 from delegate.compiler.lowering.complex_values import Complex
 from delegate.compiler.lowering.tracing import Trace, Value, device_type, handles, memory_order, refuse
+from delegate.ops.core import primitives
 from delegate.sizes import Size, broadcast_shapes
 
 
@@ -71,6 +72,14 @@ def _where(trace: Trace, condition: Any, chosen: Any, otherwise: Any) -> Value:
 def _clip(trace: Trace, x: Any, low: Any, high: Any) -> Any:
     x = x if low is None else np.maximum(x, low)
     return x if high is None else np.minimum(x, high)
+
+
+@handles(primitives.polynomial)
+def _polynomial(trace: Trace, x: Value, coefficients: Sequence[float]) -> Any:
+    total: Any = x.dtype.type(coefficients[0])
+    for coefficient in coefficients[1:]:
+        total = _same(trace, "multiply_add", total, x, x.dtype.type(coefficient))
+    return total
 
 
 def _same(trace: Trace, function: str, *operands: Any) -> Any:

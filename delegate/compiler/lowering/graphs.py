@@ -24,7 +24,11 @@ def lower_graph(graph: Graph, target: Target, states: int = 0) -> Computation:
 
     The last `states` inputs keep their values between runs, and the last `states` outputs are their new values.
     """
-    lowering, fed, wanted = _Lowering(target), len(graph.inputs) - states, len(graph.outputs) - states
+    lowering, fed, wanted = (
+        _Lowering(Trace(target, states > 0)),
+        len(graph.inputs) - states,
+        len(graph.outputs) - states,
+    )
     if scope := scope_of(size for tensor in graph.inputs for size in tensor.shape):
         scope.tracer = lowering.trace
     inputs = [lowering.add_input(tensor, is_state=place >= fed) for place, tensor in enumerate(graph.inputs)]
@@ -45,8 +49,8 @@ def lower_graph(graph: Graph, target: Target, states: int = 0) -> Computation:
 
 
 class _Lowering:
-    def __init__(self, target: Target) -> None:
-        self.trace = Trace(target)
+    def __init__(self, trace: Trace) -> None:
+        self.trace = trace
         self._values: dict[Tensor, Any] = {}
         self._evaluators: dict[Hashable, Evaluator] = {}
         self._outputs: set[Buffer] = set()

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from delegate.compiler.instructions import DOT_SHORTS
+from delegate.compiler.instructions import DOT_PAIRS, DOT_SHORTS
 from delegate.compiler.ir.expressions import Accumulator, Call, load_as
 from delegate.compiler.ir.steps import Contraction, Reduction, Step
 from delegate.compiler.ir.transforms import as_dot_products
@@ -19,6 +19,7 @@ from delegate.compiler.lowering.movement import padded
 from delegate.compiler.lowering.pixel_packing import is_narrow, packed_pixels, pixels_to_pack
 from delegate.compiler.lowering.reductions import reduction
 from delegate.compiler.lowering.tracing import Trace, Value, handles
+from delegate.graph import Shape
 from delegate.ops.core import primitives
 from delegate.ops.core.sized import spread
 from delegate.ops.core.windows import Slide, output_shape
@@ -26,6 +27,8 @@ from delegate.sizes import broadcast_shapes, estimate, is_open
 
 _MOST_WIDENED = 32 * 1024
 """Weights that are worth holding at four times their size, to save an instruction for each."""
+_LEAST_ROWS_FOR_PAIRS, _LEAST_DEPTH_FOR_PAIRS = 16, 64
+"""With fewer rows a product waits for its weights, which masks make half as large again."""
 _LEAST_VECTORS_FOR_EXCESS = 3
 """Vectors of columns from which byte products repay the extra sum that weights beyond int8 need."""
 
@@ -41,32 +44,47 @@ def _windows(trace: Trace, image: Any, slides: Sequence[Slide], fill: Any) -> Vi
     return view.restrided([batch, *across, *within, channels])
 
 
-def _centred(x: Any, weights: Any, zero_point: int) -> tuple[Any, int]:
-    """The input, and the zero point still to allow for. With constant weights it becomes one offset for each sum."""
-    if zero_point and isinstance(weights, Value):
-        return x.astype(np.int16 if x.itemsize == 1 else np.int32) - zero_point, 0
+def _centred(x: Any, weights: Any, zero_point: Any) -> tuple[Any, int]:
+    """The input, and the zero point still to allow for. With constants, that becomes one offset for each sum."""
+    if not _is_zero(zero_point) and (isinstance(weights, Value) or np.ndim(zero_point)):
+        wide = np.int16 if x.itemsize == 1 else np.int32
+        return x.astype(wide) - (zero_point.astype(wide) if np.ndim(zero_point) else zero_point), 0
     return x, zero_point
 
 
-def _as_factors(trace: Trace, x: Any, weights: Any, zero_point: int, dtype: Any, columns: int) -> tuple[Any, Any, int]:
+def _is_zero(zero_point: Any) -> bool:
+    return not np.ndim(zero_point) and zero_point == 0
+
+
+def _as_factors(trace: Trace, x: Any, weights: Any, zero_point: Any, dtype: Any, sums: Shape) -> tuple[Any, Any, Any]:
     """The same product in the types of the device's dot-product instruction. Converting `x` fuses into its producer."""
-    x, zero_point = _centred(x, weights, zero_point)
-    if dtype != np.int32 or isinstance(weights, Value) or not weights.size:
-        return x, weights, zero_point
-    excess, byte_type = _excess(weights), trace.target.byte_input_type
-    if (
-        byte_type is not None
-        and x.itemsize == 1
-        and (excess == 0 or (excess and columns >= _LEAST_VECTORS_FOR_EXCESS * trace.target.lanes))
-    ):
+    is_integer = dtype == np.int32 and not isinstance(weights, Value) and weights.size
+    if is_integer and x.itemsize == 1 and (byte_type := _byte_type(trace, weights, sums)):
         if x.dtype != byte_type:
             shift = np.iinfo(byte_type).min - np.iinfo(x.dtype).min
             x, zero_point = x.astype(byte_type) ^ shift, zero_point + shift
-        return x, weights if excess else weights.astype(np.int8, copy=False), zero_point
-    if trace.target.has(DOT_SHORTS) and np.can_cast(np.result_type(x.dtype, weights.dtype), np.int16):
+        return x, weights.astype(np.int8 if _excess(weights) == 0 else np.int16, copy=False), zero_point
+    x, zero_point = _centred(x, weights, zero_point)
+    if is_integer and trace.target.has(DOT_SHORTS) and np.can_cast(np.result_type(x.dtype, weights.dtype), np.int16):
         # A GEMM widens bytes as it loads them, so that they take no more memory than in the file.
         return x.astype(np.int16), weights if weights.dtype == np.int8 else weights.astype(np.int16), zero_point
     return x, weights, zero_point
+
+
+def _byte_type(trace: Trace, weights: Any, sums: Shape) -> Any:
+    """The type of the inputs, if bytes are the best way to multiply by these weights for sums of this shape."""
+    target, excess, columns = trace.target, _excess(weights), sums[-1]
+    if excess is None:
+        return None
+    if target.has(DOT_PAIRS):
+        # A decoder's weights serve single tokens too, and must not be held twice.
+        is_reused = estimate(math.prod(sums[:-1])) >= _LEAST_ROWS_FOR_PAIRS and not trace.has_state
+        return (
+            np.uint8
+            if is_reused and columns >= target.lanes and weights.size >= _LEAST_DEPTH_FOR_PAIRS * columns
+            else None
+        )
+    return target.byte_input_type if excess == 0 or columns >= _LEAST_VECTORS_FOR_EXCESS * target.lanes else None
 
 
 def _excess(weights: Any) -> int | None:
@@ -75,13 +93,22 @@ def _excess(weights: Any) -> int | None:
     return None if high - low > 255 else max(high - 127, 0) + min(low + 128, 0)
 
 
-def _less_zero_point(sums: Any, weights: Any, axes: Any, zero_point: int) -> Any:
-    return sums - (weights.sum(axes, np.int64) * zero_point).astype(sums.dtype) if zero_point else sums
+def _zero_point_term(weights: Any, axes: Any, zero_point: Any, dtype: Any) -> Any:
+    """What the zero point adds to each sum, or None. It is made before the sums, so that its use can fuse into them."""
+    if _is_zero(zero_point):
+        return None
+    if isinstance(zero_point, Value):
+        return weights.sum(axes, dtype) * zero_point
+    return (weights.sum(axes, np.int64) * zero_point).astype(dtype)
+
+
+def _less(sums: Any, term: Any) -> Any:
+    return sums if term is None else sums - term
 
 
 @handles(primitives.matmul, np.matmul)
 def _matmul(trace: Trace, x: Any, weights: Any, zero_point: int = 0, dtype: Any = np.float32) -> Any:
-    x, weights, zero_point = _as_factors(trace, x, weights, zero_point, dtype, weights.shape[-1])
+    x, weights, zero_point = _as_factors(trace, x, weights, zero_point, dtype, (*x.shape[:-1], weights.shape[-1]))
     batch = broadcast_shapes(x.shape[:-2], weights.shape[:-2])
     (rows, depth), columns = x.shape[-2:], weights.shape[-1]
     left, right = spread(x, (*batch, rows, depth)), spread(weights, (*batch, depth, columns))
@@ -91,12 +118,12 @@ def _matmul(trace: Trace, x: Any, weights: Any, zero_point: int = 0, dtype: Any 
         left, right = (factor.reshape(math.prod(batch), *factor.shape[-2:]) for factor in (left, right))
     into = trace.allocate(dtype, (*left.shape[:-1], columns))
     sums = _contract(trace, into, trace.view(left), right).reshape(*batch, rows, columns)
-    return _less_zero_point(sums, weights[..., np.newaxis, :, :], -2, zero_point)
+    return _less(sums, _zero_point_term(weights[..., np.newaxis, :, :], -2, zero_point, dtype))
 
 
 @handles(primitives.convolve)
 def _convolve(
-    trace: Trace, image: Any, weights: Any, slides: Sequence[Slide], zero_point: int = 0, dtype: Any = np.float32
+    trace: Trace, image: Any, weights: Any, slides: Sequence[Slide], zero_point: Any = 0, dtype: Any = np.float32
 ) -> Any:
     if winograd.pays(trace.target, image.shape, weights, slides):
         return winograd.convolve(trace, image, weights, slides)
@@ -104,8 +131,14 @@ def _convolve(
     if (count := pixels_to_pack(trace.target, image.shape, weights, slides)) > 1:
         weights, slides = packed_pixels(weights, slides, count)
     has_gaps = count > 1 and weights.dtype.kind == "f"
-    image, weights, zero_point = _as_factors(trace, image, weights, zero_point, dtype, len(weights))
+    image, weights, zero_point = _as_factors(
+        trace, image, weights, zero_point, dtype, output_shape(image.shape[0], slides, len(weights))
+    )
+    if dtype == np.int32 and trace.view(image).strides[-1] not in (0, 1) and not any(x.is_padded for x in slides):
+        # A dot product takes neighbouring channels.
+        image = trace.copy(image, trace.allocate(image.dtype, image.shape))
     patches = _windows(trace, image, slides, zero_point)
+    term = _zero_point_term(weights, tuple(range(1, weights.ndim)), zero_point, dtype)
     *outer, (channels, step) = patches.axes()
     pixels, width = patches.shape[: 1 + len(slides)], weights.shape[-1]
     groups = channels // width
@@ -114,7 +147,7 @@ def _convolve(
     sums: Any = Value(trace, trace.allocate(dtype, (*pixels, len(weights))))
     by_group = sums.reshape(*pixels, groups, len(weights) // groups).transpose(len(pixels), *range(len(pixels)), -1)
     sums = np.moveaxis(_contract(trace, by_group.view, left, right, has_gaps), 0, -2).reshape(sums.shape)
-    return _less_zero_point(sums, weights, tuple(range(1, weights.ndim)), zero_point).reshape(shape)
+    return _less(sums, term).reshape(shape)
 
 
 def _contract(trace: Trace, into: View, left: View, right: Any, has_gaps: bool = False) -> Any:
@@ -180,9 +213,8 @@ def _convolve_channels(
     function, factor = _multiplier(trace, patches, np.moveaxis(weights, -1, 0), into.dtype)
     operands = load_as(patches, into.dtype), load_as(trace.view(factor).broadcast_to(patches.shape), into.dtype)
     products = Call(into.dtype, operands, function=function)
-    return _less_zero_point(
-        reduction(trace, into, np.add, 0, weights.shape[:-1], products), weights, (0, 1), zero_point
-    )
+    sums = reduction(trace, into, np.add, 0, weights.shape[:-1], products)
+    return _less(sums, _zero_point_term(weights, (0, 1), zero_point, dtype))
 
 
 @handles(primitives.pool)

@@ -56,8 +56,8 @@ def device_type(dtype: Any) -> np.dtype[Any]:
 class Trace:
     """Collects the steps of one partition."""
 
-    def __init__(self, target: Target) -> None:
-        self.target = target
+    def __init__(self, target: Target, has_state: bool = False) -> None:
+        self.target, self.has_state = target, has_state
         self.steps: list[Step] = []
         self.checks: list[Value] = []
         """Flags that are set if an index was out of range."""

@@ -113,7 +113,7 @@ class _Matcher:
             return tensor, None, tensor.shape, None
         shape, (*condition, one, other) = node.outputs[0].shape, node.operands
         scores, rest = (one, other) if self._leads_to_product(one) else (other, one)
-        if scores.shape != shape:
+        if scores.size != math.prod(shape):
             return node.outputs[0], None, shape, None
         if not condition:
             return scores, rest, shape, None
@@ -127,7 +127,7 @@ class _Matcher:
         while node := self._source(tensor, "MUL", "DIV"):
             one, other = node.operands
             scores, factor = (other, one) if one.is_constant and node.op.name == "MUL" else (one, other)
-            if not (number := _only_value(factor)) or scores.shape != node.outputs[0].shape or not np.isfinite(number):
+            if not (number := _only_value(factor)) or scores.size != node.outputs[0].size or not np.isfinite(number):
                 return node.outputs[0], scale
             tensor, scale = scores, scale * number if node.op.name == "MUL" else scale / number
         return tensor, scale

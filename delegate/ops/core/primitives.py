@@ -80,6 +80,15 @@ def pad(x: Array, pad_widths: PadWidths, fill: Any) -> Array:
 
 
 @primitive
+def polynomial(x: Array, coefficients: Sequence[float]) -> Array:
+    """Of floats, with the highest power first. A device may fuse each product with its sum."""
+    total: Array = coefficients[0] * x + coefficients[1]
+    for coefficient in coefficients[2:]:
+        total = total * x + coefficient
+    return total
+
+
+@primitive
 def checked(indices: Array, limit: int) -> Array:
     """Indices that came from the model's data, once they are known to lie in range(limit)."""
     if indices.size and not 0 <= indices.min() <= indices.max() < limit:
@@ -141,12 +150,15 @@ def once(function: Callable[..., _Result], x: Any, *arguments: Hashable) -> _Res
 
 @primitive
 def convolve(
-    image: Array, weights: Array, slides: Sequence[Slide], zero_point: int = 0, dtype: DTypeLike = np.float32
+    image: Array, weights: Array, slides: Sequence[Slide], zero_point: Any = 0, dtype: DTypeLike = np.float32
 ) -> Array:
     """The sums of `(image - zero_point) * weights` over the taps that lie inside a channels-last image.
 
-    Weights are (output channels, *taps, input channels of one group).
+    Weights are (output channels, *taps, input channels of one group). For bytes, the zero point may be an int32 array
+    with one for each image.
     """
+    if np.ndim(zero_point):
+        image, zero_point = image - zero_point.astype(np.int16), 0
     return sliding.convolve(image, weights, slides, zero_point, dtype)
 
 

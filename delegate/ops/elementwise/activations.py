@@ -11,7 +11,7 @@ import numpy as np
 from delegate.graph import Array, Evaluator, Tensor, TensorType
 from delegate.ops.core.base import FLOAT_AND_HALF, require
 from delegate.ops.core.elementwise import Unary, encoding
-from delegate.ops.core.primitives import take
+from delegate.ops.core.primitives import polynomial, take
 from delegate.ops.quantized.fixed_point import QUANTIZED
 from delegate.ops.quantized.tables import correctly_rounded, sampled
 
@@ -23,11 +23,8 @@ _TAIL_SERIES = (-0.06779032079, 0.1952849167, -0.06637978422, 0.1425054808, 0.08
 
 def normal_tail(x: Any) -> Any:
     """The share of the standard normal distribution that lies beyond `abs(x)`."""
-    near = 1 / (1 + _TAIL_RATE * np.abs(x))
-    series = _TAIL_SERIES[0] * near
-    for coefficient in _TAIL_SERIES[1:]:
-        series = (series + coefficient) * near
-    return series * np.exp(-0.5 * x * x)
+    near = 1 / polynomial(np.abs(x), (_TAIL_RATE, 1))
+    return polynomial(near, _TAIL_SERIES) * near * np.exp(-0.5 * x * x)
 
 
 def _logistic_knots() -> Array:
@@ -130,7 +127,7 @@ class Gelu(Unary):
         if self.approximate:
             # The same as (1 + tanh) / 2 of half the argument, but quicker, and precise in the negative tail.
             rate = -2 * math.sqrt(2 / math.pi)
-            return x / (1 + np.exp(x * (rate + rate * 0.044715 * (x * x))))
+            return x / (1 + np.exp(x * polynomial(x * x, (rate * 0.044715, rate))))
         return x * np.abs((x > 0) - normal_tail(x))
 
     def sample(self, x: Array) -> Any:

@@ -74,7 +74,8 @@ class Conv2D(Convolution):
         """LiteRT has two kernels, which quantize and round differently."""
         symmetric = x.shape[3] == weights.shape[3] and bool((scales == scales.flat[0]).all())
         rows = quantize_rows(x, not symmetric, axis=(1, 2, 3))
-        sums = self.contract(rows.values, weights, 0, np.int32)
+        zero_points = 0 if symmetric else rows.zero_points.astype(np.int32)
+        sums = self.contract(rows.steps.astype(np.int8), weights, zero_points, np.int32)
         return rows.scale_back(sums, scales) if symmetric else sums.astype(np.float32) * scales * rows.scales
 
 

@@ -31,25 +31,43 @@ for (int start = 0; start < $keys; start += $block) {
     }
     $each_unrolled $each_vector weights[key + u][v] = products[u][v];
   }
+  float$n greatest[$vectors];
+  $each_vector greatest[v] = peaks[v];
   #pragma nounroll
-  for (int v = 0; v < $vectors; v++) {
-    float$n peak = peaks[v], total = 0.0f;
-    #pragma nounroll
-    for (int key = 0; key < count; key++) {
+  for (int key = 0; key < count; key++) {
+    $prefetch_next
+    $each_vector {
       float$n score = weights[key][v], bias;
-      #pragma unroll
-      for (int lane = 0; lane < $lanes; lane++)
-        bias[lane] = BIAS(first_row + min(v * $lanes + lane, rows - 1), start + key);
+      if ($has_bias_rows && rows == $tile_rows) {
+        bias = $bias_vector;
+      } else {
+        #pragma unroll
+        for (int lane = 0; lane < $lanes; lane++)
+          bias[lane] = BIAS(first_row + min(v * $lanes + lane, rows - 1), start + key);
+      }
       $score
       weights[key][v] = score;
-      peak = peak < score ? score : peak;
+      greatest[v] = greatest[v] < score ? score : greatest[v];
     }
+  }
+  #pragma nounroll
+  for (int key = count; key % $joined; key++) $each_vector weights[key][v] = -INFINITY;
+  $each_vector {
+    decays[v] = exponential$lanes((peaks[v] - greatest[v]) * $beta);
+    totals[v] *= decays[v];
+    peaks[v] = greatest[v];
+  }
+  #pragma nounroll
+  for (int v = 0; v < $vectors; v++) {
+    // Several keys at a time, as one wide vector, so that no step waits for the one before.
+    float$n total = 0.0f, peak = peaks[v];
     #pragma nounroll
-    for (int key = 0; key < count; key++)
-      total += weights[key][v] = exponential$lanes((weights[key][v] - peak) * $beta);
-    decays[v] = exponential$lanes((peaks[v] - peak) * $beta);
-    totals[v] = totals[v] * decays[v] + total;
-    peaks[v] = peak;
+    for (int key = 0; key < count; key += $joined) {
+      float$wide gaps = ((float$wide)($each_weight) - (float$wide)($each_peak)) * $beta;
+      float$wide powers = exponential$wide(gaps);
+      $keep_powers
+    }
+    totals[v] += total;
   }
   #pragma nounroll
   for (int channel = 0; channel < $channels; channel += $unrolled) {

@@ -5,14 +5,18 @@ from __future__ import annotations
 import math
 
 from delegate.compiler.codegen.nest import Axis, Point, widest
+from delegate.compiler.codegen.prelude import WIDEST_JOINED
 from delegate.compiler.codegen.writer import Writer
-from delegate.compiler.ir.steps import Step
+from delegate.compiler.ir.steps import KEY_BLOCK, Step
 from delegate.compiler.kernels.attention import AttentionKernel, unrolled_loop
-from delegate.compiler.kernels.cpu.kernel import CpuKernel
+from delegate.compiler.kernels.cpu.kernel import CpuKernel, swizzles
 from delegate.compiler.target import Target
 from delegate.sizes import estimate
 
-_MOST_VECTORS = 3
+_WORK = {3: 1.0, 2: 1.05, 1: 1.5}
+"""For each vector of rows, by the number in a tile, as timed on Zen 3."""
+_LINE = 16
+"""Floats in a cache line."""
 _MOST_UNROLLED = 8
 _LEAST_LANES = 4
 _MULTIPLY_ADDS_PER_CYCLE = 1.5
@@ -24,8 +28,7 @@ class CpuAttention(AttentionKernel, CpuKernel):
         rows = estimate(step.shape[-2])
         self._lanes = min(target.lanes, max(widest(2 * rows - 1, target.lanes), _LEAST_LANES))
         needed = -(-rows // self._lanes)
-        # Of the sizes that leave as few tiles as the largest, the one that wastes least.
-        self._vectors = -(-needed // -(-needed // _MOST_VECTORS))
+        self._vectors = min(_WORK, key=lambda count: -(-needed // count) * count * _WORK[count])
         super().__init__(step, target, self._lanes * self._vectors)
         self.distribute([Axis(math.prod(self.counts), {})])
         self.cycles = estimate(math.prod(step.shape) * step.depth) / min(rows, self._lanes) / _MULTIPLY_ADDS_PER_CYCLE
@@ -35,4 +38,29 @@ class CpuAttention(AttentionKernel, CpuKernel):
         unrolled = widest((self.target.registers - vectors - 1) // vectors, _MOST_UNROLLED)
         loops = {"each_vector": unrolled_loop("v", vectors), "each_unrolled": unrolled_loop("u", unrolled)}
         sizes = {"n": self._lanes, "lanes": self._lanes, "vectors": vectors, "unrolled": unrolled}
-        self.write_part(writer, part, __package__, "attention.cl", **sizes, **loops)
+        self.write_part(writer, part, __package__, "attention.cl", **sizes, **loops, **self._softmax_fields())
+
+    def _softmax_fields(self) -> dict[str, object]:
+        core, lanes = self.core, self._lanes
+        joined = min(4, (WIDEST_JOINED if self.target.is_native else 16) // lanes)
+        keeping = (
+            f"weights[key + {n}][v] = powers{part}; total += powers{part};" for n, part in enumerate(swizzles(joined))
+        )
+        has_rows = core.bias is not None and core.bias.strides[-2] == 1
+        return {
+            "joined": joined, "wide": joined * lanes, "keep_powers": " ".join(keeping),
+            "each_weight": ", ".join(f"weights[key + {n}][v]" for n in range(joined)),
+            "each_peak": ", ".join(["peak"] * joined), "has_bias_rows": int(has_rows),
+            "bias_vector": f"vload{lanes}(0, &BIAS(first_row + v * {lanes}, start + key))" if has_rows else "0.0f",
+            "prefetch_next": self._prefetches() if self.target.is_native else "",
+        }  # fmt: skip
+
+    def _prefetches(self) -> str:
+        """Heads are interleaved in memory, so the processor sees no stream: this block's values, and the next keys."""
+        places = {"VALUE(start + key": self.core.values, f"KEY(start + {KEY_BLOCK} + key": self.core.keys}
+        return " ".join(
+            f"__builtin_prefetch(&{place}, {channel}), 0, 2);"
+            for place, view in places.items()
+            if view.strides[-1] == 1
+            for channel in range(0, view.shape[-1], _LINE)
+        )

@@ -50,6 +50,7 @@ class CpuGemm(GemmKernel, CpuKernel):
         self.gemm = gemm = Gemm(step, target)
         self._columns_first, *blocks = picked(self.candidates(), tuned_config(step, target))
         self.cycles = self._set_tile(blocks)
+        self.panels_per_tile = gemm.columns.block
         order, columns, run = [gemm.group, *gemm.rows], gemm.columns, gemm.depth[-1]
         order.insert(1 if self._columns_first else len(order), columns)
         # A tile takes long enough for its numbering to cost nothing, and an open axis may turn out to have only one.
@@ -180,7 +181,7 @@ class CpuGemm(GemmKernel, CpuKernel):
         self, packed: View, tile: Point, turns: list[Index], counts: list[int]
     ) -> tuple[list[Index], int]:
         """Its weights arrive bit by bit during the sweep over the rows, and not all when it begins."""
-        gemm, block = self.gemm, self.gemm.columns.block
+        gemm, block = self.gemm, self.panels_per_tile
         sweep = [axis.tiles for axis in gemm.rows] + counts  # A prefetch may go astray if they are estimates.
         turn = linearize([tile[axis] for axis in gemm.rows] + turns, sweep)
         length = -(-block * math.prod(packed.shape[2:]) // math.prod(sweep))
@@ -190,7 +191,7 @@ class CpuGemm(GemmKernel, CpuKernel):
         self, writer: Writer, packed: View, tile: Point, turn: Index, turns: int
     ) -> tuple[list[Index], int]:
         """With one tile of rows, each panel is a stream from main memory, which goes on in the next tile's."""
-        gemm, block, panel = self.gemm, self.gemm.columns.block, math.prod(packed.shape[2:])
+        gemm, block, panel = self.gemm, self.panels_per_tile, math.prod(packed.shape[2:])
         length = panel // turns
         ahead = turn * length + min(_STREAM_AHEAD // packed.dtype.itemsize, panel)
         jump = writer.source.index(f"{ahead} < {panel} ? 0 : {(block - 1) * panel}", "jump")

@@ -5,22 +5,28 @@ from __future__ import annotations
 import abc
 import contextlib
 import functools
+import itertools
 from collections.abc import Iterator, Sequence
 
-from delegate.compiler.codegen.formulas import Vector
-from delegate.compiler.codegen.nest import Axis, Point, tile_count, turn_count
+from delegate.compiler.codegen.formulas import Vector, stored_type
+from delegate.compiler.codegen.nest import Axis, Point, tile_count, tile_points, turn_count
+from delegate.compiler.codegen.prelude import WIDEST_JOINED
 from delegate.compiler.codegen.source import Index
-from delegate.compiler.codegen.writer import InPlace, Writer
-from delegate.compiler.ir.expressions import views_of
+from delegate.compiler.codegen.writer import InPlace, Site, Writer
+from delegate.compiler.instructions import LOOK_UP, LOOK_UP_LANES
+from delegate.compiler.ir.expressions import Call, Expr, LookUp, views_of
 from delegate.compiler.kernels.kernel import HELPER, Function, Kernel
 from delegate.sizes import always_at_least, known_factor, minimum
 
 OUTLINED = "__attribute__((noinline, min_vector_width(512)))"
 """For the functions of a CPU program. Unless told, LLVM cuts vectors of 512 bits in two."""
-_FORMULAS = {"exp": "exponential{lanes}({0})", "tanh": "hyperbolic_tangent{lanes}({0})"}
+_LONG_FORMULAS = {"exp": "exponential{lanes}({0})", "tanh": "hyperbolic_tangent{lanes}({0})"}
+_FORMULAS = _LONG_FORMULAS | {"multiply_add": "multiply_add{lanes}({0}, {1}, {2})"}
 _PARTS_PER_WORKER = 24
 """With this many, the workers' shares differ by a few percent at most."""
-_MOST_UNROLLED = 500
+_TOGETHER = 4
+"""Vectors whose epilogues are interleaved. Two gain half as much on Zen 3, and six no more."""
+_MOST_UNROLLED = 900
 """Operations in all the copies of an epilogue together."""
 
 
@@ -77,10 +83,30 @@ class CpuKernel(Kernel, abc.ABC):
 class CpuWriter(Writer):
     helper = ""
 
+    def _values(self, expr: Expr, operands: list[list[Vector]], sites: Sequence[Site]) -> list[Vector]:
+        """A function of many steps takes all the sites as one wide vector, so that it too goes one step at a time."""
+        lanes = operands[0][0].lanes if expr.operands else 0
+        if self.target.is_native and len(sites) > 1 and 1 < lanes <= WIDEST_JOINED // len(sites):
+            parts = [own[0] for own in operands]
+            if isinstance(expr, LookUp) and 2 * lanes * len(sites) >= LOOK_UP_LANES:
+                return _split(self._look_up(expr, _joined(parts, LOOK_UP_LANES)), parts)
+            if isinstance(expr, Call) and expr.function in _LONG_FORMULAS and len(sites) in (2, 4):
+                return _split(self.formulas.apply(expr.function, expr.dtype, _joined(parts, lanes * len(sites))), parts)
+        return super()._values(expr, operands, sites)
+
+    def _look_up(self, expr: LookUp, indices: Vector) -> Vector:
+        lanes, table = indices.lanes, f"(__global const uchar *){self._pointers[expr.view]} + 256"
+        entries = f"{LOOK_UP}{lanes}({table}, __builtin_convertvector({indices.text}, uchar{lanes}))"
+        text = f"__builtin_convertvector(as_{stored_type(expr.dtype, lanes)}({entries}), int{lanes})"
+        return self.formulas.named(text, expr.dtype, lanes, "entries")
+
     def finish_tile(self, tile: Point, accumulators: Sequence[Vector]) -> None:
         step = self.step
         if len(accumulators) * len(step.epilogue) <= _MOST_UNROLLED:
-            super().finish_tile(tile, accumulators)
+            sites = list(map(Site, tile_points(self.source, tile), accumulators))
+            together = min(_TOGETHER, max(WIDEST_JOINED // accumulators[0].lanes, 1))
+            for start in range(0, len(sites), together):
+                self.finish_together(sites[start : start + together])
             return
         # A long epilogue builds much sooner as a loop. That loop needs a function of its own, or the compiler keeps
         # its constants in registers throughout and spills the accumulators instead.
@@ -95,3 +121,20 @@ class CpuWriter(Writer):
         text = inner.text(", ".join([f"const {array.kind} *{array.text}", *(f"int {n}" for n in numbers.values())]))
         self.helper = f"static {OUTLINED} void {HELPER}{text}\n"
         self.source.line(f"{HELPER}({', '.join([*names, array.text, *map(str, tile.values())])});")
+
+
+def _joined(parts: Sequence[Vector], lanes: int) -> Vector:
+    """The parts side by side, and again if they do not fill the lanes."""
+    texts = itertools.islice(itertools.cycle(part.text for part in parts), lanes // parts[0].lanes)
+    whole = parts[0]._replace(lanes=lanes)
+    return whole._replace(text=f"({whole.kind})({', '.join(texts)})")
+
+
+def _split(whole: Vector, like: Sequence[Vector]) -> list[Vector]:
+    lanes = like[0].lanes
+    return [whole._replace(text=whole.text + part, lanes=lanes) for part in swizzles(whole.lanes // lanes)[: len(like)]]
+
+
+def swizzles(count: int) -> list[str]:
+    """The suffixes that cut a vector into this many parts, a power of two."""
+    return ["".join(halves) for halves in itertools.product((".lo", ".hi"), repeat=count.bit_length() - 1)]

@@ -4,17 +4,23 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from delegate.compiler.codegen.nest import Point, widest
-from delegate.compiler.codegen.writer import Writer
+from delegate.compiler.codegen.nest import Point, tile_points, widest
+from delegate.compiler.codegen.prelude import WIDEST_JOINED
+from delegate.compiler.codegen.writer import Site, Writer
+from delegate.compiler.ir.expressions import LookUp
 from delegate.compiler.ir.steps import Step
 from delegate.compiler.kernels.cpu.kernel import CpuKernel
 from delegate.compiler.kernels.cpu.register_transpose import crosswise, finish_square
 from delegate.compiler.kernels.map_reduce import MapReduce
-from delegate.compiler.kernels.map_reduce_schedules import Schedule, default_schedule, ranked
+from delegate.compiler.kernels.map_reduce_schedules import Costs, Schedule, default_schedule, ranked
 from delegate.compiler.target import Config, Target
 
 _FLOATS_PER_LINE = 16
 _SPARE_REGISTERS = 2
+_LEAST_INTERLEAVED, _MOST_INTERLEAVED = 6, 100
+"""The cycles of a formula from which it pays, and the expressions beyond which it takes too long to build."""
+_LEAST_RAGGED = 8
+"""Tiles along an axis, from which the overlap of the last matters little."""
 _TRANSPOSE_GAIN = 2
 """Over gathering each lane, as measured on Zen 3."""
 
@@ -29,16 +35,29 @@ class CpuMapReduce(MapReduce, CpuKernel):
         target = self.target
         schedule = default_schedule(step, target, target.registers // 2 - _SPARE_REGISTERS, target.workers)
         self._transpose_if_strided(step, schedule)
+        self._widen_if_slow(step, schedule)
         return schedule
 
     def candidates(self) -> list[Config]:
         return ranked(self.step, self.schedule, self.target.registers // 2) if self.step.core else []
 
     def write_tile(self, writer: Writer, tile: Point) -> None:
-        if not self.step.core and (across := next((axis for axis in tile if axis.block > 1), None)):
+        if not self.step.core and (across := next((axis for axis in tile if axis.block > axis.lanes == 1), None)):
             finish_square(writer, tile, across)
+        elif not self.step.core:
+            writer.finish_together(list(map(Site, tile_points(writer.source, tile))))
         else:
             super().write_tile(writer, tile)
+
+    def _widen_if_slow(self, step: Step, schedule: Schedule) -> None:
+        """A long formula waits for its own results, unless a tile has several vectors to work on."""
+        along = next((axis for axis in schedule.kept if axis.lanes > 1), None)
+        is_slow = Costs(step).outer >= _LEAST_INTERLEAVED or any(isinstance(x, LookUp) for x in step.epilogue)
+        is_long = is_slow and len(step.epilogue) <= _MOST_INTERLEAVED
+        if along and is_long and not step.core and all(axis.block == 1 for axis in schedule.kept):
+            vectors = along.room(self.target) // along.lanes
+            counts = (x for x in (4, 2, 1) if x * along.lanes <= WIDEST_JOINED)
+            along.block = next(x for x in counts if vectors % x == 0 or vectors >= _LEAST_RAGGED * x)
 
     def _transpose_if_strided(self, step: Step, schedule: Schedule) -> None:
         """If no axis is contiguous in every view, take the lanes along the one that is written, and load across it."""

@@ -6,7 +6,7 @@ import itertools
 from dataclasses import replace
 
 from delegate.compiler.fusion.merging import fuse
-from delegate.compiler.instructions import MATRIX_PRODUCT
+from delegate.compiler.instructions import DOT_PAIRS, MATRIX_PRODUCT
 from delegate.compiler.ir.steps import Attention, Computation, Contraction, Step, phases_of
 from delegate.compiler.kernels.cpu.attention import CpuAttention
 from delegate.compiler.kernels.cpu.block_gemm import CpuBlockGemm
@@ -15,11 +15,14 @@ from delegate.compiler.kernels.cpu.gemm import CpuGemm
 from delegate.compiler.kernels.cpu.kernel import CpuKernel
 from delegate.compiler.kernels.cpu.map_reduce import CpuMapReduce
 from delegate.compiler.kernels.cpu.matrix_gemm import CpuMatrixGemm
+from delegate.compiler.kernels.cpu.pair_gemm import CpuPairGemm
 from delegate.compiler.kernels.cpu.rows import row_kernel
 from delegate.compiler.kernels.gemm import Gemm
 from delegate.compiler.kernels.sharing import share_kernels
 from delegate.compiler.program.backend import Backend, Group, Phase
 from delegate.compiler.program.cpu.task_table import TaskTable
+
+_GEMMS: dict[str | None, type[CpuGemm]] = {MATRIX_PRODUCT: CpuMatrixGemm, DOT_PAIRS: CpuPairGemm}
 
 
 class CpuBackend(Backend):
@@ -43,7 +46,7 @@ class CpuBackend(Backend):
         if isinstance(step.core, Contraction):
             if step.core.blocks:
                 return CpuBlockGemm(step, self.target)
-            return (CpuMatrixGemm if Gemm(step, self.target).function == MATRIX_PRODUCT else CpuGemm)(step, self.target)
+            return _GEMMS.get(Gemm(step, self.target).function, CpuGemm)(step, self.target)
         if isinstance(step.core, Attention):
             return (CpuDecodingAttention if suits_decoding(step, self.target) else CpuAttention)(step, self.target)
         return row_kernel(step, self.target) or CpuMapReduce(step, self.target)

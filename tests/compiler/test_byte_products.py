@@ -1,0 +1,59 @@
+"""Products of bytes stay exact on x86 without VNNI, whose instruction saturates each sum of two."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from delegate.compiler.instructions import DOT_PAIRS
+from delegate.ops import Padding
+from delegate.ops.nn.convolution import Conv2D, FullyConnected
+from tests.compiler.compiling import checked, device_target
+from tests.support.case import stored
+from tests.support.weights import hybrid_case, int8, integer_case
+
+WEIGHTS = {
+    "uniform": lambda random, shape: random.integers(-127, 128, shape),
+    "extreme": lambda random, shape: random.choice([-127, 127], shape),
+    "lowest": lambda random, shape: np.full(shape, -128),
+    "highest": lambda random, shape: np.full(shape, 127),
+    "at the limit": lambda random, shape: random.choice([-128, -65, -64, -1, 0, 1, 64, 65, 127], shape),
+    "trained": lambda random, shape: np.clip(random.normal(0, 35, shape), -127, 127),
+}
+
+
+@pytest.fixture
+def target():
+    found = device_target()
+    if not found.has(DOT_PAIRS):
+        pytest.skip("the processor has no need of them")
+    return found
+
+
+def assert_exact_on_pairs(case, target):
+    (graph,) = case.model().subgraphs
+    (x,) = case.feeds()[0]
+    extremes = np.where(x > np.median(x), x.max(), x.min()), np.full_like(x, x.max()), np.full_like(x, x.min())
+    assert DOT_PAIRS in checked(graph, target, [x], *([each] for each in extremes)).plan.source
+
+
+@pytest.mark.parametrize("kind", WEIGHTS)
+@pytest.mark.parametrize(("rows", "depth", "columns"), [(16, 64, 16), (23, 131, 41), (40, 66, 24)])
+def test_any_weights(kind, rows, depth, columns, target):
+    weights = int8(columns, depth, values=WEIGHTS[kind](np.random.default_rng(0), (columns, depth)))
+    gain = 0.1 if kind in ("lowest", "highest") else 1
+    assert_exact_on_pairs(integer_case(kind, FullyConnected(), (rows, depth), weights, gain=gain), target)
+
+
+@pytest.mark.parametrize("zero_point", [0, 97, 128, 255])
+def test_unsigned_weights_with_any_zero_point(zero_point, target):
+    weights = stored(48, 3, 3, 11, dtype=np.uint8, zero_point=zero_point)
+    case = integer_case("", Conv2D(padding=Padding.SAME), (1, 6, 7, 11), weights, np.uint8, per_channel=False, gain=0.3)
+    assert_exact_on_pairs(case, target)
+
+
+@pytest.mark.parametrize("channels", [9, 18], ids=["grouped", "whole"])
+@pytest.mark.parametrize("make", [integer_case, hybrid_case])
+def test_convolutions(make, channels, target):
+    op = Conv2D(padding=Padding.SAME, stride_w=2, dilation_h_factor=2)
+    assert_exact_on_pairs(make("", op, (2, 5, 9, 18), int8(34, 3, 3, channels)), replace(target, workers=3))
