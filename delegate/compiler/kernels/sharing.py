@@ -11,7 +11,7 @@ from typing import Generic, TypeVar
 import numpy as np
 
 from delegate.compiler.codegen.writer import InPlace
-from delegate.compiler.ir.expressions import Call, Expr, Literal, Load, Scalar, walk
+from delegate.compiler.ir.expressions import Call, Expr, Literal, Load, LookUp, Scalar, walk
 from delegate.compiler.ir.steps import Attention, Contraction, Reduction, Step
 from delegate.compiler.ir.views import View
 from delegate.compiler.kernels.kernel import Kernel
@@ -63,10 +63,8 @@ def structure(step: Step, target: Target) -> Hashable:
     def form(expr: Expr) -> Hashable:
         if isinstance(expr, Literal):
             return expr.dtype, None if expr in variable else repr(expr.value)
-        detail = (
-            (places[expr.view], expr.stride, type(expr)) if isinstance(expr, Load) else getattr(expr, "function", None)
-        )
-        return expr.dtype, detail, *[places[operand] for operand in expr.operands]
+        detail = (places[expr.view], expr.stride) if isinstance(expr, Load) else getattr(expr, "function", None)
+        return expr.dtype, detail, isinstance(expr, LookUp), *[places[operand] for operand in expr.operands]
 
     alignment = 1 if target.shares_memory else _WIDEST_ACCESS
     layouts = [(x.dtype, x.shape, x.strides, math.gcd(known_factor(x.offset), alignment), x.is_constant) for x in views]

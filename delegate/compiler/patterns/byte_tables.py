@@ -61,7 +61,8 @@ def _extended(chains: dict[Tensor, _Chain], node: Node) -> _Chain | None:
         return None
     # An op that some bytes make fail, such as a division, keeps its check.
     with contextlib.suppress(ValueError, PreparationError, UnsupportedError), np.errstate(all="ignore"):
-        (values,) = evaluator(node)(*(known[x].values if x in known else np.ravel(x.data) for x in node.operands))
+        operands = (known[x].values if x.data is None else x.data.ravel() for x in node.operands)
+        (values,) = evaluator(node)(*operands)
         links = dict.fromkeys(link for chain in known.values() for link in chain.nodes)
         return _Chain(source, (*links, node), values)
     return None

@@ -55,8 +55,8 @@ class FlexConv2D(FlexOp, Numeric):
         fits = len(widths) == 2 * self.rank and min(widths) >= 0 and not any(widths[:2] + widths[-2:])
         require(fits, f"{list(widths)} are not paddings of the spatial axes")
         return [
-            replace(Slide.over(before + size + after, *window, Padding.VALID), size=size, before=before)
-            for (size, *window), before, after in zip(axes, widths[2:-2:2], widths[3:-2:2], strict=True)
+            replace(Slide.over(before + size + after, taps, stride, dilation, Padding.VALID), size=size, before=before)
+            for (size, taps, stride, dilation), before, after in zip(axes, widths[2:-2:2], widths[3:-2:2], strict=True)
         ]
 
     def channels(self, image: Tensor, weights: Tensor) -> int:
