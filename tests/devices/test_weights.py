@@ -8,12 +8,13 @@ import pytest
 
 import delegate
 from delegate.cache import Cache
+from delegate.compiler.instructions import DOT_PAIRS
 from delegate.delegation import builder
 from delegate.delegation.builder import ProgramBuilder
 from delegate.devices.interface import storage_in
 from delegate.devices.opencl.memory import DeviceMemory
 from delegate.graph import Model, Signature
-from tests.compiler.compiling import opencl_device, results_of
+from tests.compiler.compiling import device_target, opencl_device, results_of
 from tests.compiler.networks import Layers
 from tests.support.engines import DEVICE_PATHS, assert_fully_delegated, assert_same, engine, oracle, run, to_bytes
 from tests.support.rewriting import seeded_feed
@@ -36,9 +37,9 @@ def check_at(interpreter, rows, dtype=np.float32):
     assert_same(run(interpreter, seeded_feed(graph)), run(oracle(to_bytes(graph)), seeded_feed(graph)))
 
 
-def layouts(path):
-    """A GPU reads the weights of a product with very few rows in another order than those of a GEMM."""
-    return 2 if path == "gpu-schedules" else 1
+def layouts(path, dtype=np.float32):
+    """With very few rows, a GPU reads weights in another order than for a GEMM. So does x86 without VNNI, for bytes."""
+    return 2 if path == "gpu-schedules" or (dtype is np.int8 and device_target().has(DOT_PAIRS)) else 1
 
 
 def distinct_weights(programs):
@@ -54,7 +55,7 @@ def test_shapes_and_interpreters_share_weights(path, dtype):
             for rows in (1, 40, 70):
                 check_at(interpreter, rows, dtype)
     assert len(programs) >= 5
-    assert len(distinct_weights(programs)) == 2 * layouts(path)
+    assert len(distinct_weights(programs)) == 2 * layouts(path, dtype)
     assert len({each.buffer.int_ptr for each in buffers}) == (2 * layouts(path) if path == "gpu-schedules" else 0)
 
 
