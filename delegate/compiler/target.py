@@ -23,9 +23,7 @@ class Traits(NamedTuple):
     packs_float_pixels: bool
     """Whether to compute several pixels as one. That fills a CPU's lanes, and would only add work on a GPU."""
     winograd_transform_cycles: int
-    """For both passes over one vector of a tile: measured on Zen 5, and for a GPU reckoned from memory bandwidth."""
-    blocks_winograd: bool
-    """Whether to take a large image in blocks of rows that stay in cache. On a GPU each would cost launches."""
+    """For a vector of floats at one point of a tile: measured on Zen 3, and for a GPU reckoned from its bandwidth."""
     least_attention_keys: int
     """From which attention is one step. A GPU's GEMM kernels beat that step unless it can skip much of a cache."""
     attention_rows: int
@@ -36,9 +34,9 @@ class Traits(NamedTuple):
     """Whether lanes run along the rows of the scores, so that a mask had better have its rows side by side."""
 
 
-_TRAITS = {"cpu": Traits(1, True, 9, True, 64, 24, 256, True), "gpu": Traits(4, False, 96, False, 512, 8, 32, False)}
+_TRAITS = {"cpu": Traits(1, True, 5, 64, 24, 256, True), "gpu": Traits(4, False, 64, 512, 8, 32, False)}
 _LEAST_WINOGRAD_WORK = {"cpu": 2**21, "gpu": 2**23}
-"""Multiply-adds that repay four more passes: in all on a CPU, and for each compute unit on a GPU."""
+"""Multiply-adds that repay two more passes: in all on a CPU, and for each compute unit on a GPU."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -98,6 +96,11 @@ class Target:
     @property
     def least_winograd_work(self) -> int:
         return _LEAST_WINOGRAD_WORK[self.family] * (self.workers if self.family == "gpu" else 1)
+
+    @property
+    def most_swept_bytes(self) -> int:
+        """Weights that a CPU can read again for every tile of rows, from its own cache and the next."""
+        return 2 * self.cache_bytes if self.family == "cpu" else 0
 
     @property
     def resident_items(self) -> int:

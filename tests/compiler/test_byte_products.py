@@ -1,4 +1,4 @@
-"""Products of bytes stay exact on x86 without VNNI, whose instruction saturates each sum of two."""
+"""Products of bytes stay exact on x86 without VNNI, whose instruction saturates each sum of two, and under Winograd."""
 
 from dataclasses import replace
 
@@ -30,11 +30,15 @@ def target():
     return found
 
 
-def assert_exact_on_pairs(case, target):
+def checked_at_extremes(case, target):
     (graph,) = case.model().subgraphs
     (x,) = case.feeds()[0]
     extremes = np.where(x > np.median(x), x.max(), x.min()), np.full_like(x, x.max()), np.full_like(x, x.min())
-    assert DOT_PAIRS in checked(graph, target, [x], *([each] for each in extremes)).plan.source
+    return checked(graph, target, [x], *([each] for each in extremes))
+
+
+def assert_exact_on_pairs(case, target):
+    assert DOT_PAIRS in checked_at_extremes(case, target).plan.source
 
 
 @pytest.mark.parametrize("kind", WEIGHTS)
@@ -57,3 +61,23 @@ def test_unsigned_weights_with_any_zero_point(zero_point, target):
 def test_convolutions(make, channels, target):
     op = Conv2D(padding=Padding.SAME, stride_w=2, dilation_h_factor=2)
     assert_exact_on_pairs(make("", op, (2, 5, 9, 18), int8(34, 3, 3, channels)), replace(target, workers=3))
+
+
+@pytest.mark.parametrize("kind", WEIGHTS)
+@pytest.mark.parametrize("shape", [(1, 12, 10, 67), (2, 9, 7, 200)])
+@pytest.mark.parametrize("make", [integer_case, hybrid_case])
+def test_winograd(make, shape, kind, target):
+    size = (75, 3, 3, shape[3])
+    weights, padding = int8(*size, values=WEIGHTS[kind](np.random.default_rng(0), size)), Padding(shape[0] - 1)
+    case = make(kind, Conv2D(padding=padding), shape, weights, **{"gain": 0.05} if make is integer_case else {})
+    assert [core.right.shape[0] for core in checked_at_extremes(case, target).contractions] == [16]
+
+
+@pytest.mark.parametrize(("channels", "products"), [(900, 16), (930, 1)])
+@pytest.mark.parametrize("zero_point", [0, 255])
+def test_winograd_is_left_out_where_the_largest_sum_would_overflow(zero_point, channels, products, target):
+    size = (32, 3, 3, channels)
+    weights = stored(*size, dtype=np.uint8, zero_point=zero_point, values=np.full(size, 255 - zero_point))
+    details = {"per_channel": False, "gain": 0.002, "zero_points": (-128, 0)}
+    case = integer_case("", Conv2D(padding=Padding.SAME), (1, 6, 6, channels), weights, np.uint8, **details)
+    assert [core.right.shape[0] for core in checked_at_extremes(case, target).contractions] == [products]

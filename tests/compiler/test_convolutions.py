@@ -5,7 +5,15 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from delegate.compiler.instructions import DOT_BYTES, DOT_SHORTS, DOT_SIGNED_BYTES, FACTORS, MATRIX_PRODUCT, Instruction
+from delegate.compiler.instructions import (
+    AVX512_VNNI,
+    DOT_BYTES,
+    DOT_SHORTS,
+    DOT_SIGNED_BYTES,
+    FACTORS,
+    MATRIX_PRODUCT,
+    Instruction,
+)
 from delegate.compiler.lowering import pixel_packing, winograd
 from delegate.ops import Activation, Padding
 from delegate.ops.nn.convolution import Conv2D, DepthwiseConv2D, FullyConnected
@@ -57,7 +65,15 @@ def test_winograd_is_chosen_for_a_deep_layer_and_stays_within_the_tolerance():
 
 @pytest.mark.parametrize("obstacle", [{"stride_w": 2}, {"dilation_h_factor": 2}, {"taps": (3, 1)}, {"dtype": np.int8}])
 def test_winograd_leaves_other_convolutions_alone(obstacle):
-    assert products_per_tile(compiled(convolution((1, 20, 20, 256), 64, **obstacle), CPU)) == [1]
+    target = replace(CPU, instructions=AVX512_VNNI)
+    assert products_per_tile(compiled(convolution((1, 20, 20, 256), 64, **obstacle), target)) == [1]
+
+
+def test_winograd_on_a_large_image_keeps_only_a_band_of_its_tiles():
+    graph = convolution((1, 256, 256, 32), 32)
+    found = compiled(graph, replace(CPU, lanes=8, registers=16, cache_bytes=2**19))
+    assert products_per_tile(found) == [16]
+    assert found.plan.arena_bytes < 1.5 * graph.inputs[0].size * 4
 
 
 def test_winograd_does_not_spread_an_infinite_weight():

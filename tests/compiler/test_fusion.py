@@ -101,16 +101,12 @@ def test_a_branch_cannot_take_what_needs_a_later_result():
 
 
 @pytest.mark.parametrize("family", ["cpu", "gpu"])
-def test_winograd_in_blocks_of_rows(family, monkeypatch):
-    """A GPU would pay for each block with launches."""
+def test_an_activation_joins_winograds_last_step(family, monkeypatch):
     monkeypatch.setattr(winograd, "pays", lambda *unused: True)
-    monkeypatch.setattr(winograd, "_MOST_UNBLOCKED_BYTES", 0)
     add = Layers()
-    graph = add.finish(swish(add, add.convolve(add.input(2, 27, 12, 16), 16)))
-    monkeypatch.setattr(winograd, "_BLOCK_BYTES", 80_000)
-    found = checked(graph, device_target()) if family == "cpu" else compiled(graph, GPU)
-    assert len(found.contractions) == (4 if family == "cpu" else 1)
-    assert found.steps[-1].core is not None
+    graph = add.finish(swish(add, add.convolve(add.input(2, 26, 12, 16), 16)))
+    *_, product, last = checked(graph, device_target(family)).steps
+    assert product.core and [node.op.name for node in last.nodes] == ["CONV_2D", "LOGISTIC", "MUL"]
 
 
 @pytest.mark.parametrize(("shape", "stages"), [((2, 5, 3, 24), True), ((1, 6, 7, 19), True), ((2, 5, 3, 24), False)])

@@ -44,11 +44,15 @@ def _windows(trace: Trace, image: Any, slides: Sequence[Slide], fill: Any) -> Vi
     return view.restrided([batch, *across, *within, channels])
 
 
-def _centred(x: Any, weights: Any, zero_point: Any) -> tuple[Any, int]:
+def _centred(x: Any, zero_point: Any) -> Any:
+    wide = np.int16 if x.itemsize == 1 else np.int32
+    return x.astype(wide) - (zero_point.astype(wide) if np.ndim(zero_point) else zero_point)
+
+
+def _centred_if_needed(x: Any, weights: Any, zero_point: Any) -> tuple[Any, int]:
     """The input, and the zero point still to allow for. With constants, that becomes one offset for each sum."""
     if not _is_zero(zero_point) and (isinstance(weights, Value) or np.ndim(zero_point)):
-        wide = np.int16 if x.itemsize == 1 else np.int32
-        return x.astype(wide) - (zero_point.astype(wide) if np.ndim(zero_point) else zero_point), 0
+        return _centred(x, zero_point), 0
     return x, zero_point
 
 
@@ -64,7 +68,7 @@ def _as_factors(trace: Trace, x: Any, weights: Any, zero_point: Any, dtype: Any,
             shift = np.iinfo(byte_type).min - np.iinfo(x.dtype).min
             x, zero_point = x.astype(byte_type) ^ shift, zero_point + shift
         return x, weights.astype(np.int8 if _excess(weights) == 0 else np.int16, copy=False), zero_point
-    x, zero_point = _centred(x, weights, zero_point)
+    x, zero_point = _centred_if_needed(x, weights, zero_point)
     if is_integer and trace.target.has(DOT_SHORTS) and np.can_cast(np.result_type(x.dtype, weights.dtype), np.int16):
         # A GEMM widens bytes as it loads them, so that they take no more memory than in the file.
         return x.astype(np.int16), weights if weights.dtype == np.int8 else weights.astype(np.int16), zero_point
@@ -125,8 +129,8 @@ def _matmul(trace: Trace, x: Any, weights: Any, zero_point: int = 0, dtype: Any 
 def _convolve(
     trace: Trace, image: Any, weights: Any, slides: Sequence[Slide], zero_point: Any = 0, dtype: Any = np.float32
 ) -> Any:
-    if winograd.pays(trace.target, image.shape, weights, slides):
-        return winograd.convolve(trace, image, weights, slides)
+    if winograd.pays(trace.target, image, weights, slides, np.dtype(dtype)):
+        return winograd.convolve(trace, image if dtype == np.float32 else _centred(image, zero_point), weights, slides)
     shape = output_shape(image.shape[0], slides, len(weights))
     if (count := pixels_to_pack(trace.target, image.shape, weights, slides)) > 1:
         weights, slides = packed_pixels(weights, slides, count)
@@ -208,7 +212,7 @@ def _by_channel(trace: Trace, image: Any, slides: Sequence[Slide], fill: Any, dt
 def _convolve_channels(
     trace: Trace, image: Any, weights: Any, slides: Sequence[Slide], zero_point: int = 0, dtype: Any = np.float32
 ) -> Any:
-    image, zero_point = _centred(image, weights, zero_point)
+    image, zero_point = _centred_if_needed(image, weights, zero_point)
     patches, into = _by_channel(trace, image, slides, zero_point, dtype)
     function, factor = _multiplier(trace, patches, np.moveaxis(weights, -1, 0), into.dtype)
     operands = load_as(patches, into.dtype), load_as(trace.view(factor).broadcast_to(patches.shape), into.dtype)

@@ -52,6 +52,8 @@ class CpuGemm(GemmKernel, CpuKernel):
         self.cycles = self._set_tile(blocks)
         self.panels_per_tile = gemm.columns.block
         order, columns, run = [gemm.group, *gemm.rows], gemm.columns, gemm.depth[-1]
+        if self._has_groups_within_rows() and not self._columns_first:
+            order = [*gemm.rows, gemm.group]
         order.insert(1 if self._columns_first else len(order), columns)
         # A tile takes long enough for its numbering to cost nothing, and an open axis may turn out to have only one.
         self.distribute(order, len(order) if step.scope else None)
@@ -114,6 +116,13 @@ class CpuGemm(GemmKernel, CpuKernel):
         )
         outputs = gemm.height * gemm.columns.size * gemm.left.dtype.itemsize
         return weights > min(inputs + outputs, self.target.cache_bytes // 2)
+
+    def _has_groups_within_rows(self) -> bool:
+        """Whether each row has all its groups side by side, and all their weights can be swept for a tile of rows."""
+        gemm = self.gemm
+        group, *rows = (estimate(axis.stride(gemm.left)) for axis in (gemm.group, *gemm.rows))
+        is_small = estimate(gemm.right.size) * gemm.right.dtype.itemsize <= self.target.most_swept_bytes
+        return 0 < group < min(rows, default=0) and gemm.right.is_constant and is_small
 
     def _multiply(self, writer: Writer, tile: Point, accumulators: list[Vector], skips_gaps: bool = False) -> None:
         gemm, source = self.gemm, writer.source

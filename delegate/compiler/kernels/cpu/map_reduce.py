@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+import numpy as np
+
 from delegate.compiler.codegen.nest import Point, tile_points, widest
 from delegate.compiler.codegen.prelude import WIDEST_JOINED
 from delegate.compiler.codegen.writer import Site, Writer
@@ -17,6 +19,7 @@ from delegate.compiler.target import Config, Target
 
 _FLOATS_PER_LINE = 16
 _SPARE_REGISTERS = 2
+_MOST_LANES = 16
 _LEAST_INTERLEAVED, _MOST_INTERLEAVED = 6, 100
 """The cycles of a formula from which it pays, and the expressions beyond which it takes too long to build."""
 _LEAST_RAGGED = 8
@@ -33,6 +36,9 @@ class CpuMapReduce(MapReduce, CpuKernel):
 
     def default_schedule(self, step: Step) -> Schedule:
         target = self.target
+        if not step.core and all(x.dtype == np.int16 for x in step.epilogue):
+            # The compiler narrows the arithmetic to the stored type, so a register holds twice as many.
+            target = replace(target, lanes=min(2 * target.lanes, _MOST_LANES))
         schedule = default_schedule(step, target, target.registers // 2 - _SPARE_REGISTERS, target.workers)
         self._transpose_if_strided(step, schedule)
         self._widen_if_slow(step, schedule)
