@@ -80,12 +80,10 @@ class Rescaler:
     def __init__(self, multiplier: Multiplier, rectified: bool = False, bias: ArrayLike = 0, zero_point: int = 0):
         left, right = np.maximum(multiplier.shift, 0), np.maximum(-multiplier.shift, 0).astype(np.int64)
         self._significand = multiplier.significand.astype(np.int32)
-        self._left, self._flip = _unless_zero(left), _unless_zero(multiplier.significand >> 31)
-        # The second rounding takes halves away from zero, so negative products get a smaller nudge.
-        self._sign_bit = None if rectified else _unless_zero(np.where(right > 0, -(2**31), 0))
-        self._bias, self._zero_point = _unless_zero(bias), _unless_zero(zero_point)
+        self._left, self._bias, self._zero_point = _unless_zero(left), _unless_zero(bias), _unless_zero(zero_point)
+        is_signed = not rectified and right.any()
         self._nudge = 2**30 + ((1 << right >> 1) << 31)
-        if self._bias is not None and self._left is None and self._sign_bit is None:
+        if self._bias is not None and self._left is None and not is_signed:
             self._bias, self._nudge = None, self._nudge + np.multiply(bias, self._significand, dtype=np.int64)
         if abs(zero_point) << int(right.max()) <= 2**29:
             self._zero_point, self._nudge = None, self._nudge + (np.int64(zero_point) << 31 + right)
@@ -93,14 +91,16 @@ class Rescaler:
         by_words = right.size > 1 and right.min() > 0
         self._wide_shift = np.int64(32) if by_words else 31 + right
         self._narrow_shift = (right - 1).astype(np.int32) if by_words else None
+        # The second rounding takes halves away from zero, so negative products get a smaller nudge.
+        self._negative_nudge = self._nudge - np.where(right > 0, 2**31, 0) if is_signed else None
 
     def __call__(self, x: Any) -> Any:
         x = x if self._bias is None else x + self._bias
         x = x if self._left is None else x << self._left
-        product = np.multiply(x, self._significand, dtype=np.int64) + self._nudge
-        if self._sign_bit is not None:
-            product = product + ((x if self._flip is None else x ^ self._flip) & self._sign_bit)
-        x = (product >> self._wide_shift).astype(np.int32)
+        product, nudge = np.multiply(x, self._significand, dtype=np.int64), self._nudge
+        if self._negative_nudge is not None:
+            nudge = np.where(product < 0, self._negative_nudge, nudge)
+        x = (product + nudge >> self._wide_shift).astype(np.int32)
         x = x if self._narrow_shift is None else x >> self._narrow_shift
         return x if self._zero_point is None else x + self._zero_point
 

@@ -9,7 +9,7 @@ import pytest
 
 from delegate.cache import default_folder
 from delegate.compiler.codegen.prelude import prelude_for
-from delegate.compiler.instructions import FACTORS, MATRIX_PRODUCT
+from delegate.compiler.instructions import DOT_PAIRS, FACTORS, MATRIX_PRODUCT
 from delegate.devices.interface import storage_in
 from delegate.devices.native.device import NativeDevice
 from delegate.devices.native.libraries import Unit
@@ -92,7 +92,8 @@ def test_plans_for_each_processor_that_runs_here_give_litert_answer(processor, n
 @pytest.mark.parametrize("processor", usable_processors(), ids=name_of)
 def test_dot_products_are_exact_at_the_limits_of_their_factors(processor):
     lanes, random = processor.lanes, np.random.default_rng(0)
-    for instruction in (each for each in processor.instructions if each.function in FACTORS.keys() - {MATRIX_PRODUCT}):
+    plain = FACTORS.keys() - {MATRIX_PRODUCT, DOT_PAIRS}  # These two need their own packing of the weights.
+    for instruction in (each for each in processor.instructions if each.function in plain):
         sums = random.integers(-(2**31), 2**31, (500, lanes), np.int32)
         left, right = (
             random.choice(
@@ -114,9 +115,9 @@ def test_dot_products_are_exact_at_the_limits_of_their_factors(processor):
 # The instruction at the heart of a float product, of an int8 product, and of an int8 depthwise layer.
 MULTIPLY_ADDS = {
     "x86-64-v4-vnni": (r"vfmadd.*zmm", r"vpdpbusd.*zmm", r"vpdpwssd.*zmm"),
-    "x86-64-v4": (r"vfmadd.*zmm", r"vpmaddwd.*zmm", r"vpmaddwd.*zmm"),
+    "x86-64-v4": (r"vfmadd.*zmm", r"vpmaddubsw.*zmm", r"vpmaddwd.*zmm"),
     "x86-64-v3-vnni": (r"vfmadd.*ymm", r"\{vex\}\s+vpdpbusd.*ymm", r"\{vex\}\s+vpdpwssd.*ymm"),
-    "x86-64-v3": (r"vfmadd.*ymm", r"vpmaddwd.*ymm", r"vpmaddwd.*ymm"),
+    "x86-64-v3": (r"vfmadd.*ymm", r"vpmaddubsw.*ymm", r"vpmaddwd.*ymm"),
     "x86-64-v2": ("mulps", "pmaddwd", "pmaddwd"),
     "armv8-i8mm": (r"fmla.*\.s\[", "smmla", "smlal"),
     "armv8-dotprod": (r"fmla.*\.s\[", r"sdot.*\.4b\[", "smlal"),
@@ -134,5 +135,6 @@ def test_hot_loops_use_the_processors_instructions_and_spill_nothing(processor, 
     (unit,) = units_of(plan_for(graph, processor).code, 1)
     loops = [body for _, body in INNERMOST_LOOP.findall(assembly(unit, processor))]
     hottest = max(loops, key=lambda body: len(instruction.findall(body)))
-    assert len(instruction.findall(hottest)) >= 12
+    # Products of pairs keep a mask and a vector of ones in registers too.
+    assert len(instruction.findall(hottest)) >= (10 if "vpmaddubsw" in instruction.pattern else 12)
     assert not re.findall("Spill|Reload", hottest)
