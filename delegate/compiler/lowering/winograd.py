@@ -81,7 +81,7 @@ def _is_in_range(weights: Array) -> bool:
     if weights.dtype == _FLOAT:
         return bool(np.isfinite(weights).all())
     largest = max(-int(weights.min()), int(weights.max()))
-    return largest <= 255 and math.prod(weights.shape[1:]) * 255 * largest << _FRACTION_BITS < 2**31
+    return largest <= 255 and weights.size // len(weights) * 255 * largest << _FRACTION_BITS < 2**31
 
 
 def convolve(trace: Trace, image: Any, weights: Array, slides: Sequence[Slide]) -> Any:
