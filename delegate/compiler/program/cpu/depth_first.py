@@ -32,12 +32,12 @@ _HALO_SHARE = 0.02
 """Of the work, which extra strips may spend on halos. More strips than workers let a fast one relieve a slow one."""
 _NEARLY = 1.005
 
-# The cost model, in cycles, fitted to MobileNets and segmenters on two Zen 5 cores.
+# The cost model, in cycles, fitted to MobileNets, detectors and segmenters on two cores of Zen 3 and of Zen 5.
 _BARRIER_CYCLES = 1000
 _CALL_CYCLES = 50
 _RESIDENT_SHARE = 0.7
 """Of the bytes that a phase or a band touches, those that are live at one time."""
-_SHARED_CACHE_BYTES_PER_CYCLE, _MEMORY_BYTES_PER_CYCLE = 64, 8
+_SHARED_CACHE_BYTES_PER_CYCLE, _MEMORY_BYTES_PER_CYCLE = 16, 8
 
 
 class Stack:
