@@ -40,6 +40,8 @@ _TESTS = {"isnan": "{0} != {0}", "isinf": "fabs({0}) == INFINITY", "isfinite": "
 _LOGICAL = _BITWISE | {"maximum": "{0} | {1}", "minimum": "{0} & {1}", "add": "{0} | {1}", "multiply": "{0} & {1}"}
 _FORMULAS = {"f": _FLOAT, "i": _INTEGER, "u": _INTEGER, "b": _LOGICAL}
 _OVERFLOWING = {*_WRAPPING, "invert", "absolute", "quotient", "left_shift"}
+_SHORTS_IN_AVX = 16
+"""A compiler keeps a chain of sums in 16 bits only if each is written so."""
 _ROUNDED = {"divide": "rounded_quotient{lanes}({0}, {1})", "sqrt": "rounded_root{lanes}({0})"}
 _APPROXIMATE = {"exp", "expm1", "log", "log1p", "sin", "cos", "tanh", "arctan2", "power", "multiply_add"}
 """Functions whose last bits differ between devices."""
@@ -110,6 +112,9 @@ class Formulas:
             return self._where(operands[0], operands[1], operands[2], lanes)
         if function in _COMPARISONS or function in _TESTS:
             return self._test(function, operands, lanes)
+        if dtype == np.int16 and function in ("add", "subtract") and lanes == _SHORTS_IN_AVX:
+            narrow = _WRAPPING[function].format(*(f"convert_short{lanes}({x.spread(lanes)})" for x in operands))
+            return self.named(f"convert_int{lanes}({narrow})", dtype, lanes)
         bounds = [operand.bounds for operand in operands]
         if dtype == FLOAT and operands[-1].is_number and is_idle(function, bounds[0], bounds[-1]):
             return operands[0]
