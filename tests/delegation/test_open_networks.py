@@ -89,8 +89,14 @@ def causal_attention():
     return add.finish(mixed), shapes
 
 
+def reversed_sequences():
+    add = Shaped()
+    x = add("REVERSE_SEQUENCE", add.input(3, 6, 4), [5, 0, 3], seq_dim=1)
+    return add.finish(x), [(3, length, 4) for length in (40, 23, 5, 6, 100)]
+
+
 @pytest.mark.parametrize("path", DEVICE_PATHS)
-@pytest.mark.parametrize("network", [unet, integer_classifier, dilated_vocoder, causal_attention])
+@pytest.mark.parametrize("network", [unet, integer_classifier, dilated_vocoder, causal_attention, reversed_sequences])
 def test_one_plan_serves_every_size(network, path):
     graph, shapes = network()
     content, random = to_bytes(graph), np.random.default_rng(0)

@@ -36,15 +36,15 @@ def shapes_at(graph, groups, turn):
     return shapes_with(graph, {axis: length for group, length in zip(groups, lengths, strict=True) for axis in group})
 
 
-def plans_over_sizes(model, graph, path, groups, sample, resolver="BUILTIN_REF"):
-    """Compares the answers at each size that LiteRT takes, and gives the kinds of plan that served them."""
+def plans_over_sizes(model, graph, path, groups, sample, resolver="BUILTIN_REF", reference=oracle):
+    """Compares the answers at each size that the reference takes, and gives the kinds of plan that served them."""
     content, kinds = to_bytes(model), []
     interpreter, opencl = engine(content, path, resolver)
     with spoiled_arenas():
         for shapes in filter(None, (shapes_at(graph, groups, turn) for turn in range(len(LENGTHS)))):
             feed = sample(shapes)
             try:
-                expected = run_resized(oracle(content, resolver), feed)
+                expected = run_resized(reference(content, resolver), feed)
             except RuntimeError:
                 continue
             assert_same(run_resized(interpreter, feed), expected)
@@ -82,16 +82,44 @@ def groups_of(case):
     return is_resizable and open_groups(graph, lambda place: fed[place].values is None)
 
 
-PICKED = [x for x in CASES if x.delegated and not x.expected and zlib.crc32(x.name.encode()) % EVERY_NTH_CASE == 0]
+PICKED = [x for x in CASES if x.delegated and zlib.crc32(x.name.encode()) % EVERY_NTH_CASE == 0]
 
 
-@pytest.mark.parametrize("path", ["cpu-schedules", "gpu-schedules"])
-@pytest.mark.parametrize("case", [case for case in PICKED if groups_of(case)], ids=lambda case: case.name)
-def test_op_at_other_sizes(case, path):
+def on_numpy(content, resolver):
+    return engine(content, "numpy")[0]
+
+
+def plans_of_case(case, path, groups):
+    """Where LiteRT has no right answer, as for Flex ops, the reference is NumPy, which the case itself checks."""
     model, random = case.model(), np.random.default_rng(0)
 
     def sample(shapes):
         pairs = zip(fed_operands(case), shapes, strict=True)
         return [dataclasses.replace(operand, shape=shape).sample(random) for operand, shape in pairs]
 
-    assert plans_over_sizes(model, model.subgraphs[0], path, groups_of(case), sample, case.resolver)
+    reference = on_numpy if case.expected else oracle
+    return plans_over_sizes(model, model.subgraphs[0], path, groups, sample, case.resolver, reference)
+
+
+@pytest.mark.parametrize("path", ["cpu-schedules", "gpu-schedules"])
+@pytest.mark.parametrize("case", [case for case in PICKED if groups_of(case)], ids=lambda case: case.name)
+def test_op_at_other_sizes(case, path):
+    assert plans_of_case(case, path, groups_of(case))
+
+
+@pytest.mark.parametrize(
+    ("name", "axes"),
+    [
+        ("TOPK_V2-rows", [0, 2]),
+        ("GATHER-batch", [1]),
+        ("Flex-copies", [2]),
+        ("Flex-reducers", [0, 2]),
+        ("Flex-pools", [1, 2]),
+        ("Flex-own-statistics", [0, 2]),
+    ],
+)
+def test_an_op_that_computes_with_a_size_gets_an_open_plan(name, axes):
+    case = next(case for case in CASES if case.name == name)
+    groups = [group for group in groups_of(case) if group[0][1] in axes]
+    assert len(groups) == len(axes)
+    assert set(plans_of_case(case, "cpu-schedules", groups)) == {"open"}

@@ -42,7 +42,9 @@ def _astype(trace: Trace, x: Value, dtype: Any) -> Value:
 
 @handles("__call__")
 def _call(trace: Trace, ufunc: np.ufunc, *operands: Any, dtype: Any = None, casting: Any = "same_kind") -> Any:
-    operands = tuple(trace.scalar(x) if isinstance(x, Size) else x for x in operands)
+    # Like Python's ints, open sizes do not widen a float.
+    size_type = np.float32 if any(getattr(x, "dtype", None) == np.float32 for x in operands) else np.int32
+    operands = tuple(trace.scalar(x).astype(size_type) if isinstance(x, Size) else x for x in operands)
     kinds = [_kind(x) for x in operands]
     signature = (None,) * ufunc.nin + (dtype and np.dtype(dtype),)
     *types, result = ufunc.resolve_dtypes((*kinds, None), signature=signature, casting=casting)

@@ -12,6 +12,7 @@ import numpy as np
 from delegate.graph import Array, Evaluator, Node, Shape, Tensor, TensorType
 from delegate.ops.core.base import MOVABLE, NATIVE, DataDependentShape, integers, normalize_axis, require, require_types
 from delegate.ops.core.moving import INTEGERS, Moving, along, read_integer, read_shape
+from delegate.ops.core.sized import positions
 from delegate.ops.flex.base import REALS, FlexOp, define
 from delegate.ops.movement.blocks import BatchToSpaceND, DepthToSpace, SpaceToBatchND, SpaceToDepth
 from delegate.ops.movement.gathering import Gather, GatherND, ReverseSequence, flat_positions
@@ -208,7 +209,7 @@ class FlexMatrixBandPart(FlexOp, Moving):
 
     def evaluate(self, x: Array, below: Array, above: Array) -> Any:
         lower, upper = (read_integer(count, "number of diagonals") for count in (below, above))
-        diagonals = np.arange(x.shape[-1]) - np.arange(x.shape[-2])[:, None]
+        diagonals = positions(x.shape[-1]) - positions(x.shape[-2])[:, None]
         is_kept = ((lower < 0) | (-diagonals <= lower)) & ((upper < 0) | (diagonals <= upper))
         return np.where(is_kept, x, x.dtype.type(0))
 

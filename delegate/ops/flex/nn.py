@@ -159,7 +159,7 @@ class FlexAvgPool(_Pool):
     def evaluate(self, image: Array) -> Any:
         """Padding does not count."""
         slides = self.slides(image.shape)
-        counts = functools.reduce(np.multiply.outer, (slide.coverage() for slide in slides))
+        counts = functools.reduce(lambda outer, inner: outer[..., None] * inner, (slide.coverage() for slide in slides))
         return pool(image, slides, np.add, 0, image.dtype) / counts[..., None].astype(image.dtype)
 
 

@@ -10,7 +10,9 @@ import numpy as np
 
 from delegate.graph import Array, Shape, Tensor
 from delegate.ops.core.base import require
+from delegate.ops.core.sized import as_scalar
 from delegate.ops.flex.base import FlexOp
+from delegate.sizes import maximum
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,6 @@ class FlexFusedBatchNormV3(FlexOp):
         if self.is_training:
             mean = x.sum(axis=others) / count
             variance = np.square(x - spread(mean)).sum(axis=others) / count
-            reported = variance * (count / max(count - 1, 1))
+            reported = variance * (as_scalar(count, np.float32) / maximum(count - 1, 1))
         result = (x - spread(mean)) * spread(scale / np.sqrt(variance + self.epsilon)) + spread(offset)
         return [result, mean, reported, mean, variance, np.zeros((), np.float32)]

@@ -10,6 +10,7 @@ import numpy as np
 from delegate.graph import Array, Tensor
 from delegate.ops.core.elementwise import BOOL, Numeric, require_one_type
 from delegate.ops.core.moving import INTEGERS
+from delegate.ops.core.sized import as_scalar
 from delegate.ops.elementwise.division import truncated_quotient
 from delegate.ops.flex.base import COMPLEX, FLOATS, REALS, FlexOp, define
 from delegate.ops.nn.softmax import LogSoftmax, Softmax
@@ -41,7 +42,7 @@ class FlexMean(_Reducer):
     def evaluate(self, x: Any, listed: Array) -> Any:
         count = self.count(x, listed)
         if x.dtype.kind in "iu":
-            return truncated_quotient(self.reduce(x.astype(np.int64), listed), np.int64(max(count, 1)))
+            return truncated_quotient(self.reduce(x.astype(np.int64), listed), as_scalar(max(count, 1), np.int64))
         return super().evaluate(x, listed) / count
 
 

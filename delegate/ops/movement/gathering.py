@@ -12,7 +12,7 @@ from delegate.graph import Array, Shape, Tensor
 from delegate.ops.core.base import normalize_axis, require
 from delegate.ops.core.moving import Moving, with_axis
 from delegate.ops.core.primitives import checked, take
-from delegate.ops.core.sized import positions, spread
+from delegate.ops.core.sized import as_scalar, positions, spread
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class Gather(Moving):
             return take(x, indices, axis)
         # With the axes up to `axis` as one, each index counts from the start of its own row.
         own = indices.shape[shared:]
-        starts = positions(math.prod(outer)).reshape((*outer, *[1] * len(own))) * size
+        starts = positions(math.prod(outer)).reshape((*outer, *[1] * len(own))) * as_scalar(size, np.intp)
         picks = starts + indices.reshape((*outer[:shared], *[1] * (axis - shared), *own))
         return take(_merged(x, axis + 1), picks)
 
@@ -81,7 +81,7 @@ class ReverseSequence(Moving):
         sequences = np.moveaxis(x, axes, (0, 1))
         count, steps = sequences.shape[:2]
         ends, times = checked(lengths, steps + 1)[:, None], positions(steps)
-        picks = np.where(times < ends, ends - 1 - times, times) + positions(count)[:, None] * steps
+        picks = np.where(times < ends, ends - 1 - times, times) + positions(count)[:, None] * as_scalar(steps, np.intp)
         return np.moveaxis(take(_merged(sequences, 2), picks), (0, 1), axes)
 
 
@@ -90,7 +90,7 @@ def flat_positions(coordinates: Array, shape: Shape) -> Any:
     flat = spread(np.zeros((), np.int64), coordinates.shape[:-1])
     for axis in range(coordinates.shape[-1]):
         coordinate = checked(coordinates[..., axis], shape[axis]).astype(np.int64)
-        flat = flat * shape[axis] + coordinate if axis else coordinate
+        flat = flat * as_scalar(shape[axis], np.int64) + coordinate if axis else coordinate
     return flat
 
 
