@@ -15,6 +15,7 @@ from delegate.ops.movement.rearranging import Reshape, Slice
 from delegate.passes.constant_folding import fold_constants
 from delegate.passes.matching import encoding, integer_constant, values
 from delegate.passes.shape_inference import infer_shapes
+from delegate.sizes import is_open
 
 MOST_NODES = 4096
 """The most nodes that one loop may unroll to, with the loops within it. It bounds the time to compile."""
@@ -47,8 +48,10 @@ def inline_control_flow(graph: Graph, subgraphs: Sequence[Graph]) -> Graph:
         if has_expansion(node):
             nodes += expansion(node, subgraphs)
         elif infer_shapes(Graph(nodes=[node])):
-            raise PreparationError(f"the shape of {describe(node)} depends on values from outside its partition")
-        else:
+            is_opened = any(is_open(tensor.shape) for tensor in graph.inputs)
+            source = "more than integer arithmetic on sizes" if is_opened else "values from outside its partition"
+            raise PreparationError(f"the shape of {describe(node)} depends on {source}")
+        elif not node.is_folded:  # A host's partition has these and ours does not, yet they must share their plans.
             nodes.append(node)
     return Graph.around(nodes, graph.inputs, graph.outputs)
 
