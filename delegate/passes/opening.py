@@ -52,6 +52,8 @@ def open_graph(
 ) -> Graph:
     """A partition with open sizes, as `opened` gives it, and with no control flow."""
     require_stateless(graph)
+    # An axis of 1 may be broadcast, and must then stay so. That plan is still of use if other axes are open.
+    needed = [(place, axis) for place, axis in needed if example[place][axis] > 1] or needed
     return opened(graph, example, axes, functools.partial(inline_control_flow, subgraphs=subgraphs), needed)[0]
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import math
+import functools
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -13,8 +13,7 @@ from delegate.graph import Array, Node, Tensor, TensorType
 from delegate.ops import Activation
 from delegate.ops.core.applying import errors_attributed_to
 from delegate.ops.core.moving import Moving
-from delegate.ops.movement.shapes import ShapeOf
-from delegate.ops.reduction.reducers import ReduceProd
+from delegate.ops.movement.shapes import BroadcastArgs, ShapeOf
 from delegate.sizes import is_open, maximum, minimum
 
 _INTEGERS = (TensorType.INT32, TensorType.INT64)
@@ -37,6 +36,14 @@ _ARITHMETIC: dict[str, Callable[..., Any]] = {
     "MINIMUM": minimum,
     "NEG": operator.neg,
     "CAST": lambda size: size,
+}
+_ARITHMETIC |= {"Flex" + name.title().replace("_", ""): function for name, function in _ARITHMETIC.items()}
+_ARITHMETIC["FlexAddV2"] = operator.add
+_REDUCTIONS: dict[str, Callable[..., Any]] = {
+    **dict.fromkeys(["SUM", "FlexSum"], operator.add),
+    **dict.fromkeys(["REDUCE_PROD", "FlexProd"], operator.mul),
+    **dict.fromkeys(["REDUCE_MAX", "FlexMax"], maximum),
+    **dict.fromkeys(["REDUCE_MIN", "FlexMin"], minimum),
 }
 
 
@@ -67,12 +74,16 @@ def _evaluate(node: Node) -> list[Any]:
         return [node.operands[0].shape]
     if op.name == "RANK":
         return [node.operands[0].rank]
+    if op.name == "FlexSize":
+        return [node.operands[0].size]
     if any(tensor.type not in _INTEGERS or tensor.quantization for tensor in node.operands):
         return []
+    if isinstance(op, BroadcastArgs):
+        return [op.broadcast(*inputs)]
     if op.name in _ARITHMETIC:
         return [np.frompyfunc(_ARITHMETIC[op.name], len(inputs), 1)(*map(_as_objects, inputs))]
-    if isinstance(op, ReduceProd) and node.outputs[0].size == 1:
-        return [math.prod(_as_objects(inputs[0]).flat)]
+    if op.name in _REDUCTIONS and node.outputs[0].size == 1 and node.operands[0].size:
+        return [functools.reduce(_REDUCTIONS[op.name], _as_objects(inputs[0]).flat)]
     if isinstance(op, Moving) and not any(holds_sizes(node.operands[position]) for position in op.index_inputs):
         result = op.prepare(node)(*inputs)
         return result if isinstance(result, list) else [result]

@@ -44,6 +44,16 @@ def test_explain_counts_the_bytes_of_the_given_shape(command, model):
     assert ["0", "0", "device", "2", "0-1", "288", "B", "288", "B"] in [row[:9] for row in rows]
 
 
+def test_explain_says_whether_one_plan_serves_every_size(command):
+    def explained(op):
+        builder = GraphBuilder()
+        path = saved(Model([builder.finish(builder.add(REGISTRY[op](), builder.input((4, 8))))]))
+        return " ".join(command("explain", path, "--selection", "all", "--shape", "4,9").out.split())
+
+    assert "partition 0 serves them from one plan" in explained("TANH")
+    assert "partition 0 needs a plan for each: MATRIX_DIAG needs to know a size that varies" in explained("MATRIX_DIAG")
+
+
 def test_a_picture_keeps_its_size_unless_a_shape_is_given(command, failure, model):
     def shape(*flags):
         return json.loads(command("run", model, "even.png", "--json", *flags).out)["outputs"]["y"]["shape"]

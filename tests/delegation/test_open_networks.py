@@ -95,8 +95,22 @@ def reversed_sequences():
     return add.finish(x), [(3, length, 4) for length in (40, 23, 5, 6, 100)]
 
 
+def arithmetic_on_length():
+    """The length is a value too: a float, and an operand of a broadcast and of a reduction."""
+    add = Shaped()
+    x = add.input(1, 6, 4)
+    shape, length = add("SHAPE", x, type=INT32), add("CAST", size_of(add, x, 1), type=TensorType.FLOAT32)
+    x = add("RESHAPE", x, packed(add, 1, add("REDUCE_MAX", packed(add, size_of(add, x, 1), 1), [0]), 4))
+    mean = add("DIV", add("SUM", x, [1], keep_dims=True), length)
+    spread = add("BROADCAST_TO", mean, add("BROADCAST_ARGS", shape, [2, 1, 1]))
+    return add.finish(add("MUL", spread, add("RSQRT", length))), [(1, n, 4) for n in (40, 23, 1, 2, 100)]
+
+
+NETWORKS = [unet, integer_classifier, dilated_vocoder, causal_attention, reversed_sequences, arithmetic_on_length]
+
+
 @pytest.mark.parametrize("path", DEVICE_PATHS)
-@pytest.mark.parametrize("network", [unet, integer_classifier, dilated_vocoder, causal_attention, reversed_sequences])
+@pytest.mark.parametrize("network", NETWORKS)
 def test_one_plan_serves_every_size(network, path):
     graph, shapes = network()
     content, random = to_bytes(graph), np.random.default_rng(0)

@@ -114,6 +114,7 @@ def test_op_at_other_sizes(case, path):
         ("GATHER-batch", [1]),
         ("Flex-copies", [2]),
         ("Flex-reducers", [0, 2]),
+        ("Flex-shapes", [0, 1]),
         ("Flex-pools", [1, 2]),
         ("Flex-own-statistics", [0, 2]),
     ],

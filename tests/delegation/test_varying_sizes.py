@@ -18,6 +18,7 @@ from delegate.graph import Model, TensorType
 from delegate.ops import REGISTRY
 from tests.compiler.compiling import results_of
 from tests.compiler.networks import Layers
+from tests.delegation.test_open_networks import causal_attention
 from tests.support.case import fed
 from tests.support.engines import assert_fully_delegated, assert_same, engine, oracle, run, to_bytes
 from tests.support.resizing import run_resized
@@ -88,6 +89,18 @@ def test_an_axis_that_the_file_does_not_mark_is_opened_when_it_changes(path, opt
     with results_of(pipeline, "lower_and_fuse") as compiled:
         check(interpreter, content, 4, 2, 3, 16)
     assert (compiled, plans(opencl)) == ([], ["open"])
+
+
+@PATHS
+def test_an_input_that_is_sometimes_broadcast_gets_a_second_open_plan(path, options):
+    add = Layers()
+    content, random = to_bytes(add.finish(add("ADD", add.input(6, 8), add.input(6, 8)))), np.random.default_rng(0)
+    interpreter, opencl = engine(content, path, **options)
+    with results_of(pipeline, "compile_open") as compiled:
+        for lengths in [(20, 20), (30, 30), (25, 1), (9, 9), (40, 1)]:
+            feed = [fed(length, 8).sample(random) for length in lengths]
+            assert_same(run_resized(interpreter, feed), run_resized(oracle(content), feed))
+    assert (plans(opencl), len(compiled)) == (["open"], 2)
 
 
 @PATHS
@@ -244,6 +257,18 @@ def test_a_host_is_claimed_for_the_sizes_that_it_will_meet(options):
     interpreter, opencl = engine(content := to_bytes(graph), "host", selection="auto", **options)
     assert_fully_delegated(opencl)
     check(interpreter, content, 1, 1, 1280, 1)
+
+
+def test_a_host_finds_the_exact_plan_of_a_graph_that_reads_its_shapes(options):
+    graph, (shape, *_) = causal_attention()
+    content = to_bytes(graph)
+    own, opencl = (delegate.OpenCLDelegate(selection="all", **options) for _ in range(2))
+    check(delegate.Interpreter(model_content=content, num_threads=1, experimental_delegates=[own]), content, *shape)
+    interpreter = oracle(content, delegates=[opencl])
+    with results_of(pipeline, "compile_graph") as compiled:
+        check(interpreter, content, *shape)
+    assert_fully_delegated(opencl)
+    assert compiled == []
 
 
 def test_plans_are_kept_by_their_memory(monkeypatch):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -113,12 +114,22 @@ class _Lowering:
 
     def _evaluator(self, node: Node) -> Evaluator:
         """An unrolled loop repeats a node at each turn, and preparing it may unpack weights or fill tables."""
+        node = _with_sizes_fed(node)
         if not any(tensor.quantization for tensor in node.operands):
             return node.op.prepare(node)
         key = node.op, *map(_identity, (*node.inputs, None, *node.outputs, *node.intermediates))
         if key not in self._evaluators:
             self._evaluators[key] = node.op.prepare(node)
         return self._evaluators[key]
+
+
+def _with_sizes_fed(node: Node) -> Node:
+    """Preparing an op may read its constants. Open sizes have values only at run time, so they must not seem to be."""
+    if not any(map(holds_sizes, node.operands)):
+        return node
+    static = node.static_operands
+    inputs = [replace(x, data=None) if x and holds_sizes(x) and x not in static else x for x in node.inputs]
+    return replace(node, inputs=inputs)
 
 
 def _identity(tensor: Tensor | None) -> Hashable:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -51,5 +52,8 @@ class BroadcastArgs(KnownOp):
         require_rank(second, 1, "second shape")
         return max(first.shape, second.shape)
 
+    def broadcast(self, first: Any, second: Any) -> Shape:
+        return broadcast_shape(read_shape(first), read_shape(second))
+
     def evaluate(self, first: Array, second: Array) -> Array:
-        return np.array(broadcast_shape(read_shape(first), read_shape(second)), first.dtype)
+        return np.array(self.broadcast(first, second), first.dtype)
