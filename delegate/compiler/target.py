@@ -34,7 +34,7 @@ class Traits(NamedTuple):
     """Whether lanes run along the rows of the scores, so that a mask had better have its rows side by side."""
 
 
-_TRAITS = {"cpu": Traits(1, True, 5, 64, 24, 256, True), "gpu": Traits(4, False, 64, 512, 8, 32, False)}
+_TRAITS = {"cpu": Traits(1, True, 5, 64, 24, 256, True), "gpu": Traits(4, False, 96, 512, 8, 32, False)}
 _LEAST_WINOGRAD_WORK = {"cpu": 2**21, "gpu": 2**23}
 """Multiply-adds that repay two more passes: in all on a CPU, and for each compute unit on a GPU."""
 
