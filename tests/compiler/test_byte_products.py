@@ -63,21 +63,38 @@ def test_convolutions(make, channels, target):
     assert_exact_on_pairs(make("", op, (2, 5, 9, 18), int8(34, 3, 3, channels)), replace(target, workers=3))
 
 
+def products_per_tile(case, target):
+    return [core.right.shape[0] for core in checked_at_extremes(case, target).contractions]
+
+
 @pytest.mark.parametrize("kind", WEIGHTS)
-@pytest.mark.parametrize("shape", [(1, 12, 10, 67), (2, 9, 7, 200)])
+@pytest.mark.parametrize(("shape", "products"), [((1, 8, 10, 67), 16), ((1, 15, 16, 67), 36), ((2, 21, 10, 100), 36)])
 @pytest.mark.parametrize("make", [integer_case, hybrid_case])
-def test_winograd(make, shape, kind, target):
+def test_winograd(make, shape, products, kind, target):
     size = (75, 3, 3, shape[3])
     weights, padding = int8(*size, values=WEIGHTS[kind](np.random.default_rng(0), size)), Padding(shape[0] - 1)
     case = make(kind, Conv2D(padding=padding), shape, weights, **{"gain": 0.05} if make is integer_case else {})
-    assert [core.right.shape[0] for core in checked_at_extremes(case, target).contractions] == [16]
+    assert products_per_tile(case, replace(target, lanes=8)) == [products]
 
 
-@pytest.mark.parametrize(("channels", "products"), [(900, 16), (930, 1)])
-@pytest.mark.parametrize("zero_point", [0, 255])
-def test_winograd_is_left_out_where_the_largest_sum_would_overflow(zero_point, channels, products, target):
-    size = (32, 3, 3, channels)
-    weights = stored(*size, dtype=np.uint8, zero_point=zero_point, values=np.full(size, 255 - zero_point))
+@pytest.mark.parametrize(
+    ("channels", "weight", "products"), [(64, 227, 36), (64, 228, 16), (65, 227, 16), (917, 255, 16), (918, 255, 1)]
+)
+@pytest.mark.parametrize("sign", [1, -1])
+def test_winograd_up_to_the_limits_of_its_filters_and_sums(sign, channels, weight, products, target):
+    size, zero_point = (32, 3, 3, channels), 0 if sign > 0 else 255
+    weights = stored(*size, dtype=np.uint8, zero_point=zero_point, values=np.full(size, zero_point + sign * weight))
     details = {"per_channel": False, "gain": 0.002, "zero_points": (-128, 0)}
-    case = integer_case("", Conv2D(padding=Padding.SAME), (1, 6, 6, channels), weights, np.uint8, **details)
-    assert [core.right.shape[0] for core in checked_at_extremes(case, target).contractions] == [products]
+    case = integer_case("", Conv2D(padding=Padding.SAME), (1, 12, 12, channels), weights, np.uint8, **details)
+    assert products_per_tile(case, replace(target, lanes=8)) == [products]
+
+
+def test_winograd_on_inputs_that_its_transform_magnifies_most(target):
+    case = integer_case("", Conv2D(padding=Padding.VALID), (1, 26, 26, 32), int8(32, 3, 3, 32), zero_points=(-128, 0))
+    (graph,), rows = case.model().subgraphs, np.array([[1, 0, -1, 0], [0, -1, -1, 1], [0, 1, -1, -1], [0, 1, 0, -1]])
+    lines = [np.resize(row, 26) for row in rows]
+    signs = np.stack([sign * np.outer(a, b) for a in lines for b in lines for sign in (1, -1)], axis=-1)
+    (core,) = checked(
+        graph, replace(target, lanes=8), [np.where(signs > 0, 127, -128).astype(np.int8)[None]]
+    ).contractions
+    assert core.right.shape[0] == 36

@@ -54,7 +54,7 @@ def products_per_tile(found):
     ],
 )
 def test_winograd(shape, padding, family, monkeypatch):
-    monkeypatch.setattr(winograd, "pays", lambda *unused: True)
+    monkeypatch.setattr(winograd, "chosen", lambda *unused: winograd.F2)
     graph = convolution(shape, 21, padding=padding, fused_activation_function=Activation.RELU)
     assert products_per_tile(checked(graph, device_target(family))) == [16]
 
@@ -109,7 +109,7 @@ def rearranged(request, monkeypatch):
     """Convolves images of (1, 9, 24, 2) with given weights, and returns our results and LiteRT's."""
     channels, family = request.param
     monkeypatch.setattr(pixel_packing, "LEAST_WORK", 0)
-    monkeypatch.setattr(winograd, "pays", lambda *unused: channels == 16)
+    monkeypatch.setattr(winograd, "chosen", lambda *unused: winograd.F2 if channels == 16 else None)
 
     def convolve(weights_of, *images):
         add, feeds = Layers(), [[image] for image in images]

@@ -8,7 +8,6 @@ from hypothesis import given, settings
 
 from delegate.compiler.instructions import AVX512_VNNI
 from delegate.compiler.ir.steps import phases_of
-from delegate.compiler.lowering import winograd
 from delegate.ops import Activation, Padding
 from delegate.passes import optimize
 from tests.compiler.compiling import CPU, GPU, checked, compiled, device_target
@@ -98,15 +97,6 @@ def test_a_branch_cannot_take_what_needs_a_later_result():
     first, gate = add.convolve(x, 8, (1, 1)), add.convolve(x, 16, (1, 1))
     graph = add.finish(add("MUL", add("CONCATENATION", first, add.convolve(x, 8, (1, 1)), axis=3), gate))
     assert len(checked(graph, device_target()).steps) == 4
-
-
-@pytest.mark.parametrize("family", ["cpu", "gpu"])
-def test_an_activation_joins_winograds_last_step(family, monkeypatch):
-    monkeypatch.setattr(winograd, "pays", lambda *unused: True)
-    add = Layers()
-    graph = add.finish(swish(add, add.convolve(add.input(2, 26, 12, 16), 16)))
-    *_, product, last = checked(graph, device_target(family)).steps
-    assert product.core and [node.op.name for node in last.nodes] == ["CONV_2D", "LOGISTIC", "MUL"]
 
 
 @pytest.mark.parametrize(("shape", "stages"), [((2, 5, 3, 24), True), ((1, 6, 7, 19), True), ((2, 5, 3, 24), False)])

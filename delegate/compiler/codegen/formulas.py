@@ -112,7 +112,7 @@ class Formulas:
             return self._where(operands[0], operands[1], operands[2], lanes)
         if function in _COMPARISONS or function in _TESTS:
             return self._test(function, operands, lanes)
-        if dtype == np.int16 and function in ("add", "subtract") and lanes == _SHORTS_IN_AVX:
+        if dtype == np.int16 and function in _WRAPPING and lanes == _SHORTS_IN_AVX:
             narrow = _WRAPPING[function].format(*(f"convert_short{lanes}({x.spread(lanes)})" for x in operands))
             return self.named(f"convert_int{lanes}({narrow})", dtype, lanes)
         bounds = [operand.bounds for operand in operands]

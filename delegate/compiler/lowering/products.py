@@ -129,8 +129,9 @@ def _matmul(trace: Trace, x: Any, weights: Any, zero_point: int = 0, dtype: Any 
 def _convolve(
     trace: Trace, image: Any, weights: Any, slides: Sequence[Slide], zero_point: Any = 0, dtype: Any = np.float32
 ) -> Any:
-    if winograd.pays(trace.target, image, weights, slides, np.dtype(dtype)):
-        return winograd.convolve(trace, image if dtype == np.float32 else _centred(image, zero_point), weights, slides)
+    if transforms := winograd.chosen(trace.target, image, weights, slides, dtype):
+        centred = image if dtype == np.float32 else _centred(image, zero_point)
+        return winograd.convolve(trace, centred, weights, slides, transforms)
     shape = output_shape(image.shape[0], slides, len(weights))
     if (count := pixels_to_pack(trace.target, image.shape, weights, slides)) > 1:
         weights, slides = packed_pixels(weights, slides, count)

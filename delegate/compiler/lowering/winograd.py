@@ -1,40 +1,37 @@
-"""Winograd's F(2,3) for 3x3 convolutions: two maps around a batch of matrix products.
+"""Winograd's algorithm for 3x3 convolutions: two maps around a batch of matrix products.
 
-A tile of 2x2 outputs takes 16 multiplications for each pair of channels, rather than 36.
-
-Larger tiles would save more, but they mix in values from outside an output's window and rely on those to cancel, which
-in floats they do not. F(2,3) only adds, subtracts and halves values from within the window. So an outlier or a NaN
-stays in its own windows, and a window of zeros gives exactly zero. Bytes grow to at most 13 bits, so a quantized layer
-takes 16-bit products and is exact.
+For each pair of channels, a tile of 2x2 outputs takes 16 multiplications rather than 36, and one of 4x4 takes 36 rather
+than 144. A quantized layer takes 16-bit products, and is exact: its sums may wrap round on the way.
 """
 
 from __future__ import annotations
 
+import functools
+import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from delegate.alignment import ALIGNMENT
 from delegate.compiler.instructions import DOT_SHORTS
-from delegate.compiler.ir.expressions import Accumulator, Call, Expr
+from delegate.compiler.ir.expressions import Accumulator, Call, Expr, Literal
 from delegate.compiler.ir.steps import Contraction, Step, Store
 from delegate.compiler.lowering.movement import padded
 from delegate.compiler.lowering.tracing import Trace, Value
+from delegate.compiler.lowering.winograd_transforms import F2, F4, Transforms
 from delegate.compiler.target import Target
 from delegate.graph import Array, Shape
 from delegate.ops.core.windows import Slide
 from delegate.sizes import estimate
 
 _FLOAT, _INT = np.dtype(np.float32), np.dtype(np.int32)
-_OUTPUTS, _POINTS = 2, 4
-"""Along each side of a tile: its results, and the products that they are made from."""
-_FILTER_TRANSFORM = np.array([[1, 0, 0], [0.5, 0.5, 0.5], [0.5, -0.5, 0.5], [0, 0, 1]])
-_FRACTION_BITS = 2
-"""Integer filters are scaled by this many, which makes them whole."""
-_MIDDLE_SIGNS = np.array([1, -1])
-"""Output `n` is the sum of products `n` to `n + 2`, the middle one with this sign. The fourth is not read at all."""
+_LARGEST_INPUT = 255
+"""Of a byte less its zero point."""
+_LEAST_PIXELS_FOR_F4 = 128
+"""Its filters take eight times the memory of the weights. With fewer pixels, a layer only waits for them."""
 
 
 class _Cycles(NamedTuple):
@@ -54,63 +51,103 @@ _TRANSFORMED = {_FLOAT: _Cycles(0.56, 0.3), _INT: _Cycles(0.37, 0.15)}
 _TRANSFORM_SHARE = {_FLOAT: 1.0, _INT: 0.6}
 
 
-def pays(target: Target, image: Any, weights: Any, slides: Sequence[Slide], dtype: np.dtype[Any]) -> bool:
-    """Whether sums of this type can be computed this way, and are estimated to be quicker so."""
+def chosen(target: Target, image: Any, weights: Any, slides: Sequence[Slide], dtype: Any) -> Transforms | None:
+    """Those that are estimated to give sums of this type soonest, if any beat the direct way."""
     is_plain = [(slide.taps, slide.stride, slide.dilation) for slide in slides] == [(3, 1, 1)] * 2
     if not is_plain or isinstance(weights, Value) or weights.shape[-1] != image.shape[-1]:
-        return False
-    # Dot products of four bytes do more at once than this saves.
+        return None
+    pixels = estimate(image.shape[0] * slides[0].outputs * slides[1].outputs)
+    if pixels * weights.size < target.least_winograd_work or min(len(weights), weights.shape[-1]) < target.lanes:
+        return None
+    dtype = np.dtype(dtype)
+    cycles = functools.partial(_cycles, target, image.shape[0], weights.shape, slides, dtype)
+    is_large = pixels >= _LEAST_PIXELS_FOR_F4
+    for each in sorted((x for x in _usable(target, image.dtype, dtype) if is_large or x is F2), key=cycles):
+        if cycles(each) < _DIRECT[dtype].of(target, pixels, weights.size) and _is_in_range(weights, each):
+            return each
+    return None
+
+
+def _usable(target: Target, image: np.dtype[Any], sums: np.dtype[Any]) -> list[Transforms]:
+    if sums == _FLOAT:
+        return [F2]
+    # Dot products of four bytes take back most of the gain.
     takes_shorts = image.itemsize == 1 and target.has(DOT_SHORTS) and target.byte_input_type is None
-    is_supported = weights.dtype == _FLOAT if dtype == _FLOAT else dtype == _INT and takes_shorts
-    return is_supported and _is_quicker(target, image.shape[0], weights, slides, dtype) and _is_in_range(weights)
+    return [F2, F4] if sums == _INT and takes_shorts else []
 
 
-def _is_quicker(target: Target, batch: int, weights: Array, slides: Sequence[Slide], dtype: np.dtype[Any]) -> bool:
-    pixels, outputs, inputs = estimate(batch * slides[0].outputs * slides[1].outputs), len(weights), weights.shape[-1]
-    if pixels * weights.size < target.least_winograd_work or min(inputs, outputs) < target.lanes:
-        return False
-    tiles = estimate(batch * math.prod(-(-slide.outputs // _OUTPUTS) for slide in slides))
+def _cycles(
+    target: Target, batch: int, weights: Shape, slides: Sequence[Slide], dtype: np.dtype[Any], transforms: Transforms
+) -> float:
+    tiles, outputs, inputs = estimate(batch * math.prod(_tiles(slides, transforms))), weights[0], weights[-1]
     vectors = tiles * (inputs + outputs) / target.lanes
-    transforms = target.traits.winograd_transform_cycles * _TRANSFORM_SHARE[dtype] * vectors
-    products = _TRANSFORMED[dtype].of(target, tiles, inputs * outputs)
-    return _POINTS**2 * (products + transforms) < _DIRECT[dtype].of(target, pixels, weights.size)
+    mapping = target.traits.winograd_transform_cycles * _TRANSFORM_SHARE[dtype] * vectors
+    return transforms.points**2 * (_TRANSFORMED[dtype].of(target, tiles, inputs * outputs) + mapping)
 
 
-def _is_in_range(weights: Array) -> bool:
-    """Sums of integers may wrap round on the way, if the scaled result fits."""
-    if weights.dtype == _FLOAT:
-        return bool(np.isfinite(weights).all())
-    largest = max(-int(weights.min()), int(weights.max()))
-    return largest <= 255 and weights.size // len(weights) * 255 * largest << _FRACTION_BITS < 2**31
+def _tiles(slides: Sequence[Slide], transforms: Transforms) -> list[int]:
+    return [-(-slide.outputs // transforms.outputs) for slide in slides]
 
 
-def convolve(trace: Trace, image: Any, weights: Array, slides: Sequence[Slide]) -> Any:
+def _is_in_range(weights: Array, transforms: Transforms) -> bool:
+    if weights.dtype.kind == "f":
+        return weights.dtype == _FLOAT and bool(np.isfinite(weights).all())
+    sizes = np.abs(weights, dtype=np.int32)
+    largest_sum = int(sizes.sum(axis=(1, 2, 3)).max()) * _LARGEST_INPUT
+    return int(sizes.max()) * transforms.filter_growth < 2**15 and largest_sum << _scale_bits(transforms) < 2**31
+
+
+def _scale_bits(transforms: Transforms) -> int:
+    """The power of two in the results' scale."""
+    return 2 * (transforms.scale & -transforms.scale).bit_length() - 2
+
+
+def convolve(trace: Trace, image: Any, weights: Array, slides: Sequence[Slide], transforms: Transforms) -> Any:
     """`image` is float32, or int16 with its zero point taken off."""
-    tiles = [-(-slide.outputs // _OUTPUTS) for slide in slides]
+    tiles, side, dtype = _tiles(slides, transforms), transforms.outputs, _FLOAT if image.dtype == _FLOAT else _INT
     margins = [
-        (slide.before, count * _OUTPUTS + 2 - slide.before - size)
+        (slide.before, count * side + 2 - slide.before - size)
         for slide, count, size in zip(slides, tiles, image.shape[1:3], strict=True)
     ]
-    filters, grid, outputs = _transform_filters(weights, image.dtype), (image.shape[0], *tiles), len(weights)
+    filters, grid, outputs = _filters(weights, image.dtype, transforms), (image.shape[0], *tiles), len(weights)
     by_tile = filters.nbytes <= trace.target.most_swept_bytes and estimate(math.prod(grid)) >= outputs // 2
-    points = _new_points(trace, image.dtype, grid, image.shape[-1], by_tile)
-    _transform_inputs(trace, padded(trace, image, [(0, 0), *margins, (0, 0)], 0), points)
-    sums = _new_points(trace, _FLOAT if image.dtype == _FLOAT else _INT, grid, outputs, by_tile)
-    left, into = (x.reshape(_POINTS**2, math.prod(grid), x.shape[-1]).view for x in (points, sums))
-    trace.store(into, Accumulator(into.dtype), Contraction(left, trace.view(filters), into.dtype))
-    result = _transform_sums(sums).reshape(grid[0], *(count * _OUTPUTS for count in tiles), outputs)
-    return result[:, : slides[0].outputs, : slides[1].outputs]
+    points = _new_points(trace, image.dtype, (len(filters), *grid, image.shape[-1]), by_tile)
+    whole = padded(trace, image, [(0, 0), *margins, (0, 0)], 0)
+    _transform(trace, transforms.of_inputs, _pixels(whole, transforms.points, side, tiles), list(points))
+
+    sums = _new_points(trace, dtype, (len(filters), *grid, outputs), by_tile)
+    left, into = (x.reshape(len(filters), math.prod(grid), x.shape[-1]).view for x in (points, sums))
+    trace.store(into, Accumulator(dtype), Contraction(left, trace.view(filters), dtype))
+
+    result: Any = Value(trace, trace.allocate(dtype, (grid[0], *(count * side for count in tiles), outputs)))
+    _transform(trace, transforms.of_sums, list(sums), _pixels(result, side, side, tiles))
+    result = result[:, : slides[0].outputs, : slides[1].outputs]
+    return result if dtype == _FLOAT else _unscaled(result, transforms)
 
 
-def _new_points(trace: Trace, dtype: np.dtype[Any], grid: Shape, channels: int, by_tile: bool) -> Any:
+def _filters(weights: Array, dtype: np.dtype[Any], transforms: Transforms) -> Array:
+    """With the axes (point, input channel, output channel)."""
+    matrix = np.kron(transforms.of_filters, transforms.of_filters) / (transforms.scale**2 if dtype == _FLOAT else 1)
+    filters: Array = (matrix @ weights.transpose(1, 2, 0, 3).reshape(9, -1)).astype(dtype)
+    return filters.reshape(len(matrix), len(weights), -1).swapaxes(1, 2)
+
+
+def _unscaled(sums: Any, transforms: Transforms) -> Any:
+    """An odd factor has an inverse among 32-bit integers, so only the power of two needs room."""
+    bits = _scale_bits(transforms)
+    inverse = np.uint32(pow(transforms.scale**2 >> bits, -1, 2**32)).astype(_INT)
+    return (sums if inverse == 1 else sums * inverse) >> bits
+
+
+def _new_points(trace: Trace, dtype: np.dtype[Any], shape: Shape, by_tile: bool) -> Any:
     """With the axes (point, batch, tile row, tile column, channel).
 
-    If each tile has its points together, all three steps go down the image. A worker then keeps its own data, and
+    If each tile has its points together, all the steps go down the image. A worker then keeps its own data, and
     depth-first tiling applies, but it sweeps over all the filters for every few tiles.
     """
     if by_tile:
-        return np.moveaxis(_spaced(trace, dtype, grid, (_POINTS**2, channels)), -2, 0)
-    return _spaced(trace, dtype, (_POINTS**2,), (*grid, channels))
+        return np.moveaxis(_spaced(trace, dtype, shape[1:-1], (shape[0], shape[-1])), -2, 0)
+    return _spaced(trace, dtype, shape[:1], shape[1:])
 
 
 def _spaced(trace: Trace, dtype: np.dtype[Any], outer: Shape, inner: Shape) -> Any:
@@ -120,52 +157,36 @@ def _spaced(trace: Trace, dtype: np.dtype[Any], outer: Shape, inner: Shape) -> A
     return whole[..., :length].reshape(*outer, *inner)
 
 
-def _transform_filters(weights: Array, dtype: np.dtype[Any]) -> Array:
-    """With the axes (point, input channel, output channel)."""
-    transform = np.kron(_FILTER_TRANSFORM, _FILTER_TRANSFORM) * (1 if dtype == _FLOAT else 2**_FRACTION_BITS)
-    filters: Array = (transform @ weights.transpose(1, 2, 0, 3).reshape(9, -1)).astype(dtype)
-    return filters.reshape(_POINTS**2, len(weights), -1).swapaxes(1, 2)
+def _pixels(image: Any, side: int, step: int, tiles: Sequence[int]) -> list[Value]:
+    """For each place in a square, row by row, that pixel of every tile."""
+    down, across = ([slice(x, x + (count - 1) * step + 1, step) for x in range(side)] for count in tiles)
+    return [image[:, rows, columns] for rows, columns in itertools.product(down, across)]
 
 
-def _transform_inputs(trace: Trace, image: Any, points: Any) -> None:
-    """In one step, so that each value is loaded once."""
-    _, down, across, _ = shape = points.shape[1:]
-
-    def of_each_tile(start: int, count: int) -> slice:
-        return slice(start, start + (count - 1) * _OUTPUTS + 1, _OUTPUTS)
-
-    def load(row: int, column: int) -> Expr:
-        return trace.expr(image[:, of_each_tile(row, down), of_each_tile(column, across)], shape)
-
-    by_column = [_differences(*(load(row, column) for row in range(_POINTS))) for column in range(_POINTS)]
-    formulas = [formula for row in zip(*by_column, strict=True) for formula in _differences(*row)]
-    stores = [Store(result.view, formula) for result, formula in zip(points, formulas, strict=True)]
+def _transform(trace: Trace, along_side: Callable[..., list[Any]], sources: list[Value], results: list[Value]) -> None:
+    """Down the columns of a square and then along its rows. It is one step, so that each value is loaded once."""
+    shape, side = results[0].shape, math.isqrt(len(sources))
+    terms = [_Term(trace.expr(source, shape)) for source in sources]
+    columns = [along_side(*terms[column::side]) for column in range(side)]
+    formulas = [term.expr for row in zip(*columns, strict=True) for term in along_side(*row)]
+    stores = [Store(result.view, formula) for result, formula in zip(results, formulas, strict=True)]
     trace.steps.append(Step(shape, None, stores, trace.nodes))
 
 
-def _differences(first: Expr, second: Expr, third: Expr, fourth: Expr) -> list[Expr]:
-    """The input transform along one side."""
+@dataclass(frozen=True)
+class _Term:
+    """Lets a transform be written as arithmetic."""
 
-    def call(function: str, x: Expr, y: Expr) -> Expr:
-        return Call(x.dtype, (x, y), function=function)
+    expr: Expr
 
-    return [
-        call("subtract", first, third),
-        call("add", second, third),
-        call("subtract", third, second),
-        call("subtract", fourth, second),
-    ]
+    def __add__(self, other: _Term) -> _Term:
+        return self._call("add", other.expr)
 
+    def __sub__(self, other: _Term) -> _Term:
+        return self._call("subtract", other.expr)
 
-def _transform_sums(sums: Any) -> Any:
-    """With the axes (batch, tile row, row, tile column, column, channel). One formula gives all four results of a tile,
-    so that the bias and the activation can fuse into it."""
-    square = sums.reshape(_POINTS, _POINTS, *sums.shape[1:]).transpose(2, 3, 0, 4, 1, 5)
-    signs = _MIDDLE_SIGNS.astype(sums.dtype)
+    def __mul__(self, factor: int) -> _Term:
+        return self._call("multiply", Literal(self.expr.dtype, value=factor))
 
-    def along_row(row: int) -> Any:
-        first, middle, last = (square[:, :, row : row + _OUTPUTS, :, x : x + _OUTPUTS] for x in range(3))
-        return first + middle * signs.reshape(-1, 1) + last
-
-    result = along_row(0) + along_row(1) * signs.reshape(-1, 1, 1, 1) + along_row(2)
-    return result if sums.dtype == _FLOAT else result >> _FRACTION_BITS
+    def _call(self, function: str, other: Expr) -> _Term:
+        return _Term(Call(self.expr.dtype, (self.expr, other), function=function))

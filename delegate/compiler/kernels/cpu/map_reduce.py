@@ -22,8 +22,8 @@ _SPARE_REGISTERS = 2
 _MOST_LANES = 16
 _LEAST_INTERLEAVED, _MOST_INTERLEAVED = 6, 100
 """The cycles of a formula from which it pays, and the expressions beyond which it takes too long to build."""
-_MOST_STORES = 4
-"""With more, a formula has enough to do at once, and no registers to spare."""
+_MANY_STORES = 4
+"""As in Winograd's transforms. Such a step has enough to do at once, and no registers to spare."""
 _LEAST_RAGGED = 8
 """Tiles along an axis, from which the overlap of the last matters little."""
 _TRANSPOSE_GAIN = 2
@@ -34,7 +34,10 @@ class CpuMapReduce(MapReduce, CpuKernel):
     def __init__(self, step: Step, target: Target) -> None:
         super().__init__(step, target)
         self.cycles = self.schedule.cycles
-        self.distribute(self.schedule.kept, reduced=self.schedule.reduced)
+        kept = self.schedule.kept
+        # A row of so many results would outgrow the cache, and depth-first tiling cuts only between parts.
+        count = len(kept) - 1 if len(step.stores) >= _MANY_STORES and len(kept) > 2 else None
+        self.distribute(kept, count, self.schedule.reduced)
 
     def default_schedule(self, step: Step) -> Schedule:
         target = self.target
@@ -61,7 +64,7 @@ class CpuMapReduce(MapReduce, CpuKernel):
         """A long formula waits for its own results, unless a tile has several vectors to work on."""
         along = next((axis for axis in schedule.kept if axis.lanes > 1), None)
         is_slow = Costs(step).outer >= _LEAST_INTERLEAVED or any(isinstance(x, LookUp) for x in step.epilogue)
-        is_long = is_slow and len(step.epilogue) <= _MOST_INTERLEAVED and len(step.stores) <= _MOST_STORES
+        is_long = is_slow and len(step.epilogue) <= _MOST_INTERLEAVED and len(step.stores) < _MANY_STORES
         if along and is_long and not step.core and all(axis.block == 1 for axis in schedule.kept):
             vectors = along.room(self.target) // along.lanes
             counts = (x for x in (4, 2, 1) if x * along.lanes <= WIDEST_JOINED)
