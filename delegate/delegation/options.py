@@ -28,7 +28,7 @@ class Options:
     """
 
     device: str | int = _option(
-        "device", "auto", "auto, gpu, cpu, an index from `delegate devices`, or part of a name."
+        "device", "auto", "auto, gpu, cpu, native, an index from `delegate devices`, or part of a name."
     )
     precision: Literal["float32", "float16"] = _option(
         "precision",
