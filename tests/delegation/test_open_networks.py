@@ -59,6 +59,14 @@ def integer_classifier():
     return add.finish(x), [(n, h, w, 3) for n, h, w in [(3, 30, 21), (2, 17, 40), (1, 1, 1), (5, 8, 9), (1, 64, 33)]]
 
 
+def quantized_blocks():
+    """Large enough for Winograd, products of byte pairs and tables, where the processor has them."""
+    add = Shaped(np.int8)
+    x = add("HARD_SWISH", add.convolve(add.input(1, 8, 8, 64), 64))
+    x = add.convolve(add("ADD", x, add.convolve(x, 64, (1, 1))), 32, stride_h=2)
+    return add.finish(x), [(1, h, w, 64) for h, w in [(30, 21), (24, 32), (1, 1), (3, 13), (18, 5), (4, 4)]]
+
+
 def dilated_vocoder():
     """As TensorFlow converts a dilated convolution of open length, and with dynamic-range weights."""
     add = Shaped()
@@ -106,7 +114,8 @@ def arithmetic_on_length():
     return add.finish(add("MUL", spread, add("RSQRT", length))), [(1, n, 4) for n in (40, 23, 1, 2, 100)]
 
 
-NETWORKS = [unet, integer_classifier, dilated_vocoder, causal_attention, reversed_sequences, arithmetic_on_length]
+NETWORKS = [unet, integer_classifier, quantized_blocks, dilated_vocoder, causal_attention]
+NETWORKS += [reversed_sequences, arithmetic_on_length]
 
 
 @pytest.mark.parametrize("path", DEVICE_PATHS)

@@ -37,7 +37,7 @@ _BARRIER_CYCLES = 1000
 _CALL_CYCLES = 50
 _RESIDENT_SHARE = 0.7
 """Of the bytes that a phase or a band touches, those that are live at one time."""
-_SHARED_CACHE_BYTES_PER_CYCLE, _MEMORY_BYTES_PER_CYCLE = 16, 8
+_SHARED_CACHE_BYTES_PER_CYCLE, _MEMORY_BYTES_PER_CYCLE = 32, 8
 
 
 class Stack:
