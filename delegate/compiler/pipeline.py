@@ -14,7 +14,7 @@ import math
 from dataclasses import replace
 
 from delegate.compiler.checking.checkpoints import Checkpoint
-from delegate.compiler.fusion.half_storage import roundable, store_halves
+from delegate.compiler.fusion.half_storage import left_factors, roundable, store_halves
 from delegate.compiler.fusion.mutation import mutate_in_place
 from delegate.compiler.ir.steps import Computation
 from delegate.compiler.ir.views import MOST_VARIABLES
@@ -56,6 +56,8 @@ def lower_and_fuse(graph: Graph, target: Target, states: int = 0) -> Computation
     # What may be rounded is decided while each step still belongs to one node.
     halves = roundable(lowered) if target.precision == "float16" else set()
     fused = backend_for(target).fuse(lowered)
+    if target.traits.broadcasts_left_factors:
+        halves -= left_factors(fused.steps)
     return mutate_in_place(replace(fused, steps=store_halves(fused.steps, halves)) if halves else fused)
 
 

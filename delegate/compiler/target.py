@@ -32,9 +32,14 @@ class Traits(NamedTuple):
     """Keys that a split takes at a time. A CPU reads long runs sooner, and a GPU needs many splits."""
     vectorises_attention_rows: bool
     """Whether lanes run along the rows of the scores, so that a mask had better have its rows side by side."""
+    broadcasts_left_factors: bool
+    """Whether a GEMM loads them one at a time. Converting each from a half would take far longer than the sums."""
 
 
-_TRAITS = {"cpu": Traits(1, True, 5, 64, 24, 256, True), "gpu": Traits(4, False, 96, 512, 8, 32, False)}
+_TRAITS = {
+    "cpu": Traits(1, True, 5, 64, 24, 256, True, True),
+    "gpu": Traits(4, False, 96, 512, 8, 32, False, False),
+}
 _LEAST_WINOGRAD_WORK = {"cpu": 2**21, "gpu": 2**23}
 """Multiply-adds that repay two more passes: in all on a CPU, and for each compute unit on a GPU."""
 

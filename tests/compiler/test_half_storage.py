@@ -29,9 +29,9 @@ def assert_within_a_percent(results, expected):
         assert 0 < np.abs(got - want).max() < 0.01 * np.abs(want).max()
 
 
-def halves(graph):
+def halves(graph, family="gpu"):
     """How many constants, and how many computed buffers, hold halves."""
-    steps = lower_and_fuse(graph, Target(precision="float16")).steps
+    steps = lower_and_fuse(graph, Target(family=family, precision="float16")).steps
     buffers = {view.buffer for step in steps for view in step.reads if view.dtype == np.float16}
     return sum(each.data is not None for each in buffers), sum(each.data is None for each in buffers)
 
@@ -116,15 +116,21 @@ def test_between_two_layers_only_the_result_of_a_norm_or_a_quantization_is_round
 def test_a_norm_of_large_values_does_not_overflow(path):
     add, identity = Sketch(), np.eye(32)
     large = dense(add, dense(add, add.input(8, 32), 1024 * identity), 1024 * identity)
-    assert_within_a_percent(*both(add.finish(dense(add, spelled_out_norm(add, large), identity)), path))
+    assert_within_a_percent(*both(add.finish(dense(add, spelled_out_norm(add, large), identity / 3)), path))
 
 
 def test_winograd_rounds_only_its_input_and_its_result():
     add = Sketch()
     x = add.layer("CONV_2D", add.input(1, 32, 32, 8), 64, 1, 1, 8)
     graph = add.finish(add.layer("CONV_2D", add.layer("CONV_2D", x, 64, 3, 3, 64, padding=Padding.SAME), 8, 1, 1, 64))
-    assert halves(graph) == (2, 2)
+    assert halves(graph, "cpu") == (2, 1)
     assert_within_a_percent(*both(graph, "cpu-schedules"))
+
+
+def test_a_cpu_does_not_round_what_a_product_broadcasts():
+    add = Sketch()
+    graph = add.finish(add.convolve(add.convolve(add.input(1, 8, 8, 4))))
+    assert (halves(graph, "cpu"), halves(graph, "gpu")) == ((2, 0), (2, 1))
 
 
 def test_float32_is_never_rounded():

@@ -41,6 +41,10 @@ def roundable(lowered: Computation) -> set[Buffer]:
     return {buffer for buffer in chosen if buffer.dtype == FLOAT}
 
 
+def left_factors(steps: Iterable[Step]) -> set[Buffer]:
+    return {step.core.left.buffer for step in steps if isinstance(step.core, Contraction)}
+
+
 def store_halves(steps: Iterable[Step], buffers: Collection[Buffer]) -> list[Step]:
     """The same steps over halves in place of these buffers."""
     halves: dict[Buffer, Buffer] = {}
