@@ -1,4 +1,4 @@
-"""Draw the model tables of a page as a bar chart. Needs matplotlib.
+"""Draw a page's first table of models as a bar chart. Needs matplotlib.
 
 python benchmarks/chart.py docs/performance.md docs/performance.png
 """
@@ -14,7 +14,7 @@ _CAP = 4
 
 
 def main(page: Path, picture: Path) -> None:
-    found = _ROW.findall(page.read_text(encoding="utf-8"))
+    found = next(filter(None, map(_ROW.findall, page.read_text(encoding="utf-8").split("\n\n"))))
     ratios, names = zip(
         *sorted((float(ratio), name) for name, peer_ms, ratio in found if float(peer_ms) >= 1), strict=True
     )
