@@ -20,7 +20,7 @@ from delegate.devices.interface import Program, Run, storage_in
 from delegate.errors import DeviceError, DeviceLostError, KernelRefusedError
 from delegate.graph import Array, Graph, Shape
 from delegate.ops.core.base import Contextual
-from delegate.passes.opening import marked_axes, open_graph, varying_axes
+from delegate.passes.opening import longer_than_one, marked_axes, open_graph, varying_axes
 from delegate.state import State
 
 _MOST_REMEMBERED = 32
@@ -123,7 +123,7 @@ class VaryingSizes:
         # In a large example, sizes are seldom equal by chance.
         largest = max(alike, key=lambda each: sum(map(math.prod, each)))
         examples = [shapes] if self._loaded else dict.fromkeys([largest, shapes])
-        marked = {(place, axis) for place, axis in marked_axes(self._graph) if shapes[place][axis:][:1] > (1,)}
+        marked = longer_than_one(marked_axes(self._graph), shapes)
         for axes in dict.fromkeys(map(frozenset, (varying | marked, varying))):
             plans.shapes = shapes
             plans.open_graphs = [

@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 
 from delegate.graph.node import Node
-from delegate.graph.tensor import BlockQuantization, Tensor, TensorType
+from delegate.graph.tensor import BlockQuantization, Tensor
 from delegate.graph.traversal import post_order
 
 
 def is_movable(node: Node) -> bool:
     """Whether its results follow from its inputs alone, so that it may run later, once for two, or not at all."""
     touched = (*node.operands, *node.outputs)
-    has_state = any(tensor.is_variable or tensor.type is TensorType.RESOURCE for tensor in touched)
+    has_state = any(tensor.is_state for tensor in touched)
     return node.op.is_pure and bool(node.outputs) and not has_state
 
 

@@ -164,6 +164,11 @@ class Tensor:
     def is_constant(self) -> bool:
         return self.data is not None and not self.is_variable
 
+    @property
+    def is_state(self) -> bool:
+        """Whether it keeps a value from one run to the next, or names a resource that does."""
+        return self.is_variable or self.type is TensorType.RESOURCE
+
 
 def _stored_bytes(data: Array, type: TensorType) -> Array:
     flat = np.ravel(data).view(np.uint8)

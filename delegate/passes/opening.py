@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection, Sequence
 from typing import TypeAlias
 
 from delegate.errors import PreparationError, UnsupportedError
-from delegate.graph import Graph, Shape, TensorType
+from delegate.graph import Graph, Shape
 from delegate.passes.inlining import inline_control_flow
 from delegate.passes.shape_inference import infer_shapes
 from delegate.sizes import Scope, is_open
@@ -52,19 +52,19 @@ def open_graph(
 ) -> Graph:
     """A partition with open sizes, as `opened` gives it, and with no control flow."""
     require_stateless(graph)
-    # An axis of 1 may be broadcast, and must then stay so. That plan is still of use if other axes are open.
-    needed = [(place, axis) for place, axis in needed if example[place][axis] > 1] or needed
+    # A plan that keeps an axis at 1 is still of use if other axes are open.
+    needed = longer_than_one(needed, example) or needed
     return opened(graph, example, axes, functools.partial(inline_control_flow, subgraphs=subgraphs), needed)[0]
 
 
 def require_stateless(graph: Graph) -> None:
-    if any(tensor.is_variable or tensor.type is TensorType.RESOURCE for tensor in graph.tensors):
+    if any(tensor.is_state for tensor in graph.tensors):
         raise UnsupportedError("it has state, or a recurrent layer")
 
 
 def likely_shapes(graph: Graph, axes: OpenAxes, subgraphs: Sequence[Graph] = ()) -> list[Shape]:
     """Input shapes that its nodes take, with these axes at least as long as users usually make them. Batches stay."""
-    lengths = {(place, axis) for place, axis in axes if axis or graph.inputs[place].rank == 1}
+    lengths = _without_batches(graph, axes)
     is_picture = any(count > 1 for count in Counter(place for place, _ in lengths).values())
     for usual in (_USUAL_SIDES if is_picture else _USUAL_LENGTHS) if lengths else ():
         trial = graph.copy()
@@ -80,8 +80,17 @@ def likely_shapes(graph: Graph, axes: OpenAxes, subgraphs: Sequence[Graph] = ())
 
 def placeholder_axes(graph: Graph) -> set[tuple[int, int]]:
     """Those but a batch on which the file has 1 for lack of a size."""
-    ones = ((place, axis) for place, axis in marked_axes(graph) if graph.inputs[place].shape[axis] == 1)
-    return {(place, axis) for place, axis in ones if axis or graph.inputs[place].rank == 1}
+    lengths = _without_batches(graph, marked_axes(graph))
+    return {(place, axis) for place, axis in lengths if graph.inputs[place].shape[axis] == 1}
+
+
+def _without_batches(graph: Graph, axes: OpenAxes) -> set[tuple[int, int]]:
+    return {(place, axis) for place, axis in axes if axis or graph.inputs[place].rank == 1}
+
+
+def longer_than_one(axes: OpenAxes, shapes: Sequence[Shape]) -> set[tuple[int, int]]:
+    """An axis of 1 may be broadcast, and must then stay so. An input of another rank may lack the axis."""
+    return {(place, axis) for place, axis in axes if axis < len(shapes[place]) and shapes[place][axis] > 1}
 
 
 def varying_axes(seen: Sequence[Sequence[Shape]]) -> set[tuple[int, int]]:

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from delegate.delegation.options import Options
 from delegate.errors import DeviceError
-from delegate.graph import Model, TensorType
+from delegate.graph import Model
 from delegate.redirect.settings import is_verbose
 from delegate.runtime.refusal import require_runnable
 
@@ -84,7 +84,7 @@ class Handover:
 def has_state(model: Model) -> bool:
     """Whether a run leaves something behind that later runs read, which no other engine can be given."""
     tensors = (tensor for graph in model.subgraphs for tensor in graph.tensors)
-    return any(tensor.is_variable or tensor.type is TensorType.RESOURCE for tensor in tensors)
+    return any(tensor.is_state for tensor in tensors)
 
 
 def _tell(level: int, message: str, *arguments: object) -> None:

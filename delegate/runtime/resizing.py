@@ -13,7 +13,15 @@ from delegate.graph import Graph, Shape, Tensor
 from delegate.graph.validation import require_room, require_within_limits
 from delegate.ops.control.subgraphs import Branching, While
 from delegate.passes.inlining import expansion
-from delegate.passes.opening import OpenAxes, likely_shapes, marked_axes, opened, placeholder_axes, varying_axes
+from delegate.passes.opening import (
+    OpenAxes,
+    likely_shapes,
+    longer_than_one,
+    marked_axes,
+    opened,
+    placeholder_axes,
+    varying_axes,
+)
 from delegate.passes.shape_function import ShapeFunction
 from delegate.passes.shape_inference import infer_shapes
 from delegate.runtime.allocation import Allocation, Setup, Wiring, with_expected_shapes
@@ -86,8 +94,7 @@ class _Varying:
         return Allocation(self._wiring, self._wiring.entry(self._graph, unknown, self._claim))
 
     def _axes(self) -> OpenAxes:
-        latest = self._seen[-1]
-        return varying_axes(self._seen) | {(x, y) for x, y in marked_axes(self._graph) if latest[x][y:][:1] > (1,)}
+        return varying_axes(self._seen) | longer_than_one(marked_axes(self._graph), self._seen[-1])
 
     def _by_function(self, shapes: _Shapes) -> dict[int, Shape] | None:
         return next(filter(None, (function.at(shapes) for function in self._functions if function)), None)

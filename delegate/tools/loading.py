@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
@@ -9,6 +10,7 @@ from typing import Any
 
 from delegate import zoo
 from delegate.flatbuffer import read_model, write_model
+from delegate.flatbuffer.metadata import Description, read_description
 from delegate.graph import Model, Shape, Tensor
 from delegate.language.bundle import Bundle, is_bundle, read_bundle
 from delegate.ops.control.resources import AssignVariable
@@ -75,6 +77,11 @@ class LoadedModel:
         """The input, or a copy of it whose sizes are fixed at those of `with_shapes`."""
         tensor = self.input(name)
         return replace(tensor, shape=tuple(self.shapes[name]), shape_signature=None) if name in self.shapes else tensor
+
+    @functools.cached_property
+    def description(self) -> Description:
+        """What its metadata says. Each input file and each result asks."""
+        return read_description(self.model)
 
     @property
     def has_state(self) -> bool:

@@ -8,15 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from delegate.compiler.codegen.formulas import BOOL, FLOAT, HALF, Formulas, Vector, stored_type
+from delegate.compiler.codegen.formulas import BOOL, FLOAT, HALF, MOST_LANES, Formulas, Vector, stored_type
 from delegate.compiler.codegen.lane_order import from_memory, to_memory
 from delegate.compiler.codegen.source import ZERO, Index, Source
 from delegate.compiler.ir.steps import Step
 from delegate.compiler.ir.views import View, size_table
 from delegate.compiler.target import Target
 from delegate.sizes import TABLE, known_factor
-
-_MOST_LANES = 16
 
 
 class Access:
@@ -91,7 +89,7 @@ class Access:
             return f"vload{lanes}(0, {address})"
         if ratio <= 1 or self._is_aligned(view, at, ratio):
             return f"vload{lanes}(0, (__global const {stored_type(dtype)} *)({address}))"
-        if lanes * ratio <= _MOST_LANES:
+        if lanes * ratio <= MOST_LANES:
             return f"as_{kind}(vload{lanes * ratio}(0, {address}))"
         low, high = (self._unaligned(view, at + start * ratio, dtype, lanes // 2) for start in (0, lanes // 2))
         return f"({kind})({low}, {high})"

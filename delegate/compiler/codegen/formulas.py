@@ -19,6 +19,8 @@ from delegate.compiler.instructions import DOT_SHORTS
 BOOL, FLOAT = np.dtype(bool), np.dtype(np.float32)
 HALF = np.dtype(np.float16)
 """Only buffers have this type. Without an extension a half is only loaded and stored, as a float."""
+MOST_LANES = 16
+"""Of a vector in OpenCL C."""
 _STORED = {"b1": "uchar", "i1": "char", "u1": "uchar", "i2": "short", "u2": "ushort", "i4": "int", "u4": "uint"}
 _STORED |= {"i8": "long", "u8": "ulong", "f4": "float", "f2": "ushort"}
 _COMPARISONS = {"equal": "==", "not_equal": "!=", "less": "<", "less_equal": "<=", "greater": ">"}
@@ -40,8 +42,6 @@ _TESTS = {"isnan": "{0} != {0}", "isinf": "fabs({0}) == INFINITY", "isfinite": "
 _LOGICAL = _BITWISE | {"maximum": "{0} | {1}", "minimum": "{0} & {1}", "add": "{0} | {1}", "multiply": "{0} & {1}"}
 _FORMULAS = {"f": _FLOAT, "i": _INTEGER, "u": _INTEGER, "b": _LOGICAL}
 _OVERFLOWING = {*_WRAPPING, "invert", "absolute", "quotient", "left_shift"}
-_SHORTS_IN_AVX = 16
-"""A compiler keeps a chain of sums in 16 bits only if each is written so."""
 _ROUNDED = {"divide": "rounded_quotient{lanes}({0}, {1})", "sqrt": "rounded_root{lanes}({0})"}
 _APPROXIMATE = {"exp", "expm1", "log", "log1p", "sin", "cos", "tanh", "arctan2", "power", "multiply_add"}
 """Functions whose last bits differ between devices."""
@@ -112,7 +112,8 @@ class Formulas:
             return self._where(operands[0], operands[1], operands[2], lanes)
         if function in _COMPARISONS or function in _TESTS:
             return self._test(function, operands, lanes)
-        if dtype == np.int16 and function in _WRAPPING and lanes == _SHORTS_IN_AVX:
+        if dtype == np.int16 and function in _WRAPPING and lanes == MOST_LANES:
+            # A compiler keeps a chain of sums in 16 bits only if each is written so.
             narrow = _WRAPPING[function].format(*(f"convert_short{lanes}({x.spread(lanes)})" for x in operands))
             return self.named(f"convert_int{lanes}({narrow})", dtype, lanes)
         bounds = [operand.bounds for operand in operands]

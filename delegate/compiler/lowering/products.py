@@ -63,11 +63,12 @@ def _is_zero(zero_point: Any) -> bool:
 def _as_factors(trace: Trace, x: Any, weights: Any, zero_point: Any, dtype: Any, sums: Shape) -> tuple[Any, Any, Any]:
     """The same product in the types of the device's dot-product instruction. Converting `x` fuses into its producer."""
     is_integer = dtype == np.int32 and not isinstance(weights, Value) and weights.size
-    if is_integer and x.itemsize == 1 and (byte_type := _byte_type(trace, weights, sums)):
+    excess = _excess(weights) if is_integer and x.itemsize == 1 else None
+    if excess is not None and (byte_type := _byte_type(trace, weights, excess, sums)):
         if x.dtype != byte_type:
             shift = np.iinfo(byte_type).min - np.iinfo(x.dtype).min
             x, zero_point = x.astype(byte_type) ^ shift, zero_point + shift
-        return x, weights.astype(np.int8 if _excess(weights) == 0 else np.int16, copy=False), zero_point
+        return x, weights.astype(np.int8 if excess == 0 else np.int16, copy=False), zero_point
     x, zero_point = _centred_if_needed(x, weights, zero_point)
     if is_integer and trace.target.has(DOT_SHORTS) and np.can_cast(np.result_type(x.dtype, weights.dtype), np.int16):
         # A GEMM widens bytes as it loads them, so that they take no more memory than in the file.
@@ -75,19 +76,14 @@ def _as_factors(trace: Trace, x: Any, weights: Any, zero_point: Any, dtype: Any,
     return x, weights, zero_point
 
 
-def _byte_type(trace: Trace, weights: Any, sums: Shape) -> Any:
+def _byte_type(trace: Trace, weights: Any, excess: int, sums: Shape) -> Any:
     """The type of the inputs, if bytes are the best way to multiply by these weights for sums of this shape."""
-    target, excess, columns = trace.target, _excess(weights), sums[-1]
-    if excess is None:
-        return None
+    target, columns = trace.target, sums[-1]
     if target.has(DOT_PAIRS):
         # A decoder's weights serve single tokens too, and must not be held twice.
         is_reused = estimate(math.prod(sums[:-1])) >= _LEAST_ROWS_FOR_PAIRS and not trace.has_state
-        return (
-            np.uint8
-            if is_reused and columns >= target.lanes and weights.size >= _LEAST_DEPTH_FOR_PAIRS * columns
-            else None
-        )
+        is_large = columns >= target.lanes and weights.size >= _LEAST_DEPTH_FOR_PAIRS * columns
+        return np.uint8 if is_reused and is_large else None
     return target.byte_input_type if excess == 0 or columns >= _LEAST_VECTORS_FOR_EXCESS * target.lanes else None
 
 

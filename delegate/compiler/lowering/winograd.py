@@ -61,19 +61,20 @@ def chosen(target: Target, image: Any, weights: Any, slides: Sequence[Slide], dt
         return None
     dtype = np.dtype(dtype)
     cycles = functools.partial(_cycles, target, image.shape[0], weights.shape, slides, dtype)
-    is_large = pixels >= _LEAST_PIXELS_FOR_F4
-    for each in sorted((x for x in _usable(target, image.dtype, dtype) if is_large or x is F2), key=cycles):
+    for each in sorted(_usable(target, image.dtype, dtype, pixels), key=cycles):
         if cycles(each) < _DIRECT[dtype].of(target, pixels, weights.size) and _is_in_range(weights, each):
             return each
     return None
 
 
-def _usable(target: Target, image: np.dtype[Any], sums: np.dtype[Any]) -> list[Transforms]:
+def _usable(target: Target, image: np.dtype[Any], sums: np.dtype[Any], pixels: int) -> list[Transforms]:
     if sums == _FLOAT:
         return [F2]
     # Dot products of four bytes take back most of the gain.
     takes_shorts = image.itemsize == 1 and target.has(DOT_SHORTS) and target.byte_input_type is None
-    return [F2, F4] if sums == _INT and takes_shorts else []
+    if sums != _INT or not takes_shorts:
+        return []
+    return [F2, F4] if pixels >= _LEAST_PIXELS_FOR_F4 else [F2]
 
 
 def _cycles(

@@ -32,7 +32,6 @@ class ByteTable(Op):
 
 class _Chain(NamedTuple):
     source: Tensor
-    nodes: tuple[Node, ...]
     values: Array
     """For each byte of the source."""
 
@@ -44,7 +43,7 @@ def with_byte_tables(graph: Graph) -> Graph:
     for node in graph.nodes:
         if chain := _extended(chains, node):
             chains[node.outputs[0]] = chain
-        if chain and (len(chain.nodes) > 1 or node.op.name in _LONG_FORMULAS):
+        if chain and (any(x in chains for x in node.operands) or node.op.name in _LONG_FORMULAS):
             nodes.append(Node(ByteTable(chain.values.tobytes()), [chain.source], node.outputs))
         else:
             nodes.append(node)
@@ -55,7 +54,7 @@ def _extended(chains: dict[Tensor, _Chain], node: Node) -> _Chain | None:
     fed = [tensor for tensor in node.operands if not tensor.is_constant]
     if not (fed and _is_pointwise(node)) or estimate(fed[0].size) < _LEAST_VALUES:
         return None
-    known = {x: chains.get(x) or _Chain(x, (), np.arange(256, dtype=np.uint8).view(x.type.dtype)) for x in fed}
+    known = {x: chains.get(x) or _Chain(x, np.arange(256, dtype=np.uint8).view(x.type.dtype)) for x in fed}
     source = known[fed[0]].source
     if any(chain.source is not source for chain in known.values()) or source.shape != node.outputs[0].shape:
         return None
@@ -63,8 +62,7 @@ def _extended(chains: dict[Tensor, _Chain], node: Node) -> _Chain | None:
     with contextlib.suppress(ValueError, PreparationError, UnsupportedError), np.errstate(all="ignore"):
         operands = (known[x].values if x.data is None else x.data.ravel() for x in node.operands)
         (values,) = evaluator(node)(*operands)
-        links = dict.fromkeys(link for chain in known.values() for link in chain.nodes)
-        return _Chain(source, (*links, node), values)
+        return _Chain(source, values)
     return None
 
 

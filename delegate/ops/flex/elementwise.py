@@ -22,6 +22,7 @@ from delegate.ops.core.elementwise import (
     require_one_type,
 )
 from delegate.ops.core.moving import INTEGERS
+from delegate.ops.core.primitives import polynomial
 from delegate.ops.elementwise.activations import Elu, Logistic, normal_tail
 from delegate.ops.elementwise.casting import Cast, ComplexAbs, ComplexPart, Imag, Real
 from delegate.ops.elementwise.division import truncated_quotient
@@ -36,9 +37,8 @@ _SELU_SCALE, _SELU_ALPHA = 1.0507009873554805, 1.6732632423543772
 def _erf(x: Any) -> Any:
     if x.dtype == np.float64:
         return np.vectorize(math.erf, otypes=[np.float64])(x)
-    square, series = x * x, _ERF_SERIES[0]
-    for coefficient in _ERF_SERIES[1:]:
-        series = series * square + coefficient
+    square = x * x
+    series = polynomial(square, _ERF_SERIES)
     return np.where(square < 1, x * series, np.copysign(1 - 2 * normal_tail(x * math.sqrt(2)), x))
 
 

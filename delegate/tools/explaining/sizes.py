@@ -12,7 +12,7 @@ from delegate.errors import PreparationError, UnsupportedError
 from delegate.graph import Array, Graph
 from delegate.ops.control.resources import fold_handles
 from delegate.passes.inlining import inline_control_flow
-from delegate.passes.opening import marked_axes, opened, require_stateless, varying_axes
+from delegate.passes.opening import longer_than_one, marked_axes, opened, require_stateless, varying_axes
 from delegate.sizes import is_open
 from delegate.tools.loading import LoadedModel
 
@@ -29,7 +29,7 @@ def varying_partitions(
     example = [fed.get(tensor.name, tensor.shape) for tensor in graph.inputs]
     axes = marked_axes(graph) | varying_axes([[tensor.shape for tensor in graph.inputs], example])
     own = [part for part in partitions if part.delegated and part.subgraph == loaded.subgraph]
-    if not (axes := {(place, axis) for place, axis in axes if example[place][axis] > 1}):
+    if not (axes := longer_than_one(axes, example)):
         return []
 
     def infer(copy: Graph) -> Graph:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from PIL import Image
 
-from delegate.flatbuffer.metadata import InputDescription, read_description
+from delegate.flatbuffer.metadata import InputDescription
 from delegate.graph import Array
 from delegate.tools.engines import Arrays
 from delegate.tools.errors import SettingError
@@ -140,5 +140,5 @@ def _assign(loaded: LoadedModel, entries: Sequence[_Entry]) -> dict[str, _Entry]
 
 def _stated(loaded: LoadedModel, name: str) -> InputDescription:
     """What the model's metadata says about the input."""
-    described = zip(loaded.model.subgraphs[0].inputs, read_description(loaded.model).inputs, strict=True)
+    described = zip(loaded.model.subgraphs[0].inputs, loaded.description.inputs, strict=True)
     return dict(described).get(loaded.inputs[name], InputDescription())

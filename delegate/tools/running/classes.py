@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from delegate.flatbuffer.metadata import OutputDescription, read_description
+from delegate.flatbuffer.metadata import OutputDescription
 from delegate.graph import Array, Tensor
 from delegate.tools.errors import SettingError
 from delegate.tools.inputs.conversion import dequantize
@@ -67,7 +67,7 @@ def top_classes(
 
 def describe_output(loaded: LoadedModel, tensor: Tensor) -> OutputDescription:
     """What the model's metadata says about the output."""
-    described = zip(loaded.model.subgraphs[0].outputs, read_description(loaded.model).outputs, strict=True)
+    described = zip(loaded.model.subgraphs[0].outputs, loaded.description.outputs, strict=True)
     return dict(described).get(tensor, OutputDescription())
 
 

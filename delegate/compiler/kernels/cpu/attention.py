@@ -4,19 +4,18 @@ from __future__ import annotations
 
 import math
 
+from delegate.compiler.codegen.formulas import MOST_LANES
 from delegate.compiler.codegen.nest import Axis, Point, widest
 from delegate.compiler.codegen.prelude import WIDEST_JOINED
 from delegate.compiler.codegen.writer import Writer
 from delegate.compiler.ir.steps import KEY_BLOCK, Step
 from delegate.compiler.kernels.attention import AttentionKernel, unrolled_loop
-from delegate.compiler.kernels.cpu.kernel import CpuKernel, swizzles
+from delegate.compiler.kernels.cpu.kernel import FLOATS_PER_LINE, CpuKernel, cheapest_block, swizzles
 from delegate.compiler.target import Target
 from delegate.sizes import estimate
 
 _WORK = {3: 1.0, 2: 1.05, 1: 1.5}
 """For each vector of rows, by the number in a tile, as timed on Zen 3."""
-_LINE = 16
-"""Floats in a cache line."""
 _MOST_UNROLLED = 8
 _LEAST_LANES = 4
 _MULTIPLY_ADDS_PER_CYCLE = 1.5
@@ -27,8 +26,7 @@ class CpuAttention(AttentionKernel, CpuKernel):
     def __init__(self, step: Step, target: Target) -> None:
         rows = estimate(step.shape[-2])
         self._lanes = min(target.lanes, max(widest(2 * rows - 1, target.lanes), _LEAST_LANES))
-        needed = -(-rows // self._lanes)
-        self._vectors = min(_WORK, key=lambda count: -(-needed // count) * count * _WORK[count])
+        self._vectors = cheapest_block(-(-rows // self._lanes), _WORK)
         super().__init__(step, target, self._lanes * self._vectors)
         self.distribute([Axis(math.prod(self.counts), {})])
         self.cycles = estimate(math.prod(step.shape) * step.depth) / min(rows, self._lanes) / _MULTIPLY_ADDS_PER_CYCLE
@@ -42,7 +40,7 @@ class CpuAttention(AttentionKernel, CpuKernel):
 
     def _softmax_fields(self) -> dict[str, object]:
         core, lanes = self.core, self._lanes
-        joined = min(4, (WIDEST_JOINED if self.target.is_native else 16) // lanes)
+        joined = min(4, (WIDEST_JOINED if self.target.is_native else MOST_LANES) // lanes)
         keeping = (
             f"weights[key + {n}][v] = powers{part}; total += powers{part};" for n, part in enumerate(swizzles(joined))
         )
@@ -62,5 +60,5 @@ class CpuAttention(AttentionKernel, CpuKernel):
             f"__builtin_prefetch(&{place}, {channel}), 0, 2);"
             for place, view in places.items()
             if view.strides[-1] == 1
-            for channel in range(0, view.shape[-1], _LINE)
+            for channel in range(0, view.shape[-1], FLOATS_PER_LINE)
         )

@@ -11,14 +11,12 @@ from delegate.compiler.codegen.nest import Axis, Point, widest
 from delegate.compiler.codegen.writer import Writer
 from delegate.compiler.ir.steps import KEY_BLOCK, Attention, Step
 from delegate.compiler.kernels.attention import AttentionKernel, unrolled_loop
-from delegate.compiler.kernels.cpu.kernel import CpuKernel
+from delegate.compiler.kernels.cpu.kernel import FLOATS_PER_LINE, CpuKernel
 from delegate.compiler.target import Target
 from delegate.sizes import estimate, is_open, known_factor
 
 _MOST_ROWS = 4
 _MOST_UNROLLED = 4
-_LINE = 16
-"""Floats in a cache line."""
 _CHANNELS_AHEAD = 8
 
 
@@ -47,10 +45,10 @@ class CpuDecodingAttention(AttentionKernel, CpuKernel):
     def write_tile(self, writer: Writer, tile: Point) -> None:
         (part,), lanes, rows = tile.values(), self.target.lanes, self.rows
         unrolled = widest((self.target.registers - rows - 1) // rows, _MOST_UNROLLED)
-        key_lines = -(-lanes * lanes // (rows * _LINE))
+        key_lines = -(-lanes * lanes // (rows * FLOATS_PER_LINE))
         counts = {"row": rows, "lane": lanes}
         fields = {
-            "n": lanes, "lanes": lanes, "unrolled": unrolled, "line": _LINE, "key_lines": key_lines,
+            "n": lanes, "lanes": lanes, "unrolled": unrolled, "line": FLOATS_PER_LINE, "key_lines": key_lines,
             "channels_ahead": _CHANNELS_AHEAD, "add_lanes": _adding_lanes(lanes),
             "bias": f"vload{lanes}(0, &BIAS(row, key))" if self.core.bias else "0.0f",
             "each_unrolled": unrolled_loop("u", unrolled), "each_key_line": unrolled_loop("line", key_lines),

@@ -6,7 +6,7 @@ import abc
 import contextlib
 import functools
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from delegate.compiler.codegen.formulas import Vector, stored_type
 from delegate.compiler.codegen.nest import Axis, Point, tile_count, tile_points, turn_count
@@ -22,6 +22,7 @@ OUTLINED = "__attribute__((noinline, min_vector_width(512)))"
 """For the functions of a CPU program. Unless told, LLVM cuts vectors of 512 bits in two."""
 _LONG_FORMULAS = {"exp": "exponential{lanes}({0})", "tanh": "hyperbolic_tangent{lanes}({0})"}
 _FORMULAS = _LONG_FORMULAS | {"multiply_add": "multiply_add{lanes}({0}, {1}, {2})"}
+FLOATS_PER_LINE = 16
 _PARTS_PER_WORKER = 24
 """With this many, the workers' shares differ by a few percent at most."""
 _TOGETHER = 4
@@ -133,6 +134,11 @@ def _joined(parts: Sequence[Vector], lanes: int) -> Vector:
 def _split(whole: Vector, like: Sequence[Vector]) -> list[Vector]:
     lanes = like[0].lanes
     return [whole._replace(text=whole.text + part, lanes=lanes) for part in swizzles(whole.lanes // lanes)[: len(like)]]
+
+
+def cheapest_block(vectors: int, work: Mapping[int, float]) -> int:
+    """How many of them a tile should take. `work` is that of one vector, for each size of tile."""
+    return min(work, key=lambda count: -(-vectors // count) * count * work[count])
 
 
 def swizzles(count: int) -> list[str]:

@@ -6,20 +6,19 @@ from dataclasses import replace
 
 import numpy as np
 
+from delegate.compiler.codegen.formulas import MOST_LANES
 from delegate.compiler.codegen.nest import Point, tile_points, widest
 from delegate.compiler.codegen.prelude import WIDEST_JOINED
 from delegate.compiler.codegen.writer import Site, Writer
 from delegate.compiler.ir.expressions import LookUp
 from delegate.compiler.ir.steps import Step
-from delegate.compiler.kernels.cpu.kernel import CpuKernel
+from delegate.compiler.kernels.cpu.kernel import FLOATS_PER_LINE, CpuKernel
 from delegate.compiler.kernels.cpu.register_transpose import crosswise, finish_square
 from delegate.compiler.kernels.map_reduce import MapReduce
 from delegate.compiler.kernels.map_reduce_schedules import Costs, Schedule, default_schedule, ranked
 from delegate.compiler.target import Config, Target
 
-_FLOATS_PER_LINE = 16
 _SPARE_REGISTERS = 2
-_MOST_LANES = 16
 _LEAST_INTERLEAVED, _MOST_INTERLEAVED = 6, 100
 """The cycles of a formula from which it pays, and the expressions beyond which it takes too long to build."""
 _MANY_STORES = 4
@@ -43,7 +42,7 @@ class CpuMapReduce(MapReduce, CpuKernel):
         target = self.target
         if not step.core and all(x.dtype == np.int16 for x in step.epilogue):
             # The compiler narrows the arithmetic to the stored type, so a register holds twice as many.
-            target = replace(target, lanes=min(2 * target.lanes, _MOST_LANES))
+            target = replace(target, lanes=min(2 * target.lanes, MOST_LANES))
         schedule = default_schedule(step, target, target.registers // 2 - _SPARE_REGISTERS, target.workers)
         self._transpose_if_strided(step, schedule)
         self._widen_if_slow(step, schedule)
@@ -80,5 +79,5 @@ class CpuMapReduce(MapReduce, CpuKernel):
         if across := next((axis for axis in roomy if crosswise(step, along, axis)), None):
             for axis in kept:
                 axis.lanes = 1
-            kept[-1], across.block = along, widest(across.size, _FLOATS_PER_LINE)
+            kept[-1], across.block = along, widest(across.size, FLOATS_PER_LINE)
             schedule.cycles /= _TRANSPOSE_GAIN

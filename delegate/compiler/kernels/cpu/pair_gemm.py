@@ -9,6 +9,7 @@ from delegate.compiler.codegen.writer import Writer
 from delegate.compiler.ir.steps import Step
 from delegate.compiler.ir.views import View
 from delegate.compiler.kernels.cpu.gemm import CpuGemm
+from delegate.compiler.kernels.cpu.kernel import cheapest_block
 from delegate.compiler.kernels.cpu.pair_packing import PairLayout, packed_pairs
 from delegate.compiler.target import Config, Target
 
@@ -29,7 +30,7 @@ class CpuPairGemm(CpuGemm):
 
     def candidates(self) -> list[Config]:
         vectors = -(-self.gemm.columns.size // self.gemm.columns.lanes)
-        best = min(_WORK, key=lambda count: -(-vectors // count) * count * _WORK[count])
+        best = cheapest_block(vectors, _WORK)
         configs = [config for config in super().candidates() if config[-1] == best]
         order = int(self._prefers_columns_first())
         return list(dict.fromkeys([(order, *configs[0][1:]), *configs]))
