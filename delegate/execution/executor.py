@@ -66,6 +66,11 @@ class Executor:
         partitions = (call for call in self._calls if isinstance(call, PartitionCall))
         return sum(buffer.nbytes for buffer in self.store.buffers.values()) + sum(call.nbytes for call in partitions)
 
+    @property
+    def only_run(self) -> Callable[[], object] | None:
+        """What `run` calls, if that is one partition and nothing else."""
+        return self._runs[0] if len(self._runs) == 1 and not self.uses_numpy else None
+
     def run(self) -> None:
         """Call it under `np.errstate(all="ignore")` if it `uses_numpy`."""
         for run in self._runs:

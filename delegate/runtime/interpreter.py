@@ -6,6 +6,7 @@ import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from numpy import ndarray
 from numpy.typing import ArrayLike
 
 from delegate.execution.evaluation import CustomFunction
@@ -87,13 +88,26 @@ class Interpreter:
 
     def set_tensor(self, tensor_index: int, value: ArrayLike) -> None:
         """Copy in a value, which must have the tensor's type and shape."""
-        with self._session.lock:
-            access.write(self._session, 0, tensor_index, value)
+        session = self._session
+        with session.lock:
+            buffer = session.plain_buffers.get(tensor_index)
+            if (
+                buffer is not None
+                and type(value) is ndarray
+                and value.dtype is buffer.dtype
+                and value.shape == buffer.shape
+            ):
+                buffer[...] = value
+            else:
+                access.write(session, 0, tensor_index, value)
 
     def get_tensor(self, tensor_index: int, subgraph_index: int = 0) -> Any:
         """A copy of a tensor. Intermediates are kept only with `experimental_preserve_all_tensors`."""
-        with self._session.lock:
-            return access.read(self._session, subgraph_index, tensor_index)
+        session = self._session
+        with session.lock:
+            if subgraph_index == 0 and tensor_index in session.plain_buffers:
+                return session.plain_buffers[tensor_index].copy()
+            return access.read(session, subgraph_index, tensor_index)
 
     def tensor(self, tensor_index: int) -> Callable[[], Array]:
         """A function that gives a view of the tensor. A view follows the tensor until a shape changes."""
@@ -108,8 +122,12 @@ class Interpreter:
         return view
 
     def invoke(self) -> None:
-        with self._session.lock:
-            self._session.invoke(0)
+        session = self._session
+        with session.lock:
+            if run := session.plain_run:
+                run()
+            else:
+                session.invoke(0)
 
     def profile(self) -> list[KernelTime]:
         """Invoke once, and return the time of each device kernel and NumPy node in execution order."""

@@ -61,6 +61,10 @@ class Session:
         """By subgraph, the arrays that stood in for the buffers of its inputs and outputs in its latest run."""
         self._watched: set[int] = set()
         """The subgraphs whose buffers are used from outside, and so must always hold the latest values."""
+        self.plain_buffers: dict[int, Array] = {}
+        """Of the main subgraph, those that `buffer` has given and would give again, with nothing else to be done."""
+        self.plain_run: Callable[[], object] | None = None
+        """What `invoke` would call for it. A model of microseconds would spend a third of its time in asking."""
 
     def graph(self, subgraph: int) -> Graph:
         """The subgraph as the file has it."""
@@ -93,7 +97,12 @@ class Session:
         if subgraph in self._lent:
             self.watch(subgraph)
         store = executor.store
-        return store.states[index].on_host() if index in store.states else store.buffers.get(index)
+        if index in store.states:
+            return store.states[index].on_host()
+        buffer = store.buffers.get(index)
+        if subgraph == 0 and buffer is not None and index in executor.shapes and _is_numeric_array(buffer):
+            self.plain_buffers[index] = buffer
+        return buffer
 
     def expose(self, subgraph: int, index: int) -> None:
         """Keep a variable tensor's buffer up to date from now on, at the cost of copies at every invoke on a GPU."""
@@ -110,6 +119,7 @@ class Session:
     def resize(self, subgraph: int, index: int, shape: Shape) -> None:
         if shape != self.shape(subgraph, index):
             self._ready.pop(subgraph, None)
+            self._forget_plain()
             self._lent.pop(subgraph, None)
             self._resized[subgraph][index] = shape
 
@@ -135,6 +145,8 @@ class Session:
             self._run(subgraph, Executor.run)
         else:
             executor.run()
+            if subgraph == 0:
+                self.plain_run = executor.only_run
 
     def bind(self, subgraph: int, inputs: Given, outputs: Given) -> Callable[[], None]:
         """A run of an allocated subgraph on the caller's memory. It keeps the shapes that the subgraph has now."""
@@ -159,6 +171,7 @@ class Session:
         written = {slot: aligned_empty(executor.shapes[slot], graph.tensors[slot].type.dtype) for slot in wanted}
         self.bind(subgraph, *([(slot, State(array)) for slot, array in side.items()] for side in (read, written)))()
         self._lent[subgraph] = read | written
+        self._forget_plain()
         return written
 
     def watch(self, subgraph: int) -> None:
@@ -174,6 +187,9 @@ class Session:
     def reset_variables(self) -> None:
         for allocation in self._latest.values():
             allocation.reset_variables()
+
+    def _forget_plain(self) -> None:
+        self.plain_buffers, self.plain_run = {}, None
 
     @without_collections()
     def _new_allocation(self, subgraph: int, shapes: dict[int, Shape]) -> Allocation:
@@ -205,6 +221,10 @@ class Session:
 
 def _is_plain(tensor: Tensor) -> bool:
     return tensor.type.is_native and tensor.data is None and not tensor.is_variable
+
+
+def _is_numeric_array(array: Array) -> bool:
+    return array.ndim > 0 and not array.dtype.hasobject
 
 
 def _lendable(array: Array) -> Array:

@@ -66,6 +66,25 @@ def test_tensors_show_what_a_runner_did(path, invokes):
     assert_same(list(tensors(engine(CONTENT, path)[0])), list(tensors(oracle(CONTENT))))
 
 
+@pytest.mark.parametrize("rows", [1024, 8])
+def test_tensors_that_were_used_before_show_what_a_runner_did(rows):
+    def tensors(interpreter):
+        interpreter.allocate_tensors()
+        for position in range(2):
+            interpreter.invoke()
+            for detail in (*interpreter.get_input_details(), *interpreter.get_output_details()):
+                yield interpreter.get_tensor(detail["index"])
+            interpreter.get_signature_runner()(**feed(np.ones((rows, 1024), np.float32), position))
+
+    def zeroed(interpreter):
+        interpreter.allocate_tensors()
+        for detail in interpreter.get_input_details():
+            interpreter.set_tensor(detail["index"], np.zeros(detail["shape"], detail["dtype"]))
+        return interpreter
+
+    assert_same(*(list(tensors(zeroed(each))) for each in (engine(CONTENT, "cpu-schedules")[0], oracle(CONTENT))))
+
+
 def test_a_view_follows_a_runner():
     interpreter = engine(CONTENT, "cpu-schedules")[0]
     interpreter.allocate_tensors()

@@ -64,16 +64,23 @@ class Pool:
             cls._instance = cls(library)
         return cls._instance
 
-    def run(self, function: c_void_p, argument: c_void_p, count: int) -> None:
-        """Call `function(argument, index)` for each index below `count`, on as many threads as pay at present."""
-        wanted = self._backoff.allowed(count - 1)
+    def run(self, function: c_void_p, argument: Any, count: int) -> bool:
+        """Call `function(argument, index)` for each index below `count`, on as many threads as pay at present.
+
+        If no worker pays, do nothing and return False.
+        """
+        if wanted := self._backoff.allowed(count - 1):
+            self._backoff.note(wanted, has_stalled=self.run_with(function, argument, count, wanted))
+        return wanted > 0
+
+    def run_with(self, function: c_void_p, argument: Any, count: int, wanted: int) -> bool:
+        """The same with this many workers, if they are idle. Returns whether one of them held the others up."""
         if self._size < wanted:
             self._grow(wanted - self._size)
-        lacking = self._library.run(self._address, function, argument, count, wanted)
-        if wanted:
-            self._backoff.note(wanted, has_stalled=lacking < 0)
+        lacking: int = self._library.run(self._address, function, argument, count, wanted)
         if lacking > 0:
             self._grow(lacking)
+        return lacking < 0
 
     def _grow(self, count: int) -> None:
         """Start up to `count` more workers. With the callers, more threads than cores would only take turns."""

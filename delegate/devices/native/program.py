@@ -5,14 +5,14 @@ from __future__ import annotations
 import ctypes
 import time
 from collections.abc import Sequence
-
-import numpy as np
+from typing import Any
 
 from delegate.alignment import zeroed_pages
 from delegate.compiler.plan import Code, Launch, Plan
 from delegate.devices.interface import Program, Run, arena_header
 from delegate.devices.native.libraries import Unit
 from delegate.devices.native.pool import PAUSE, Pool
+from delegate.devices.native.thread_choice import ThreadChoice
 from delegate.graph import Array
 from delegate.state import State
 
@@ -29,6 +29,14 @@ _ENTRY = """
 EXPORTED int entry(__global const long *arguments, int worker) {
   __global uchar *arena = (__global uchar *)arguments[0], *constants = (__global uchar *)arguments[1];
   return work(arena, constants, arguments[3], arguments[4], worker, arguments[2]);
+}
+
+// The whole plan on the calling thread, which needs no queue and no counter.
+EXPORTED void alone(__global const long *arguments) {
+  __global uchar *arena = (__global uchar *)arguments[0], *constants = (__global uchar *)arguments[1];
+  __global const long *words = (__global const long *)(constants + arguments[3] * LINE_BYTES);
+  __global const TableHead *table = (__global const TableHead *)words;
+  make_calls(table->first_call, table->end, words, arena, constants, 0);
 }
 """
 
@@ -48,7 +56,6 @@ class NativeProgram(Program):
         super().__init__(plan)
         self._library, self._pool = library, pool
         self._arena = self._largest_arena = zeroed_pages(plan.arena_bytes) if arena is None else arena
-        self._entry = library.entry if library else None
 
     def resized(self, plan: Plan) -> NativeProgram:
         """Fresh pages cost as much as many a layer, so all sizes use one arena. Its spare room is never touched."""
@@ -57,37 +64,39 @@ class NativeProgram(Program):
         return NativeProgram(plan, self._library, self._pool, self._largest_arena)
 
     def _bind(self, inputs: Sequence[Array], outputs: Sequence[Array], states: Sequence[State]) -> Run:
-        if not self.plan.launches:
+        if self._library is None or self._pool is None:
             return lambda: None
-        header = arena_header(self.plan, inputs, outputs, states)
-        return self._launcher(self.plan.launches[0], header, (self, inputs, outputs, states))
+        (launch,), header = self.plan.launches, arena_header(self.plan, inputs, outputs, states)
+        arena_start, pool, workers = self._arena[: len(header)].data, self._pool, launch.groups
+        alone, entry, arguments = self._library.alone, _address(self._library.entry), self._arguments(launch)
+        alone.restype = None
+
+        def run_alone(keeping_alive: object = (self, inputs, outputs, states)) -> None:
+            arena_start[:] = header
+            alone(arguments)
+
+        def run_on_pool() -> None:
+            # The header also clears the scheduler's counters, which a fork may have caught in mid-run.
+            arena_start[:] = header
+            if not pool.run(entry, arguments, workers):
+                run_alone()
+
+        return run_alone if workers == 1 else ThreadChoice(run_on_pool, run_alone).run
 
     def _time(self, inputs: Sequence[Array], outputs: Sequence[Array], states: Sequence[State]) -> list[float]:
         header, times = arena_header(self.plan, inputs, outputs, states), []
         self._arena[: len(header)].data[:] = header
-        for run in [self._launcher(launch, b"", None) for launch in self.plan.profile_launches]:
-            start = time.perf_counter()
-            run()
+        for launch in self.plan.profile_launches:
+            assert self._library is not None and self._pool is not None
+            entry, arguments, start = _address(self._library.entry), self._arguments(launch), time.perf_counter()
+            self._pool.run_with(entry, arguments, launch.groups, launch.groups - 1)
             times.append(time.perf_counter() - start)
         return times
 
-    def _launcher(self, launch: Launch, header: bytes, keeping_alive: object) -> Run:
-        """Writing the header also clears the scheduler's counters, which a fork may have caught in mid-run."""
-        entry, pool, workers, arena_start = self._entry, self._pool, launch.groups, self._arena[: len(header)].data
-        assert entry is not None
-        words = np.array([self._arena.ctypes.data, self.plan.constants.ctypes.data, workers, *launch.numbers], np.int64)
-        arguments = ctypes.c_void_p(words.ctypes.data)
+    def _arguments(self, launch: Launch) -> ctypes.Array[ctypes.c_int64]:
+        words = self._arena.ctypes.data, self.plan.constants.ctypes.data, launch.groups, *launch.numbers
+        return (ctypes.c_int64 * len(words))(*words)
 
-        def run_alone(kept: object = (keeping_alive, words)) -> None:
-            arena_start[:] = header
-            entry(arguments, 0)
 
-        if pool is None or workers == 1:
-            return run_alone
-        function = ctypes.cast(entry, ctypes.c_void_p)
-
-        def run_on_pool(kept: object = (keeping_alive, words)) -> None:
-            arena_start[:] = header
-            pool.run(function, arguments, workers)
-
-        return run_on_pool
+def _address(function: Any) -> ctypes.c_void_p:
+    return ctypes.cast(function, ctypes.c_void_p)

@@ -72,7 +72,7 @@ def test_plans_build_from_several_units(platform, number_format, monkeypatch):
     monkeypatch.setattr("delegate.devices.native.program._LEAST_UNIT", 1)
     plan = network_plan(platform.processor, number_format)
     assert ("vload_half" in plan.source) == (number_format == "float16")
-    assert_stands_alone(build_library(units_of(plan.code, 2), platform), platform, {"entry"})
+    assert_stands_alone(build_library(units_of(plan.code, 2), platform), platform, {"entry", "alone"})
 
 
 @pytest.mark.parametrize("number_format", FORMATS)

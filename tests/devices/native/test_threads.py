@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import delegate
-from delegate.devices.native import backoff, cores
+from delegate.devices.native import backoff, cores, thread_choice
 from tests.support.engines import assert_fully_delegated, assert_same, oracle, run, to_bytes
 from tests.support.rewriting import Sketch, seeded_feed
 
@@ -87,6 +87,37 @@ def test_a_run_is_right_when_no_worker_comes(monkeypatch):
     monkeypatch.setattr(backoff.Backoff, "allowed", lambda self, workers: 0)
     feed = seeded_feed(layers())
     assert_same(run(started(None), feed), run(oracle(to_bytes(layers())), feed))
+
+
+def test_one_thread_gives_the_bits_that_several_do(monkeypatch):
+    feed, interpreter = seeded_feed(layers()), started(None)
+    (shared,) = run(interpreter, feed)
+    monkeypatch.setattr(backoff.Backoff, "allowed", lambda self, workers: 0)
+    (other,), (alone,) = run(interpreter, [-feed[0]]), run(interpreter, feed)
+    assert np.array_equal(alone, shared) and not np.array_equal(other, shared)
+
+
+def test_a_short_plan_runs_the_way_that_is_quicker_at_present(monkeypatch):
+    now, runs, microseconds = [0.0], [], {"shared": 30, "alone": 35}
+    monkeypatch.setattr(thread_choice.time, "perf_counter", lambda: now[0])
+
+    def take(way):
+        runs.append(way)
+        now[0] += microseconds[way] * 1e-6
+
+    def share_alone():
+        runs.clear()
+        for _ in range(6000):
+            choice.run()
+        assert len(runs) == 6000
+        return runs[2000:].count("alone") / 4000
+
+    choice = thread_choice.ThreadChoice(lambda: take("shared"), lambda: take("alone"))
+    assert 0 < share_alone() < 0.01
+    microseconds["shared"] = 60
+    assert 0.99 < share_alone() < 1
+    microseconds["shared"] = 5000
+    assert share_alone() == 0
 
 
 def test_a_second_stall_leaves_workers_out_for_a_while(monkeypatch):

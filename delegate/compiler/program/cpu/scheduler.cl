@@ -17,10 +17,10 @@ static inline void fence(void) {
 #endif
 }
 
-static void run_task(__global const QueueEntry *task, __global const long *words, __global uchar *arena,
-    __global uchar *constants, int worker) {
+static void make_calls(long at, long end, __global const long *words, __global uchar *arena, __global uchar *constants,
+    int worker) {
   __global const long *addresses = (__global const long *)(arena + ((__global const TableHead *)words)->address_table);
-  for (long at = task->first_call; at < task->end;) {
+  while (at < end) {
     __global const CallHead *call = (__global const CallHead *)(words + at);
     __global const Place *place = (__global const Place *)(call + 1);
     __global void *pointers[MOST_POINTERS];
@@ -58,7 +58,7 @@ static int work(__global uchar *arena, __global uchar *constants, int table_line
       waited = 0;
     } else if (task->needs <= done && atomic_cmpxchg(cursors + owner * LINE, cursor, cursor + 1) == cursor) {
       fence();
-      run_task(task, words, arena, constants, self);
+      make_calls(task->first_call, task->end, words, arena, constants, self);
       fence();
       atomic_inc(finished);
       owner = self;

@@ -40,6 +40,9 @@ class TableHead(NamedTuple):
     tasks: int
     longest_wait: int
     """In cycles. A worker that waits longer leaves: the one that it waits for probably needs its core."""
+    first_call: int
+    end: int
+    """All the calls lie between these positions, in an order in which one worker may make them."""
 
 
 class QueueEntry(NamedTuple):
@@ -110,7 +113,8 @@ class TaskTable(ScheduledProgram):
                 queues[owner] += QueueEntry(limits[-1], start, len(table))
                 longest = max(longest, sum(call.cycles for call in calls))
             limits.append(limits[-1] + len(wave.tasks))
-        table[:head] = TableHead(memory.address_table or 0, limits[-1], _LEAST_WAIT + int(_TASKS_WAITED * longest))
+        wait = _LEAST_WAIT + int(_TASKS_WAITED * longest)
+        table[:head] = TableHead(memory.address_table or 0, limits[-1], wait, head + workers, len(table))
         for worker, queue in enumerate(queues):
             table[head + worker] = len(table)
             table += [*queue, *QueueEntry(FAR, 0, 0)]
