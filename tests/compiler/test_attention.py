@@ -96,8 +96,18 @@ def test_a_mask_that_adds_an_axis_of_one(family):
 
 
 @pytest.mark.parametrize("lanes", [4, 8, 16])
-def test_each_width_of_vector(lanes):
-    assert_fused(checked(attention(1, 53, 64, 9, 9), device_target(lanes=lanes, registers=16 if lanes == 8 else 32)))
+@pytest.mark.parametrize("rows", [53, 101, 115])
+def test_each_width_of_vector(lanes, rows):
+    assert_fused(checked(attention(1, rows, 64, 9, 9), device_target(lanes=lanes, registers=16 if lanes == 8 else 32)))
+
+
+@pytest.mark.parametrize(("rows", "is_copied"), [(70, True), (2, False)])
+def test_interleaved_heads_are_copied_apart_for_many_rows(rows, is_copied):
+    add = Layers()
+    queries, keys, values = (add("TRANSPOSE", add.input(1, n, 3, 16), np.int32([0, 2, 1, 3])) for n in (rows, 70, 70))
+    weights = add("SOFTMAX", add("BATCH_MATMUL", queries, keys, adj_y=True), beta=1.0)
+    core = assert_fused(checked(add.finish(add("BATCH_MATMUL", weights, values)), device_target())).core
+    assert core.keys.strides[-2] == core.values.strides[-2] == (16 if is_copied else 48)
 
 
 @pytest.mark.parametrize("lanes", [4, 8, 16])

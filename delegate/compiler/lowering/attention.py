@@ -33,6 +33,8 @@ def attend(queries: Any, keys: Any, values: Any, masking: Masking | None, scale:
     bias, is_visible = once(_bias_and_visibility, masking[0], *masking[1:], scores) if masking else (None, None)
     if bias is not None and trace.target.traits.vectorises_attention_rows and estimate(rows) >= trace.target.lanes:
         bias = once(_with_rows_innermost, trace.value(bias))
+    if trace.target.traits.vectorises_attention_rows and estimate(2 * rows) >= estimate(scores[-1]):
+        keys, values = (_with_heads_apart(trace.value(x)) for x in (keys, values))
     core = Attention(
         trace.view(queries),
         trace.view(keys),
@@ -55,6 +57,15 @@ def _with_rows_innermost(bias: Any) -> Any:
     distinct = _distinct(bias).swapaxes(-1, -2)
     copy = bias.trace.copy(distinct, bias.trace.allocate(bias.dtype, distinct.shape))
     return np.broadcast_to(copy.swapaxes(-1, -2), bias.shape)
+
+
+def _with_heads_apart(x: Any) -> Any:
+    """Where heads are interleaved, the keys of one fall into a few sets of a CPU's caches, and evict one another."""
+    *_, step, channel_step = x.view.strides
+    if channel_step != 1 or estimate(step) <= x.shape[-1]:
+        return x
+    distinct = _distinct(x)
+    return np.broadcast_to(x.trace.copy(distinct, x.trace.allocate(x.dtype, distinct.shape)), x.shape)
 
 
 def _distinct(bias: Any) -> Any:

@@ -3,11 +3,15 @@
 const float$n lowest = -0x1.fffffep127f;
 float$n queries[$depth][$vectors], sums[$channels + $unrolled][$vectors], weights[$block][$vectors];
 float$n peaks[$vectors], totals[$vectors], decays[$vectors];
-const int first_row = $first_row, rows = min($tile_rows, $rows - first_row);
+const int first_row = $first_row, rows = min($vectors * $lanes, $rows - first_row);
 #pragma nounroll
-for (int row = 0; row < $tile_rows; row++) {
+for (int v = 0; v < $vectors; v++) {
   #pragma nounroll
-  for (int at = 0; at < $depth; at++) ((float *)queries[at])[row] = QUERY(first_row + min(row, rows - 1), at);
+  for (int at = 0; at < $depth; at++) {
+    float$n column;
+    $each_lane column[lane] = QUERY(first_row + min(v * $lanes + lane, rows - 1), at);
+    queries[at][v] = column;
+  }
 }
 #pragma nounroll
 for (int at = 0; at < $channels + $unrolled; at++) $each_vector sums[at][v] = 0.0f;
@@ -38,12 +42,10 @@ for (int start = 0; start < $keys; start += $block) {
     $prefetch_next
     $each_vector {
       float$n score = weights[key][v], bias;
-      if ($has_bias_rows && rows == $tile_rows) {
+      if ($has_bias_rows && rows == $vectors * $lanes) {
         bias = $bias_vector;
       } else {
-        #pragma unroll
-        for (int lane = 0; lane < $lanes; lane++)
-          bias[lane] = BIAS(first_row + min(v * $lanes + lane, rows - 1), start + key);
+        $each_lane bias[lane] = BIAS(first_row + min(v * $lanes + lane, rows - 1), start + key);
       }
       $score
       weights[key][v] = score;
@@ -85,5 +87,10 @@ $each_vector { sums[$channels][v] = peaks[v]; sums[$channels + 1][v] = totals[v]
 #pragma nounroll
 for (int row = 0; row < rows; row++) {
   #pragma nounroll
-  for (int at = 0; at < $channels + 2; at++) OUTPUT(first_row + row, at) = ((float *)sums[at])[row];
+  for (int next = 0; next < $channels + 2; next += $stored) {
+    const int at = min(next, $channels + 2 - $stored);
+    float$stored run;
+    $each_stored run[lane] = ((float *)sums[at + lane])[row];
+    vstore$stored(run, 0, &OUTPUT(first_row + row, at));
+  }
 }
