@@ -27,6 +27,8 @@ DOT_CODES = "dot_codes"
 on the right. Its sums start at zero, take up to eight products, and are turned into ints by `dot_codes_total`."""
 LOOK_UP, LOOK_UP_LANES = "look_up", 32
 """Takes the address of a table as `look_up_table` makes it, and that many bytes, and gives their entries."""
+LOOK_UP_IN_LANES = "look_up_in_lanes"
+"""Takes the address of 256 bytes and a vector of 16 ints, and gives the entries in the ints' lowest bytes."""
 FEWEST_LANES = 4
 
 
@@ -80,6 +82,20 @@ _AVX_LOOK_UP = Instruction(
 )
 
 
+_AVX512_LOOK_UP = Instruction(
+    LOOK_UP_IN_LANES,
+    """static inline int16 look_up_in_lanes16(__global const uchar *table, int16 places) {
+  __global const int *words = (__global const int *)table;
+  int16 quads = places >> 2;
+  int16 low = __builtin_ia32_vpermi2vard512(vload16(0, words), quads, vload16(1, words));
+  int16 high = __builtin_ia32_vpermi2vard512(vload16(2, words), quads, vload16(3, words));
+  int16 entries = (places & 128) != 0 ? high : low;
+  return __builtin_elementwise_fshr(entries, entries, places << 3);
+}
+""",
+)
+
+
 def look_up_table(table: NDArray[np.uint8]) -> NDArray[np.uint8]:
     """A shuffle picks among 16 entries, or gives zero once its index has gone negative. So each row of 16 holds its
     difference from the row before, and the rows up to an entry's own add up to it."""
@@ -93,7 +109,7 @@ def _vnni(prefix: str, register: str) -> tuple[Instruction, ...]:
         return _assembly(f"{prefix}{mnemonic} %2, %1, %0", f'"+{register}"(sums)', operands)
 
     on_codes = _dot_codes(adding("vpdpbusd", "right", "left"))
-    return _defined(DOT_BYTES, adding("vpdpbusd")), _defined(DOT_SHORTS, adding("vpdpwssd")), on_codes, _AVX_LOOK_UP
+    return _defined(DOT_BYTES, adding("vpdpbusd")), _defined(DOT_SHORTS, adding("vpdpwssd")), on_codes
 
 
 def _neon(body: str, spare_registers: int, before: str = "") -> tuple[Instruction, ...]:
@@ -133,9 +149,9 @@ AVX512 = (
     _defined(DOT_SHORTS, _multiply_then_add("vpmaddwd", "vpaddd", '"v"(left), "v"(right)'), spare_registers=3),
     _AVX_CODES,
     _AVX_PAIRS,
-    _AVX_LOOK_UP,
+    _AVX512_LOOK_UP,
 )
-AVX_VNNI, AVX512_VNNI = _vnni("%{vex%} ", "x"), _vnni("", "v")
+AVX_VNNI, AVX512_VNNI = (*_vnni("%{vex%} ", "x"), _AVX_LOOK_UP), (*_vnni("", "v"), _AVX512_LOOK_UP)
 
 # Arm needs no DOT_SHORTS: for plain products of narrow integers the compiler picks `smlal` itself.
 NEON_DOT = _neon(

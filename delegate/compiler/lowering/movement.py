@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from delegate.compiler.instructions import LOOK_UP, look_up_table
+from delegate.compiler.instructions import LOOK_UP, LOOK_UP_IN_LANES, look_up_table
 from delegate.compiler.ir.expressions import Load, LookUp
 from delegate.compiler.ir.views import Axes, View
 from delegate.compiler.lowering.tracing import Trace, Value, handles, memory_order, refuse
@@ -131,7 +131,7 @@ def _take(trace: Trace, x: Any, indices: Any, axis: int | None = 0) -> Value:
     index = trace.expr(positions[(..., *[None] * len(after))], view.shape)
     order = _taken_order(source, positions, axis, view.shape)
     is_table = source.view.is_constant and source.shape == (256,) and source.itemsize == 1 and source.dtype != bool
-    if is_table and index.dtype == np.uint8 and trace.target.has(LOOK_UP):
+    if is_table and index.dtype == np.uint8 and (trace.target.has(LOOK_UP) or trace.target.has(LOOK_UP_IN_LANES)):
         entries = np.ascontiguousarray(source.view.array())
         table = np.concatenate([entries, look_up_table(entries.view(np.uint8)).view(entries.dtype)])
         found = LookUp(view.dtype, (index,), view=View.of(table).restrided(view.axes()), stride=1)

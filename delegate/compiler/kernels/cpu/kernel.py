@@ -8,12 +8,14 @@ import functools
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
 
-from delegate.compiler.codegen.formulas import Vector, stored_type
+import numpy as np
+
+from delegate.compiler.codegen.formulas import MOST_LANES, Vector, stored_type
 from delegate.compiler.codegen.nest import Axis, Point, tile_count, tile_points, turn_count
 from delegate.compiler.codegen.prelude import WIDEST_JOINED
 from delegate.compiler.codegen.source import Index
 from delegate.compiler.codegen.writer import InPlace, Site, Writer
-from delegate.compiler.instructions import LOOK_UP, LOOK_UP_LANES
+from delegate.compiler.instructions import LOOK_UP, LOOK_UP_IN_LANES, LOOK_UP_LANES
 from delegate.compiler.ir.expressions import Call, Expr, LookUp, views_of
 from delegate.compiler.kernels.kernel import HELPER, Function, Kernel
 from delegate.sizes import always_at_least, known_factor, minimum
@@ -87,6 +89,8 @@ class CpuWriter(Writer):
     def _values(self, expr: Expr, operands: list[list[Vector]], sites: Sequence[Site]) -> list[Vector]:
         """A function of many steps takes all the sites as one wide vector, so that it too goes one step at a time."""
         lanes = operands[0][0].lanes if expr.operands else 0
+        if isinstance(expr, LookUp) and lanes > 1 and self.target.has(LOOK_UP_IN_LANES):
+            return [self._look_up_in_lanes(expr, *own) for own in operands]
         if self.target.is_native and len(sites) > 1 and 1 < lanes <= WIDEST_JOINED // len(sites):
             parts = [own[0] for own in operands]
             if isinstance(expr, LookUp) and 2 * lanes * len(sites) >= LOOK_UP_LANES:
@@ -101,10 +105,19 @@ class CpuWriter(Writer):
         text = f"__builtin_convertvector(as_{stored_type(expr.dtype, lanes)}({entries}), int{lanes})"
         return self.formulas.named(text, expr.dtype, lanes, "entries")
 
+    def _look_up_in_lanes(self, expr: LookUp, indices: Vector) -> Vector:
+        table, places = f"(__global const uchar *){self._pointers[expr.view]}", _joined([indices], MOST_LANES)
+        words = self.formulas.named(f"{LOOK_UP_IN_LANES}16({table}, {places.text})", np.dtype(np.int32), MOST_LANES)
+        return self.formulas.cast(_split(words, [indices])[0], expr.dtype)
+
     def finish_tile(self, tile: Point, accumulators: Sequence[Vector]) -> None:
         step = self.step
         if len(accumulators) * len(step.epilogue) <= _MOST_UNROLLED:
             sites = list(map(Site, tile_points(self.source, tile), accumulators))
+            if tile and any(expr.dtype == np.int64 for expr in step.epilogue):
+                # Rescaling has more constants than the registers hold, unless it takes one column at a time.
+                columns = [*tile][-1].block
+                sites = [site for column in range(columns) for site in sites[column::columns]]
             together = min(_TOGETHER, max(WIDEST_JOINED // accumulators[0].lanes, 1))
             for start in range(0, len(sites), together):
                 self.finish_together(sites[start : start + together])
