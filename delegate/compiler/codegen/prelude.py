@@ -10,13 +10,14 @@ from string import Template
 
 from delegate.compiler.instructions import Instruction
 
-WIDEST_JOINED = 32
-"""Lanes of the widest vector, which only clang has."""
-_JOINED_TYPES = "".join(
-    f"typedef {kind} {kind}{WIDEST_JOINED} __attribute__((ext_vector_type({WIDEST_JOINED})));\n"
-    f"#define as_{kind}{WIDEST_JOINED}(x) __builtin_astype(x, {kind}{WIDEST_JOINED})\n"
-    for kind in ("float", "int", "uint", "char", "uchar")
+WIDEST_JOINED = 64
+"""Lanes of the widest vector. Only clang has more than 16."""
+_JOINED_TYPE = Template(
+    "typedef $kind $kind$n __attribute__((ext_vector_type($n)));\n"
+    "#define as_$kind$n(x) __builtin_astype(x, $kind$n)\n"
+    "#define convert_$kind$n(x) __builtin_convertvector(x, $kind$n)\n"
 )
+_JOINED_KINDS = ("float", "int", "uint", "short", "char", "uchar")
 _FUNCTIONS = ("hyperbolic_tangent", "exponential", "multiply_add", "rounded_quotient", "rounded_root", "widen_bytes")
 """Each has a file, and may call those that follow it."""
 
@@ -35,6 +36,6 @@ def prelude_for(body: str, instructions: Iterable[Instruction]) -> str:
             sizes = {"lanes": lanes, "n": lanes if lanes > 1 else "", "shorts": 2 * lanes, "bytes": 4 * lanes}
             prelude = Template(template).substitute(sizes, bits=32 * lanes) + prelude
     kinds = sorted(set(re.findall(r"unaligned_(\w+)", body)))
-    if re.search(rf"(float|int){WIDEST_JOINED}\b", body):
-        prelude = _JOINED_TYPES + prelude
+    for lanes in sorted(set(re.findall(r"(?:float|int|short)(32|64)\b", body))):
+        prelude = "".join(_JOINED_TYPE.substitute(kind=kind, n=lanes) for kind in _JOINED_KINDS) + prelude
     return "".join(f"typedef {kind} __attribute__((aligned(1))) unaligned_{kind};\n" for kind in kinds) + prelude
