@@ -29,6 +29,9 @@ LOOK_UP, LOOK_UP_LANES = "look_up", 32
 """Takes the address of a table as `look_up_table` makes it, and that many bytes, and gives their entries."""
 LOOK_UP_IN_LANES = "look_up_in_lanes"
 """Takes the address of 256 bytes and a vector of 16 ints, and gives the entries in the ints' lowest bytes."""
+PLACE_BYTE = "place_byte"
+"""Shifts a vector of unsigned bytes, held in ints, left by 8, 16 or 24 bits, in the same step as loading them.
+Only processors with VNNI list it: without that, depthwise layers gain nothing from packing their taps."""
 FEWEST_LANES = 4
 
 
@@ -96,6 +99,24 @@ _AVX512_LOOK_UP = Instruction(
 )
 
 
+_AVX_PLACE_BYTE = Instruction(
+    PLACE_BYTE,
+    """static inline int$n place_byte$lanes(int$n values, int bits) {
+  // A load copies the bytes to each part of the register for nothing, and a shuffle then picks those of that part.
+  union { uchar$n bytes[4]; int$n words; } copies;
+  int$n picks, placed;
+  #pragma unroll
+  for (int lane = 0; lane < $lanes; lane++) {
+    copies.bytes[lane % 4] = __builtin_convertvector(values, uchar$n);
+    picks[lane] = ~((lane ^ 255) << bits);
+  }
+  __asm__("vpshufb %2, %1, %0" : "=v"(placed) : "v"(copies.words), "v"(picks));
+  return placed;
+}
+""",
+)
+
+
 def look_up_table(table: NDArray[np.uint8]) -> NDArray[np.uint8]:
     """A shuffle picks among 16 entries, or gives zero once its index has gone negative. So each row of 16 holds its
     difference from the row before, and the rows up to an entry's own add up to it."""
@@ -109,7 +130,7 @@ def _vnni(prefix: str, register: str) -> tuple[Instruction, ...]:
         return _assembly(f"{prefix}{mnemonic} %2, %1, %0", f'"+{register}"(sums)', operands)
 
     on_codes = _dot_codes(adding("vpdpbusd", "right", "left"))
-    return _defined(DOT_BYTES, adding("vpdpbusd")), _defined(DOT_SHORTS, adding("vpdpwssd")), on_codes
+    return _defined(DOT_BYTES, adding("vpdpbusd")), _defined(DOT_SHORTS, adding("vpdpwssd")), on_codes, _AVX_PLACE_BYTE
 
 
 def _neon(body: str, spare_registers: int, before: str = "") -> tuple[Instruction, ...]:

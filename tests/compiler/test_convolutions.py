@@ -1,5 +1,6 @@
 """The ways to compute a convolution that only large or narrow layers take."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -12,6 +13,7 @@ from delegate.compiler.instructions import (
     DOT_SIGNED_BYTES,
     FACTORS,
     MATRIX_PRODUCT,
+    PLACE_BYTE,
     Instruction,
 )
 from delegate.compiler.lowering import pixel_packing, winograd
@@ -179,6 +181,28 @@ def test_integers_are_exact_with_and_without_dot_products(op, weights, functions
     found = checked_case(integer_case("dot", op, (1, 6, 5, 7), weights), with_only(*functions))
     best = {DOT_SHORTS}.intersection(functions) if isinstance(op, DepthwiseConv2D) else set(functions[:1])
     assert {function for function in FACTORS if calls(found, function)} == best
+
+
+@pytest.mark.parametrize("function", [DOT_BYTES, DOT_SHORTS])
+@pytest.mark.parametrize("channels", [3, 7, 8, 40])
+@pytest.mark.parametrize(
+    ("taps", "options"),
+    [
+        ((3, 3), {}),
+        ((5, 5), {"stride_h": 2, "stride_w": 2}),
+        ((7, 2), {"dilation_h_factor": 2}),
+        ((1, 11), {}),
+        ((2, 4), {"dilation_w_factor": 3}),
+    ],
+    ids=str,
+)
+def test_depthwise_taps_share_a_word(taps, options, channels, function):
+    add = Layers(np.int8)
+    graph = add.finish(add.depthwise(add.input(2, 9, 13, channels), taps, **options))
+    found = checked(graph, with_only(function, PLACE_BYTE))
+    (step,) = (step for step in found.steps if step.core)
+    assert step.core.operand.function == function
+    assert step.depth < math.prod(taps)
 
 
 @pytest.mark.parametrize(

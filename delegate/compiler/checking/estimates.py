@@ -35,7 +35,7 @@ _SINGULAR_OPERAND = {"divide": 1, "power": 0, "arctan2": 0}
 """The operand at whose zero a function has a pole or a jump."""
 _OWN_FUNCTIONS: dict[str, Callable[..., Array]] = {
     "quotient": lambda x, y: (x - np.fmod(x, y)) // y,
-    DOT_SHORTS: lambda x, y: x * y.astype(np.int16),
+    DOT_SHORTS: lambda x, y: x.astype(np.int16) * y.astype(np.int16).astype(np.int32) + (x >> 16) * (y >> 16),
 }
 
 

@@ -14,7 +14,7 @@ import numpy as np
 from delegate.compiler.codegen.bounds import UNBOUNDED, Bounds, bounds_of, is_idle
 from delegate.compiler.codegen.lane_order import converted
 from delegate.compiler.codegen.source import Source
-from delegate.compiler.instructions import DOT_SHORTS
+from delegate.compiler.instructions import DOT_BYTES, DOT_SHORTS, FEWEST_LANES, PLACE_BYTE
 
 BOOL, FLOAT = np.dtype(bool), np.dtype(np.float32)
 HALF = np.dtype(np.float16)
@@ -30,7 +30,8 @@ _BITWISE = {"bitwise_and": "{0} & {1}", "bitwise_or": "{0} | {1}", "bitwise_xor"
 _GREATER, _LESSER = "{0} < {1} ? {1} : {0}", "{1} < {0} ? {1} : {0}"
 _INTEGER = _WRAPPING | _BITWISE | {"maximum": _GREATER, "fmax": _GREATER, "minimum": _LESSER, "fmin": _LESSER}
 _INTEGER |= {"absolute": "{0} < 0 ? -{0} : {0}", "quotient": "{0} / {1}"}
-_INTEGER |= {DOT_SHORTS: "{0} * ({1} << 16 >> 16)"}
+_INTEGER |= {DOT_SHORTS: "({0} << 16 >> 16) * ({1} << 16 >> 16) + ({0} >> 16) * ({1} >> 16)", PLACE_BYTE: "{0} << {1}"}
+_INTEGER |= {DOT_BYTES: " + ".join(f"({{0}} >> {8 * n} & 255) * ({{1}} << {24 - 8 * n} >> 24)" for n in range(4))}
 _INTEGER |= {"left_shift": "{0} << {1}", "right_shift": "{0} >> {1}"}
 _FLOAT = _WRAPPING | {"divide": "{0} / {1}", "absolute": "fabs({0})", "fabs": "fabs({0})"}
 _FLOAT |= {name: name + "({0})" for name in ("floor", "ceil", "trunc", "rint", "expm1", "log", "log1p", "sqrt")}
@@ -112,6 +113,8 @@ class Formulas:
             return self._where(operands[0], operands[1], operands[2], lanes)
         if function in _COMPARISONS or function in _TESTS:
             return self._test(function, operands, lanes)
+        if function == PLACE_BYTE and lanes >= FEWEST_LANES:
+            return self.named(f"{function}{lanes}({operands[0].text}, {operands[1].text})", dtype, lanes)
         if dtype == np.int16 and function in _WRAPPING and lanes == MOST_LANES:
             # A compiler keeps a chain of sums in 16 bits only if each is written so.
             narrow = _WRAPPING[function].format(*(f"convert_short{lanes}({x.spread(lanes)})" for x in operands))

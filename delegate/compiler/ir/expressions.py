@@ -60,9 +60,8 @@ class LookUp(Load):
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Call(Expr):
     function: str
-    """The name of a NumPy ufunc, or "cast", "where", "quotient", "multiply_add", "scatter" or "dot_shorts".
-
-    The last multiplies a value that fits 16 bits by one in the lower half of an int whose upper half is zero.
+    """The name of a NumPy ufunc, or "cast", "where", "quotient", "multiply_add", "scatter", "place_byte",
+    "dot_bytes" or "dot_shorts". The last two add up the products of the factors that are packed in two ints.
     """
 
     def with_operands(self, operands: tuple[Expr, ...]) -> Expr:

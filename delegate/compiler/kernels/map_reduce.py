@@ -12,7 +12,7 @@ import numpy as np
 from delegate.compiler.codegen.formulas import Vector, held_type, literal
 from delegate.compiler.codegen.nest import Point, tile_points
 from delegate.compiler.codegen.writer import Writer
-from delegate.compiler.instructions import DOT_SHORTS, FEWEST_LANES
+from delegate.compiler.instructions import FACTORS, FEWEST_LANES
 from delegate.compiler.ir.expressions import Call
 from delegate.compiler.ir.steps import Reduction, Step
 from delegate.compiler.ir.views import View
@@ -99,7 +99,7 @@ class TileReduction:
     def _accumulated(self, total: Vector, point: Point, fresh: Vector | None) -> str:
         operand, formulas = self._core.operand, self._writer.formulas
         function = operand.function if isinstance(operand, Call) and self._core.combine == "add" else None
-        if function == DOT_SHORTS or (function == "multiply" and total.dtype.kind == "f"):
+        if function in FACTORS or (function == "multiply" and total.dtype.kind == "f"):
             left, right = self._writer.evaluate(operand.operands, point)
             if fresh:
                 left, right = (formulas.apply("where", x.dtype, fresh, x, self._initial) for x in (left, right))

@@ -23,7 +23,7 @@ _Kernel = TypeVar("_Kernel", bound=Kernel)
 _WORD = np.dtype(np.int32)
 _WIDEST_ACCESS = 16
 """Elements in a GPU's widest load, whose alignment a kernel may rely on."""
-_FOLDED = frozenset({"quotient", "power", "scatter"})
+_FOLDED = frozenset({"quotient", "power", "scatter", "place_byte"})
 """Functions that compile to far better code when their second operand is known."""
 
 

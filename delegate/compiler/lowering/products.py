@@ -18,6 +18,7 @@ from delegate.compiler.lowering import winograd
 from delegate.compiler.lowering.movement import padded
 from delegate.compiler.lowering.pixel_packing import is_narrow, packed_pixels, pixels_to_pack
 from delegate.compiler.lowering.reductions import reduction
+from delegate.compiler.lowering.tap_packing import packed_products, tap_function
 from delegate.compiler.lowering.tracing import Trace, Value, handles
 from delegate.graph import Shape
 from delegate.ops.core import primitives
@@ -65,15 +66,21 @@ def _as_factors(trace: Trace, x: Any, weights: Any, zero_point: Any, dtype: Any,
     is_integer = dtype == np.int32 and not isinstance(weights, Value) and weights.size
     excess = _excess(weights) if is_integer and x.itemsize == 1 else None
     if excess is not None and (byte_type := _byte_type(trace, weights, excess, sums)):
-        if x.dtype != byte_type:
-            shift = np.iinfo(byte_type).min - np.iinfo(x.dtype).min
-            x, zero_point = x.astype(byte_type) ^ shift, zero_point + shift
+        x, zero_point = _as_bytes(x, zero_point, byte_type)
         return x, weights.astype(np.int8 if excess == 0 else np.int16, copy=False), zero_point
     x, zero_point = _centred_if_needed(x, weights, zero_point)
     if is_integer and trace.target.has(DOT_SHORTS) and np.can_cast(np.result_type(x.dtype, weights.dtype), np.int16):
         # A GEMM widens bytes as it loads them, so that they take no more memory than in the file.
         return x.astype(np.int16), weights if weights.dtype == np.int8 else weights.astype(np.int16), zero_point
     return x, weights, zero_point
+
+
+def _as_bytes(x: Any, zero_point: Any, byte_type: Any) -> tuple[Any, Any]:
+    """The same values and their zero point, with or without a sign."""
+    if x.dtype == byte_type:
+        return x, zero_point
+    shift = np.iinfo(byte_type).min - np.iinfo(x.dtype).min
+    return x.astype(byte_type) ^ shift, zero_point + shift
 
 
 def _byte_type(trace: Trace, weights: Any, excess: int, sums: Shape) -> Any:
@@ -207,15 +214,25 @@ def _by_channel(trace: Trace, image: Any, slides: Sequence[Slide], fill: Any, dt
 
 @handles(primitives.convolve_channels)
 def _convolve_channels(
-    trace: Trace, image: Any, weights: Any, slides: Sequence[Slide], zero_point: int = 0, dtype: Any = np.float32
+    trace: Trace, image: Any, weights: Any, slides: Sequence[Slide], zero_point: Any = 0, dtype: Any = np.float32
 ) -> Any:
-    image, zero_point = _centred_if_needed(image, weights, zero_point)
+    if function := tap_function(trace.target, image, weights, dtype):
+        image, zero_point = _as_bytes(image, zero_point, np.uint8)
+    else:
+        image, zero_point = _centred_if_needed(image, weights, zero_point)
+    term = _zero_point_term(weights, (0, 1), zero_point, dtype)
     patches, into = _by_channel(trace, image, slides, zero_point, dtype)
-    function, factor = _multiplier(trace, patches, np.moveaxis(weights, -1, 0), into.dtype)
-    operands = load_as(patches, into.dtype), load_as(trace.view(factor).broadcast_to(patches.shape), into.dtype)
-    products = Call(into.dtype, operands, function=function)
-    sums = reduction(trace, into, np.add, 0, weights.shape[:-1], products)
-    return _less(sums, _zero_point_term(weights, (0, 1), zero_point, dtype))
+    if function:
+        extent, products = packed_products(trace, function, patches, weights)
+    else:
+        extent, products = weights.shape[:-1], _products_by_tap(trace, patches, weights, into.dtype)
+    return _less(reduction(trace, into, np.add, 0, extent, products), term)
+
+
+def _products_by_tap(trace: Trace, patches: View, weights: Any, dtype: np.dtype[Any]) -> Call:
+    function, factor = _multiplier(trace, patches, np.moveaxis(weights, -1, 0), dtype)
+    operands = load_as(patches, dtype), load_as(trace.view(factor).broadcast_to(patches.shape), dtype)
+    return Call(dtype, operands, function=function)
 
 
 @handles(primitives.pool)

@@ -157,17 +157,21 @@ def convolve(
     Weights are (output channels, *taps, input channels of one group). For bytes, the zero point may be an int32 array
     with one for each image.
     """
-    if np.ndim(zero_point):
-        image, zero_point = image - zero_point.astype(np.int16), 0
+    image, zero_point = _with_one_zero_point(image, zero_point)
     return sliding.convolve(image, weights, slides, zero_point, dtype)
 
 
 @primitive
 def convolve_channels(
-    image: Array, weights: Array, slides: Sequence[Slide], zero_point: int = 0, dtype: DTypeLike = np.float32
+    image: Array, weights: Array, slides: Sequence[Slide], zero_point: Any = 0, dtype: DTypeLike = np.float32
 ) -> Array:
     """Like `convolve`, for each channel alone. Weights are (height, width, channels)."""
+    image, zero_point = _with_one_zero_point(image, zero_point)
     return sliding.convolve_channels(image, weights, slides, zero_point, dtype)
+
+
+def _with_one_zero_point(image: Array, zero_point: Any) -> tuple[Array, int]:
+    return (image - zero_point.astype(np.int16), 0) if np.ndim(zero_point) else (image, zero_point)
 
 
 @primitive

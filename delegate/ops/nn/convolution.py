@@ -100,9 +100,18 @@ class DepthwiseConv2D(Convolution):
         return self.convolved_shape(image.shape, weights.shape, channels)
 
     def contract(self, x: Array, weights: Array, zero_point: int, dtype: DTypeLike, **unused: Any) -> Any:
-        if (multiplier := weights.shape[3] // x.shape[3]) > 1:
-            x = np.repeat(x, multiplier, axis=3)
-        return convolve_channels(x, weights[0], self.slides(x.shape, weights.shape), zero_point, dtype)
+        slides, multiplier = self.slides(x.shape, weights.shape), weights.shape[3] // x.shape[3]
+        if multiplier > 1 and x.shape[3] == 1:
+            # Converters write the first layer of a model of sound so. It is a plain convolution.
+            return convolve(x, weights.swapaxes(0, 3), slides, zero_point, dtype)
+        x = np.repeat(x, multiplier, axis=3) if multiplier > 1 else x
+        return convolve_channels(x, weights[0], slides, zero_point, dtype)
+
+    def dynamic_range_product(self, x: Array, weights: Array, scales: Array, **unused: Any) -> Any:
+        """The input stays in bytes, beside its zero points."""
+        rows = self.quantize_input(x)
+        sums = self.contract(rows.steps.astype(np.int8), weights, rows.zero_points.astype(np.int32), np.int32)
+        return rows.scale_back(sums, scales)
 
 
 @dataclass(frozen=True)
