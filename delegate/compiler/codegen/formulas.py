@@ -115,7 +115,7 @@ class Formulas:
             return self._test(function, operands, lanes)
         if function == PLACE_BYTE and lanes >= FEWEST_LANES:
             return self.named(f"{function}{lanes}({operands[0].text}, {operands[1].text})", dtype, lanes)
-        if dtype == np.int16 and function in _WRAPPING and lanes == MOST_LANES:
+        if dtype == np.int16 and function in _WRAPPING and lanes >= MOST_LANES:
             # A compiler keeps a chain of sums in 16 bits only if each is written so.
             narrow = _WRAPPING[function].format(*(f"convert_short{lanes}({x.spread(lanes)})" for x in operands))
             return self.named(f"convert_int{lanes}({narrow})", dtype, lanes)

@@ -36,6 +36,7 @@ def prelude_for(body: str, instructions: Iterable[Instruction]) -> str:
             sizes = {"lanes": lanes, "n": lanes if lanes > 1 else "", "shorts": 2 * lanes, "bytes": 4 * lanes}
             prelude = Template(template).substitute(sizes, bits=32 * lanes) + prelude
     kinds = sorted(set(re.findall(r"unaligned_(\w+)", body)))
-    for lanes in sorted(set(re.findall(r"(?:float|int|short)(32|64)\b", body))):
-        prelude = "".join(_JOINED_TYPE.substitute(kind=kind, n=lanes) for kind in _JOINED_KINDS) + prelude
-    return "".join(f"typedef {kind} __attribute__((aligned(1))) unaligned_{kind};\n" for kind in kinds) + prelude
+    wide = sorted(set(re.findall(r"(?:float|int|short)(32|64)\b", body)))
+    joined = "".join(_JOINED_TYPE.substitute(kind=kind, n=lanes) for lanes in wide for kind in _JOINED_KINDS)
+    unaligned = "".join(f"typedef {kind} __attribute__((aligned(1))) unaligned_{kind};\n" for kind in kinds)
+    return joined + unaligned + prelude

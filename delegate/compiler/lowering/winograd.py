@@ -35,7 +35,7 @@ _LEAST_PIXELS_FOR_F4 = 128
 
 
 class _Cycles(NamedTuple):
-    """A cost model of one way to convolve, fitted to layers of 16 to 512 channels on Zen 3."""
+    """What one way to convolve takes."""
 
     multiply_add: float
     """Of one vector."""
@@ -46,9 +46,17 @@ class _Cycles(NamedTuple):
         return (rows * self.multiply_add / target.lanes + self.weight) * weights
 
 
-_DIRECT = {_FLOAT: _Cycles(0.5, 0.3), _INT: _Cycles(0.31, 0.11)}
-_TRANSFORMED = {_FLOAT: _Cycles(0.56, 0.3), _INT: _Cycles(0.37, 0.15)}
-_TRANSFORM_SHARE = {_FLOAT: 1.0, _INT: 0.6}
+class _CostModel(NamedTuple):
+    direct: _Cycles
+    transformed: _Cycles
+    transform_share: float
+    """Of the time that the device's transforms of floats take."""
+
+
+# Fitted to layers of 16 to 512 channels: the first two on Zen 3, and the last on Zen 5.
+_FOR_FLOATS = _CostModel(_Cycles(0.5, 0.3), _Cycles(0.56, 0.3), 1.0)
+_FOR_BYTE_PAIRS = _CostModel(_Cycles(0.31, 0.11), _Cycles(0.37, 0.15), 0.6)
+_FOR_DOT_PRODUCTS = _CostModel(_Cycles(0.135, 0.05), _Cycles(0.27, 0.15), 0.9)
 
 
 def chosen(target: Target, image: Any, weights: Any, slides: Sequence[Slide], dtype: Any) -> Transforms | None:
@@ -60,9 +68,10 @@ def chosen(target: Target, image: Any, weights: Any, slides: Sequence[Slide], dt
     if pixels * weights.size < target.least_winograd_work or min(len(weights), weights.shape[-1]) < target.lanes:
         return None
     dtype = np.dtype(dtype)
-    cycles = functools.partial(_cycles, target, image.shape[0], weights.shape, slides, dtype)
+    model = _FOR_FLOATS if dtype == _FLOAT else _FOR_DOT_PRODUCTS if target.byte_input_type else _FOR_BYTE_PAIRS
+    cycles = functools.partial(_cycles, target, image.shape[0], weights.shape, slides, model)
     for each in sorted(_usable(target, image.dtype, dtype, pixels), key=cycles):
-        if cycles(each) < _DIRECT[dtype].of(target, pixels, weights.size) and _is_in_range(weights, each):
+        if cycles(each) < model.direct.of(target, pixels, weights.size) and _is_in_range(weights, each):
             return each
     return None
 
@@ -70,20 +79,18 @@ def chosen(target: Target, image: Any, weights: Any, slides: Sequence[Slide], dt
 def _usable(target: Target, image: np.dtype[Any], sums: np.dtype[Any], pixels: int) -> list[Transforms]:
     if sums == _FLOAT:
         return [F2]
-    # Dot products of four bytes take back most of the gain.
-    takes_shorts = image.itemsize == 1 and target.has(DOT_SHORTS) and target.byte_input_type is None
-    if sums != _INT or not takes_shorts:
+    if sums != _INT or image.itemsize != 1 or not target.has(DOT_SHORTS):
         return []
     return [F2, F4] if pixels >= _LEAST_PIXELS_FOR_F4 else [F2]
 
 
 def _cycles(
-    target: Target, batch: int, weights: Shape, slides: Sequence[Slide], dtype: np.dtype[Any], transforms: Transforms
+    target: Target, batch: int, weights: Shape, slides: Sequence[Slide], model: _CostModel, transforms: Transforms
 ) -> float:
     tiles, outputs, inputs = estimate(batch * math.prod(_tiles(slides, transforms))), weights[0], weights[-1]
     vectors = tiles * (inputs + outputs) / target.lanes
-    mapping = target.traits.winograd_transform_cycles * _TRANSFORM_SHARE[dtype] * vectors
-    return transforms.points**2 * (_TRANSFORMED[dtype].of(target, tiles, inputs * outputs) + mapping)
+    mapping = target.traits.winograd_transform_cycles * model.transform_share * vectors
+    return transforms.points**2 * (model.transformed.of(target, tiles, inputs * outputs) + mapping)
 
 
 def _tiles(slides: Sequence[Slide], transforms: Transforms) -> list[int]:

@@ -42,7 +42,7 @@ class CpuMapReduce(MapReduce, CpuKernel):
         target = self.target
         if not step.core and all(x.dtype == np.int16 for x in step.epilogue):
             # The compiler narrows the arithmetic to the stored type, so a register holds twice as many.
-            target = replace(target, lanes=min(2 * target.lanes, MOST_LANES))
+            target = replace(target, lanes=2 * target.lanes if target.is_native else MOST_LANES)
         schedule = default_schedule(step, target, target.registers // 2 - _SPARE_REGISTERS, target.workers)
         self._transpose_if_strided(step, schedule)
         self._widen_if_slow(step, schedule)
