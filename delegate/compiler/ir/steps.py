@@ -16,9 +16,10 @@ from delegate.compiler.ir.expressions import SCATTER, Expr, Literal, Load, Scala
 from delegate.compiler.ir.views import Buffer, View, size_table
 from delegate.compiler.plan import InputPadding
 from delegate.graph import Node, Shape
-from delegate.sizes import Scope, estimate, scope_of
+from delegate.sizes import Scope, estimate, is_open, scope_of
 
 BLOCK = KEY_BLOCK = 32
+_LEAST_ANCHORED = 3
 _Work = TypeVar("_Work")
 
 
@@ -170,6 +171,15 @@ class Step:
     def views(self) -> list[View]:
         """Each view that it touches, once."""
         return list(dict.fromkeys(self.writes + self.reads))
+
+    @functools.cached_property
+    def anchors(self) -> dict[View, View]:
+        """For each of several views at known offsets in one buffer, as Winograd's are, the first of them."""
+        alike = defaultdict[object, list[View]](list)
+        for view in self.views:
+            if not (view.is_constant or is_open([view.offset])):
+                alike[view.buffer, view in self.writes].append(view)
+        return {view: views[0] for views in alike.values() if len(views) >= _LEAST_ANCHORED for view in views[1:]}
 
     @property
     def pointers(self) -> list[View]:

@@ -17,6 +17,7 @@ from delegate.compiler.codegen.source import Index
 from delegate.compiler.codegen.writer import InPlace, Site, Writer
 from delegate.compiler.instructions import LOOK_UP, LOOK_UP_IN_LANES, LOOK_UP_LANES
 from delegate.compiler.ir.expressions import Call, Expr, LookUp, views_of
+from delegate.compiler.ir.views import View
 from delegate.compiler.kernels.kernel import HELPER, Function, Kernel
 from delegate.sizes import always_at_least, known_factor, minimum
 
@@ -85,6 +86,12 @@ class CpuKernel(Kernel, abc.ABC):
 
 class CpuWriter(Writer):
     helper = ""
+
+    def _moved_pointer(self, view: View, at: Index) -> str:
+        """Views with one anchor share its pointer. There may be dozens of them, and a core has few registers."""
+        if (anchor := self.step.anchors.get(view)) not in self._pointers:
+            return super()._moved_pointer(view, at)
+        return f"({super()._moved_pointer(anchor, at)} + {view.offset - anchor.offset})"
 
     def _values(self, expr: Expr, operands: list[list[Vector]], sites: Sequence[Site]) -> list[Vector]:
         """A function of many steps takes all the sites as one wide vector, so that it too goes one step at a time."""
