@@ -25,8 +25,8 @@ DOT_SIGNED_BYTES needs the same word in every lane of `left`."""
 DOT_CODES = "dot_codes"
 """For the same word of signed bytes in every lane on the left, and unsigned values of at most 4 bits, one in each byte,
 on the right. Its sums start at zero, take up to eight products, and are turned into ints by `dot_codes_total`."""
-LOOK_UP, LOOK_UP_LANES = "look_up", 32
-"""Takes the address of a table as `look_up_table` makes it, and that many bytes, and gives their entries."""
+LOOK_UP = "look_up"
+"""Takes the address of a table as `look_up_table` makes it, and a whole register of bytes, and gives their entries."""
 LOOK_UP_IN_LANES = "look_up_in_lanes"
 """Takes the address of 256 bytes and a vector of 16 ints, and gives the entries in the ints' lowest bytes."""
 PLACE_BYTE = "place_byte"
@@ -73,7 +73,7 @@ _AVX_LOOK_UP = Instruction(
   for (int row = 0; row < 8; row++, places -= (uchar)16) {
     #pragma unroll
     for (int upper = 0; upper < 2; upper++) {
-      uchar16 entries = vload16(8 * upper + row, table);
+      uchar16 entries = vload16(16 + 8 * upper + row, table);
       uchar32 picked;
       __asm__("vpshufb %2, %1, %0" : "=x"(picked) : "x"((uchar32)(entries, entries)), "x"(places));
       halves[upper] ^= picked;
@@ -85,6 +85,20 @@ _AVX_LOOK_UP = Instruction(
 )
 
 
+_VBMI_LOOK_UP = Instruction(
+    LOOK_UP,
+    """static inline uchar64 look_up64(__global const uchar *table, uchar64 bytes) {
+  uchar64 halves[2];
+  #pragma unroll
+  for (int upper = 0; upper < 2; upper++) {
+    __global const int *words = (__global const int *)table + 32 * upper;
+    halves[upper] = bytes;
+    __asm__("vpermi2b %2, %1, %0" : "+v"(halves[upper]) : "v"(vload16(0, words)), "v"(vload16(1, words)));
+  }
+  return bytes > (uchar)127 ? halves[1] : halves[0];
+}
+""",
+)
 _AVX512_LOOK_UP = Instruction(
     LOOK_UP_IN_LANES,
     """static inline int16 look_up_in_lanes16(__global const uchar *table, int16 places) {
@@ -118,10 +132,11 @@ _AVX_PLACE_BYTE = Instruction(
 
 
 def look_up_table(table: NDArray[np.uint8]) -> NDArray[np.uint8]:
-    """A shuffle picks among 16 entries, or gives zero once its index has gone negative. So each row of 16 holds its
-    difference from the row before, and the rows up to an entry's own add up to it."""
+    """The 256 entries, and then the form that AVX2 takes. Its shuffle picks among 16 entries, or gives zero once its
+    index has gone negative. So each row of 16 holds its difference from the row before, and the rows up to an entry's
+    own add up to it."""
     rows = table.reshape(2, -1, 16)
-    return np.concatenate([rows[:, :1], rows[:, 1:] ^ rows[:, :-1]], axis=1).ravel()
+    return np.append(table, np.concatenate([rows[:, :1], rows[:, 1:] ^ rows[:, :-1]], axis=1))
 
 
 def _vnni(prefix: str, register: str) -> tuple[Instruction, ...]:
@@ -172,7 +187,8 @@ AVX512 = (
     _AVX_PAIRS,
     _AVX512_LOOK_UP,
 )
-AVX_VNNI, AVX512_VNNI = (*_vnni("%{vex%} ", "x"), _AVX_LOOK_UP), (*_vnni("", "v"), _AVX512_LOOK_UP)
+AVX_VNNI = (*_vnni("%{vex%} ", "x"), _AVX_LOOK_UP)
+AVX512_VNNI, AVX512_VBMI = (*_vnni("", "v"), _AVX512_LOOK_UP), (*_vnni("", "v"), _VBMI_LOOK_UP)
 
 # Arm needs no DOT_SHORTS: for plain products of narrow integers the compiler picks `smlal` itself.
 NEON_DOT = _neon(

@@ -106,7 +106,7 @@ def test_damaged_code_is_never_loaded(ship):
 
 @pytest.mark.parametrize(
     ("name", "kind"),
-    [("haswell", "x86-64-v3"), ("znver4", "x86-64-v4-vnni"), ("alderlake", "x86-64-v3-vnni"), ("cortex-a72", "armv8")],
+    [("haswell", "x86-64-v3"), ("znver4", "x86-64-v4-vbmi"), ("alderlake", "x86-64-v3-vnni"), ("cortex-a72", "armv8")],
 )
 def test_a_processor_goes_by_the_name_that_clang_has_for_it(name, kind):
     assert processor_named(name).name == kind

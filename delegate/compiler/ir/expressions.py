@@ -54,7 +54,7 @@ class Load(Expr):
 
 
 class LookUp(Load):
-    """A gather from 256 constant bytes, by a byte. The table is followed by a copy in the form that LOOK_UP takes."""
+    """A gather from 256 constant bytes, by a byte. The table is as `look_up_table` makes it."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -70,9 +70,11 @@ def structure(step: Step, target: Target) -> Hashable:
     layouts = [(x.dtype, x.shape, x.strides, math.gcd(known_factor(x.offset), alignment), x.is_constant) for x in views]
     buffers = [view.buffer for view in views]
     sharing = [(buffers.index(x.buffer), x.offset == 0 and x.size == x.buffer.size) for x in views]
-    sharing += [(places[x], x.offset - anchor.offset) for x, anchor in step.anchors.items() if target.family == "cpu"]
+    distances = tuple(
+        (places[x], x.offset - first.offset) for x, first in step.anchors.items() if target.family == "cpu"
+    )
     stores = [(places[view], places[expr]) for view, expr in step.stores]
-    return step.shape, _core_form(step, places), *layouts, *sharing, *stores, *map(form, exprs)
+    return step.shape, _core_form(step, places), *layouts, *sharing, distances, *stores, *map(form, exprs)
 
 
 def _core_form(step: Step, places: dict[object, int]) -> Hashable:

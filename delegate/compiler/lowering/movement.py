@@ -133,7 +133,7 @@ def _take(trace: Trace, x: Any, indices: Any, axis: int | None = 0) -> Value:
     is_table = source.view.is_constant and source.shape == (256,) and source.itemsize == 1 and source.dtype != bool
     if is_table and index.dtype == np.uint8 and (trace.target.has(LOOK_UP) or trace.target.has(LOOK_UP_IN_LANES)):
         entries = np.ascontiguousarray(source.view.array())
-        table = np.concatenate([entries, look_up_table(entries.view(np.uint8)).view(entries.dtype)])
+        table = look_up_table(entries.view(np.uint8)).view(entries.dtype)
         found = LookUp(view.dtype, (index,), view=View.of(table).restrided(view.axes()), stride=1)
         return trace.store(trace.allocate(view.dtype, view.shape, order), found)
     return trace.store(

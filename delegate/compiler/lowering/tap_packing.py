@@ -23,7 +23,7 @@ _INT = np.dtype(np.int32)
 class _Groups(NamedTuple):
     """Taps along one axis, in groups that begin `step` apart. Where two overlap, the later has weights of zero."""
 
-    count: int
+    number: int
     size: int
     step: int
 
@@ -47,7 +47,7 @@ def packed_products(trace: Trace, function: str, patches: View, weights: Array) 
     axis = taps.index(max(taps))
     groups, along = _groups(taps[axis], 4 // weights.itemsize), len(patches.shape) - len(taps) + axis
     axes, stride = patches.axes(), patches.strides[along]
-    axes[along] = groups.count, groups.step * stride
+    axes[along] = groups.number, groups.step * stride
     members = [patches.part(along, member, 1).restrided(axes) for member in range(groups.size)]
     placed = [_placed(view, member * weights.itemsize) for member, view in enumerate(members)]
     words = functools.reduce(lambda *both: Call(_INT, both, function="bitwise_or"), placed)
@@ -73,8 +73,8 @@ def _placed(view: View, byte: int) -> Expr:
 
 def _weight_words(weights: Array, axis: int, groups: _Groups) -> Array:
     taps = np.moveaxis(weights, axis, -1)
-    members = np.zeros((*taps.shape[:-1], groups.count, 4 // weights.itemsize), weights.dtype)
-    for group in range(groups.count):
+    members = np.zeros((*taps.shape[:-1], groups.number, 4 // weights.itemsize), weights.dtype)
+    for group in range(groups.number):
         start, overlap = group * groups.step, groups.size - groups.step if group else 0
         members[..., group, overlap : groups.size] = taps[..., start + overlap : start + groups.size]
     return np.ascontiguousarray(np.moveaxis(members.view(_INT)[..., 0], -1, axis))

@@ -18,6 +18,7 @@ import numpy as np
 from delegate.compiler.instructions import (
     AVX2,
     AVX512,
+    AVX512_VBMI,
     AVX512_VNNI,
     AVX_VNNI,
     NEON,
@@ -51,10 +52,11 @@ _V3 = _V2 | {"avx", "avx2", "fma", "f16c"}
 _V4 = _V3 | {"avx512f", "avx512bw", "avx512cd", "avx512dq", "avx512vl"}
 _ARMV8 = frozenset({"asimd"})
 _DOTPROD = _ARMV8 | {"asimddp"}
+_VNNI, _VNNI_FLAGS = _V4 | {"avx512_vnni"}, "-march=x86-64-v4 -mavx512vnni"
+_VBMI, _VBMI_FLAGS = _VNNI | {"avx512vbmi"}, f"{_VNNI_FLAGS} -mavx512vbmi"
 PROCESSORS = [
-    Processor(
-        "x86-64-v4-vnni", "x86_64", "-march=x86-64-v4 -mavx512vnni", _V4 | {"avx512_vnni"}, 16, 32, _MIB, AVX512_VNNI
-    ),
+    Processor("x86-64-v4-vbmi", "x86_64", _VBMI_FLAGS, _VBMI, 16, 32, _MIB, AVX512_VBMI),
+    Processor("x86-64-v4-vnni", "x86_64", _VNNI_FLAGS, _VNNI, 16, 32, _MIB, AVX512_VNNI),
     Processor("x86-64-v4", "x86_64", "-march=x86-64-v4", _V4, 16, 32, _MIB, AVX512),
     Processor("x86-64-v3-vnni", "x86_64", "-march=x86-64-v3 -mavxvnni", _V3 | {"avx_vnni"}, 8, 16, _MIB, AVX_VNNI),
     Processor("x86-64-v3", "x86_64", "-march=x86-64-v3", _V3, 8, 16, _MIB // 2, AVX2),

@@ -114,9 +114,10 @@ def test_dot_products_are_exact_at_the_limits_of_their_factors(processor):
 
 # The instruction at the heart of a float product, of an int8 product, and of an int8 depthwise layer.
 MULTIPLY_ADDS = {
-    "x86-64-v4-vnni": (r"vfmadd.*zmm", r"vpdpbusd.*zmm", r"vpdpwssd.*zmm"),
+    "x86-64-v4-vbmi": (r"vfmadd.*zmm", r"vpdpbusd.*zmm", r"vpdpbusd.*zmm"),
+    "x86-64-v4-vnni": (r"vfmadd.*zmm", r"vpdpbusd.*zmm", r"vpdpbusd.*zmm"),
     "x86-64-v4": (r"vfmadd.*zmm", r"vpmaddubsw.*zmm", r"vpmaddwd.*zmm"),
-    "x86-64-v3-vnni": (r"vfmadd.*ymm", r"\{vex\}\s+vpdpbusd.*ymm", r"\{vex\}\s+vpdpwssd.*ymm"),
+    "x86-64-v3-vnni": (r"vfmadd.*ymm", r"\{vex\}\s+vpdpbusd.*ymm", r"\{vex\}\s+vpdpbusd.*ymm"),
     "x86-64-v3": (r"vfmadd.*ymm", r"vpmaddubsw.*ymm", r"vpmaddwd.*ymm"),
     "x86-64-v2": ("mulps", "pmaddwd", "pmaddwd"),
     "armv8-i8mm": (r"fmla.*\.s\[", "smmla", "smlal"),

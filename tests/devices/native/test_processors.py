@@ -36,6 +36,7 @@ def best(monkeypatch, system, machine, numpy_finds=(), cpuinfo="", bits=64, wind
         ("x86-64-v3", "linux", "x86_64", {"numpy_finds": AVX2}),
         ("x86-64-v3-vnni", "linux", "x86_64", {"numpy_finds": AVX2, "cpuinfo": "flags\t: avx2 avx_vnni"}),
         ("x86-64-v4", "linux", "x86_64", {"numpy_finds": AVX512}),
+        ("x86-64-v4-vbmi", "linux", "x86_64", {"numpy_finds": [*AVX512, "AVX512VNNI", "AVX512VBMI"]}),
         ("x86-64-v4-vnni", "linux", "x86_64", {"numpy_finds": [*AVX512, "AVX512VNNI"]}),
         ("armv8", "linux", "aarch64", {"numpy_finds": ["ASIMD"]}),
         ("armv8-dotprod", "linux", "aarch64", {"numpy_finds": ["ASIMD", "ASIMDDP"]}),

@@ -11,7 +11,8 @@ from delegate.compiler.codegen.source import Index
 from delegate.compiler.codegen.writer import Writer
 from delegate.compiler.ir.steps import KEY_BLOCK, Step
 from delegate.compiler.kernels.attention import AttentionKernel, unrolled_loop
-from delegate.compiler.kernels.cpu.kernel import FLOATS_PER_LINE, CpuKernel, cheapest_block, swizzles
+from delegate.compiler.kernels.cpu.kernel import FLOATS_PER_LINE, CpuKernel, cheapest_block
+from delegate.compiler.kernels.cpu.writer import swizzles
 from delegate.compiler.target import Target
 from delegate.sizes import estimate, is_open
 

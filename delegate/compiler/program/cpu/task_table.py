@@ -9,7 +9,8 @@ from delegate.alignment import ALIGNMENT
 from delegate.compiler.codegen.prelude import prelude_for, resource
 from delegate.compiler.ir.steps import Computation
 from delegate.compiler.ir.views import View
-from delegate.compiler.kernels.cpu.kernel import OUTLINED, CpuKernel
+from delegate.compiler.kernels.cpu.kernel import CpuKernel
+from delegate.compiler.kernels.cpu.writer import OUTLINED
 from delegate.compiler.memory_planner import MemoryNeeds, MemoryPlan
 from delegate.compiler.plan import CONSTANTS, Code, Launch, Place
 from delegate.compiler.program.backend import Rendered, ScheduledProgram
