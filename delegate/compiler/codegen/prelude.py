@@ -18,7 +18,10 @@ _JOINED_TYPE = Template(
     "#define convert_$kind$n(x) __builtin_convertvector(x, $kind$n)\n"
 )
 _JOINED_KINDS = ("float", "int", "uint", "short", "char", "uchar")
-_FUNCTIONS = ("hyperbolic_tangent", "exponential", "multiply_add", "rounded_quotient", "rounded_root", "widen_bytes")
+_FUNCTIONS = (
+    "hyperbolic_tangent", "exponential", "softmax_weight", "multiply_add", "rounded_quotient", "rounded_root",
+    "widen_bytes",
+)  # fmt: skip
 """Each has a file, and may call those that follow it."""
 
 

@@ -28,7 +28,7 @@ class AttentionKernel(Kernel, abc.ABC):
         *batch, splits, self.rows, _ = step.shape
         self.counts = [*batch, splits, -(-self.rows // tile_rows)]
         self.parts, self.has_overlaps = math.prod(map(estimate, self.counts)), False
-        self.schedule = f"{tile_rows} rows, keys in blocks of {KEY_BLOCK}, {splits} splits"
+        self.schedule = f"{tile_rows} rows, {splits} splits"
 
     def write_part(self, writer: Writer, part: Index, package: str, template: str, **sizes: object) -> None:
         """In the template, `QUERY(row, channel)` and its like stand for elements of the part's operands."""
@@ -44,23 +44,22 @@ class AttentionKernel(Kernel, abc.ABC):
         fields = {
             "split": split, "splits": core.splits, "first_row": tile * self.tile_rows, "rows": self.rows,
             "tile_rows": self.tile_rows, "keys": core.keys.shape[-2], "depth": core.keys.shape[-1],
-            "channels": core.values.shape[-1], "block": KEY_BLOCK, "span": core.span, "score": self._score(),
-            "beta": literal(core.beta, FLOAT).text,
+            "channels": core.values.shape[-1], "block": KEY_BLOCK, "span": core.span, "masking": self._masking(),
+            "scale": literal(core.scale, FLOAT).text, "beta": literal(core.beta, FLOAT).text,
         }  # fmt: skip
         for line in Template(resource(package, template)).substitute(fields | sizes).splitlines():
             writer.source.line(line)
         for role in macros:
             writer.source.line(f"#undef {role.upper()}")
 
-    def _score(self) -> str:
-        """Statements that turn `score`, a bare product, into the softmax's input. `bias` and `lowest` are at hand."""
-        scaling = f"score *= {literal(self.core.scale, FLOAT).text};"
+    def _masking(self) -> str:
+        """Statements that turn `score`, a scaled product, into the softmax's input. `bias` and `lowest` are at hand."""
         if self.core.bias is None:
-            return scaling
+            return ""
         if self.core.bias_replaces:
-            return f"{scaling} score = bias == 0.0f ? score : bias;"
+            return "score = bias == 0.0f ? score : bias;"
         # LiteRT's ADD keeps its result finite.
-        return f"{scaling} score += bias; score = score < lowest ? lowest : score;"
+        return "score += bias; score = score < lowest ? lowest : score;"
 
 
 def unrolled_loop(name: str, count: int) -> str:

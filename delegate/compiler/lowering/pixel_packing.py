@@ -50,8 +50,9 @@ def pixels_to_pack(target: Target, image: Shape, weights: Any, slides: Sequence[
     # With very few channels the alternative is a dot product along the filter's row.
     run = slide.taps * image[-1]
     along_depth = _DOT_PRODUCT_COST * channels * -(-run // widest(run, target.lanes)) / image[-1]
-    # An integer instruction takes two or more values from each lane of a tile, and only one along the depth.
-    along_depth *= 2 if not is_float and target.instructions else 1
+    # An integer instruction takes two or four values from each lane of a tile, and only one along the depth.
+    if not is_float and target.instructions:
+        along_depth *= 4 if target.byte_input_type else 2
     return count if cost(count) <= _LEAST_GAIN * (along_depth if is_narrow(target, channels, run) else cost(1)) else 1
 
 

@@ -1,27 +1,32 @@
 // Lanes run along the rows. So keys and values are only broadcast, in whatever layout they have, and the softmax
 // never looks across lanes.
 const float$n lowest = -0x1.fffffep127f;
-float$n queries[$depth][$vectors], sums[$channels + $unrolled][$vectors], weights[$block][$vectors];
-float$n peaks[$vectors], totals[$vectors], decays[$vectors];
+float$n queries[$depth + $lanes][$vectors], sums[$channels + $spare][$vectors], weights[$block][$vectors];
+float$n peaks[$vectors], totals[$vectors], decays[$vectors], square[$lanes];
 const int first_row = $first_row, rows = min($vectors * $lanes, $rows - first_row);
 #pragma nounroll
 for (int v = 0; v < $vectors; v++) {
   #pragma nounroll
-  for (int at = 0; at < $depth; at++) {
-    float$n column;
-    $each_lane column[lane] = QUERY(first_row + min(v * $lanes + lane, rows - 1), at);
-    queries[at][v] = column;
+  for (int next = 0; next < $depth; next += $lanes) {
+    const int at = max(min(next, $depth - $lanes), 0);
+    $each_row $each_lane square[row][lane] =
+        QUERY(first_row + min(v * $lanes + row, rows - 1), $depth < $lanes ? min(lane, $depth - 1) : at + lane);
+    $transpose_square
+    $each_lane queries[at + lane][v] = square[lane] * $scale;
   }
 }
 #pragma nounroll
-for (int at = 0; at < $channels + $unrolled; at++) $each_vector sums[at][v] = 0.0f;
+for (int at = 0; at < $channels + $spare; at++) $each_vector sums[at][v] = 0.0f;
 $each_vector { peaks[v] = lowest; totals[v] = 0.0f; }
 #pragma nounroll
 for (int start = 0; start < $keys; start += $block) {
   if (start / $span % $splits != $split) continue;
   int is_seen = 0;
   #pragma nounroll
-  for (int row = 0; row < rows; row++) is_seen |= IS_VISIBLE(first_row + row, start / $block);
+  for (int row = 0; row < rows; row++) {
+    is_seen |= IS_VISIBLE(first_row + row, start / $mask_block);
+    is_seen |= IS_VISIBLE(first_row + row, min(start + $mask_block, $keys - 1) / $mask_block);
+  }
   if (!is_seen) continue;
   const int count = $keys % $block ? min($block, $keys - start) : $block;
   #pragma nounroll
@@ -47,7 +52,7 @@ for (int start = 0; start < $keys; start += $block) {
       } else {
         $each_lane bias[lane] = BIAS(first_row + min(v * $lanes + lane, rows - 1), start + key);
       }
-      $score
+      $masking
       weights[key][v] = score;
       greatest[v] = greatest[v] < score ? score : greatest[v];
     }
@@ -66,7 +71,7 @@ for (int start = 0; start < $keys; start += $block) {
     #pragma nounroll
     for (int key = 0; key < count; key += $joined) {
       float$wide gaps = ((float$wide)($each_weight) - (float$wide)($each_peak)) * $beta;
-      float$wide powers = exponential$wide(gaps);
+      float$wide powers = softmax_weight$wide(gaps);
       $keep_powers
     }
     totals[v] += total;
@@ -85,12 +90,13 @@ for (int start = 0; start < $keys; start += $block) {
 }
 $each_vector { sums[$channels][v] = peaks[v]; sums[$channels + 1][v] = totals[v]; }
 #pragma nounroll
-for (int row = 0; row < rows; row++) {
+for (int v = 0; v < $vectors; v++) {
   #pragma nounroll
   for (int next = 0; next < $channels + 2; next += $stored) {
     const int at = min(next, $channels + 2 - $stored);
-    float$stored run;
-    $each_stored run[lane] = ((float *)sums[at + lane])[row];
-    vstore$stored(run, 0, &OUTPUT(first_row + row, at));
+    $each_lane square[lane] = sums[at + lane][v];
+    $transpose_square
+    // Rows past the last repeat it.
+    $each_row vstore$stored(square[row]$stored_part, 0, &OUTPUT(first_row + min(v * $lanes + row, rows - 1), at));
   }
 }

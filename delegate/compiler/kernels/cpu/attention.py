@@ -12,6 +12,7 @@ from delegate.compiler.codegen.writer import Writer
 from delegate.compiler.ir.steps import KEY_BLOCK, Step
 from delegate.compiler.kernels.attention import AttentionKernel, unrolled_loop
 from delegate.compiler.kernels.cpu.kernel import FLOATS_PER_LINE, CpuKernel, cheapest_block
+from delegate.compiler.kernels.cpu.register_transpose import transposition
 from delegate.compiler.kernels.cpu.writer import swizzles
 from delegate.compiler.target import Target
 from delegate.sizes import estimate, is_open
@@ -20,6 +21,8 @@ _WORK = {3: 1.0, 2: 1.05, 1: 1.5}
 """For each vector of rows, by the number in a tile, as timed on Zen 3."""
 _LEAST_VECTORS_FOR_REMAINDER = 5
 """Of a known number of rows, from which a last tile that is not full gets code of its own."""
+_KEYS_AT_ONCE = 2 * KEY_BLOCK
+"""A block of keys costs a pass over the sums. Two blocks of the mask at once are up to 4% quicker than one."""
 _MOST_UNROLLED = 8
 _LEAST_LANES = 4
 _MULTIPLY_ADDS_PER_CYCLE = 1.5
@@ -53,9 +56,13 @@ class CpuAttention(AttentionKernel, CpuKernel):
         unrolled = widest((self.target.registers - vectors - 1) // vectors, _MOST_UNROLLED)
         loops = {
             "each_vector": unrolled_loop("v", vectors), "each_unrolled": unrolled_loop("u", unrolled),
-            "each_lane": unrolled_loop("lane", lanes), "each_stored": unrolled_loop("lane", stored),
+            "each_lane": unrolled_loop("lane", lanes), "each_row": unrolled_loop("row", lanes),
         }  # fmt: skip
-        sizes = {"n": lanes, "lanes": lanes, "vectors": vectors, "unrolled": unrolled, "stored": stored}
+        sizes = {
+            "n": lanes, "lanes": lanes, "vectors": vectors, "unrolled": unrolled, "spare": max(unrolled, lanes),
+            "block": _KEYS_AT_ONCE, "mask_block": KEY_BLOCK, "stored": stored,
+            "stored_part": swizzles(lanes // stored)[0], "transpose_square": transposition(self.target, "square", lanes),
+        }  # fmt: skip
         self.write_part(writer, part, __package__, "attention.cl", **sizes, **loops, **self._softmax_fields())
 
     def _softmax_fields(self) -> dict[str, object]:
@@ -75,7 +82,7 @@ class CpuAttention(AttentionKernel, CpuKernel):
 
     def _prefetches(self) -> str:
         """Heads are interleaved in memory, so the processor sees no stream: this block's values, and the next keys."""
-        places = {"VALUE(start + key": self.core.values, f"KEY(start + {KEY_BLOCK} + key": self.core.keys}
+        places = {"VALUE(start + key": self.core.values, f"KEY(start + {_KEYS_AT_ONCE} + key": self.core.keys}
         return " ".join(
             f"__builtin_prefetch(&{place}, {channel}), 0, 2);"
             for place, view in places.items()

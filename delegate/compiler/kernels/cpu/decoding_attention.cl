@@ -38,7 +38,8 @@ for (int start = ($split) * $span; start < $keys; start += $splits * $span) {
       }
       $add_lanes
       float$n score = products[0], bias = $bias;
-      $score
+      score *= $scale;
+      $masking
       weights[vector][row] = score;
     }
   }

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from delegate.compiler.codegen.formulas import Vector
+from delegate.compiler.codegen.formulas import FLOAT, Vector
 from delegate.compiler.codegen.nest import Axis, Point, offset, tile_points
+from delegate.compiler.codegen.source import Source
 from delegate.compiler.codegen.writer import Writer
 from delegate.compiler.ir.steps import Step
 from delegate.compiler.ir.views import View
+from delegate.compiler.target import Target
 
 _MOST_EXPRS = 16
 """The formula is written out for each row of a square."""
@@ -27,27 +29,37 @@ def finish_square(writer: Writer, tile: Point, across: Axis) -> None:
         loaded = {}
         for view in crosswise(writer.step, along, across):
             starts = (offset(view, square[0]) + lane * along.stride(view) for lane in range(along.lanes))
-            loaded[view] = _transposed(writer, [writer.load(view, start, 1, along.lanes) for start in starts])
+            rows = [writer.load(view, start, 1, along.lanes) for start in starts]
+            loaded[view] = _transposed(writer.source, writer.target, rows)
         for place, point in enumerate(square):
             writer.finish(point, loaded={view: vectors[place] for view, vectors in loaded.items()})
 
 
-def _transposed(writer: Writer, rows: list[Vector]) -> list[Vector]:
+def transposition(target: Target, array: str, lanes: int) -> str:
+    """Statements that transpose a square array of vectors of floats in place."""
+    source = Source()
+    rows = [Vector(f"{array}[{row}]", FLOAT, lanes) for row in range(lanes)]
+    for row, result in zip(rows, _transposed(source, target, rows), strict=True):
+        source.line(f"{row.text} = {result.text};")
+    return "\n".join(["{", *source.lines, "}"])
+
+
+def _transposed(source: Source, target: Target, rows: list[Vector]) -> list[Vector]:
     """Each round swaps the blocks on either side of the diagonal, and the next takes blocks of half the size."""
     lanes = len(rows)
     for side in (lanes >> power for power in range(1, lanes.bit_length())):
         swapped = []
         for number, row in enumerate(rows):
             pair = rows[number & ~side].text, rows[number | side].text
-            picks = (bool(lane & side) * lanes + (lane & ~side | number & side) for lane in range(lanes))
-            swapped.append(writer.formulas.named(_shuffled(writer, pair, list(picks)), row.dtype, lanes, "swapped"))
+            picks = [bool(lane & side) * lanes + (lane & ~side | number & side) for lane in range(lanes)]
+            swapped.append(Vector(source.let(row.kind, _shuffled(target, pair, picks), "swapped"), row.dtype, lanes))
         rows = swapped
     return rows
 
 
-def _shuffled(writer: Writer, pair: tuple[str, str], picks: list[int]) -> str:
+def _shuffled(target: Target, pair: tuple[str, str], picks: list[int]) -> str:
     """Given single lanes instead, LLVM would load each by itself."""
     vectors, numbers = ", ".join(pair), ", ".join(map(str, picks))
-    if writer.target.is_native:
+    if target.is_native:
         return f"__builtin_shufflevector({vectors}, {numbers})"
     return f"shuffle2({vectors}, (uint{len(picks)})({numbers}))"

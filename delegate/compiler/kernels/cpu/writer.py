@@ -27,6 +27,8 @@ _TOGETHER = 4
 """Vectors whose epilogues are interleaved. Two gain half as much on Zen 3, and six no more."""
 _MOST_UNROLLED = 900
 """Operations in all the copies of an epilogue together."""
+_LEAST_LANES_BY_COLUMN = 8
+"""For Arm, LLVM would load a column's constants early, and spill in the loop over the depth."""
 _LEAST_LOOKED_UP = 16
 """Bytes. Fewer are sooner loaded one by one."""
 
@@ -43,7 +45,11 @@ class CpuWriter(Writer):
             self._finish_in_helper(tile, accumulators)
             return
         sites = list(map(Site, tile_points(self.source, tile), accumulators))
-        if tile and any(expr.dtype == np.int64 for expr in step.epilogue):
+        if (
+            tile
+            and self.target.lanes >= _LEAST_LANES_BY_COLUMN
+            and any(expr.dtype == np.int64 for expr in step.epilogue)
+        ):
             # Rescaling has more constants than the registers hold, unless it takes one column at a time.
             columns = [*tile][-1].block
             sites = [site for column in range(columns) for site in sites[column::columns]]

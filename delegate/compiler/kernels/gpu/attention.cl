@@ -27,7 +27,8 @@ for (int start = ($split) * $block; start < $keys; start += $splits * $block) { 
     }
     $each_row {
       float score = products[r], bias = BIAS(min(first_row + r, $rows - 1), start + key);
-      $score
+      score *= $scale;
+      $masking
       scores[r * $block + key] = score;
     }
   }
