@@ -131,6 +131,31 @@ _AVX_PLACE_BYTE = Instruction(
 )
 
 
+_AVX512_POWER_OF_TWO = Instruction(
+    "power_of_two",
+    """static inline float$n power_of_two$lanes(float$n x) {
+  union { float$n whole; float16 parts[($lanes + 15) / 16]; } given = {.parts = {0.0f}}, found;
+  given.whole = x;
+  #pragma unroll
+  for (int part = 0; part < ($lanes + 15) / 16; part++)
+    found.parts[part] = __builtin_ia32_reduceps512_mask(given.parts[part], 9, (float16)(0.0f), -1, 4);
+  // A minimax polynomial on [0, 1], for what is left above the floor.
+  float$n rest = found.whole, series = (rest * 0.0018671305f + 0.009017029f) * rest + 0.055799913f;
+  found.whole = ((series * rest + 0.24016444f) * rest + 0.6931513f) * rest + 1.0f;
+  #pragma unroll
+  for (int part = 0; part < ($lanes + 15) / 16; part++) {
+    // Subnormal results, which are slow, become zero.
+    ushort is_normal = __builtin_ia32_cmpps512_mask(given.parts[part], (float16)(-126.0f), 21, -1, 4);
+    found.parts[part] =
+        __builtin_ia32_scalefps512_mask(found.parts[part], given.parts[part], (float16)(0.0f), is_normal, 4);
+  }
+  return found.whole;
+}
+""",
+)
+"""Takes the place of the plain function of that name."""
+
+
 def look_up_table(table: NDArray[np.uint8]) -> NDArray[np.uint8]:
     """The 256 entries, and then the form that AVX2 takes. Its shuffle picks among 16 entries, or gives zero once its
     index has gone negative. So each row of 16 holds its difference from the row before, and the rows up to an entry's
@@ -186,9 +211,11 @@ AVX512 = (
     _AVX_CODES,
     _AVX_PAIRS,
     _AVX512_LOOK_UP,
+    _AVX512_POWER_OF_TWO,
 )
 AVX_VNNI = (*_vnni("%{vex%} ", "x"), _AVX_LOOK_UP)
-AVX512_VNNI, AVX512_VBMI = (*_vnni("", "v"), _AVX512_LOOK_UP), (*_vnni("", "v"), _VBMI_LOOK_UP)
+AVX512_VNNI = (*_vnni("", "v"), _AVX512_LOOK_UP, _AVX512_POWER_OF_TWO)
+AVX512_VBMI = (*_vnni("", "v"), _VBMI_LOOK_UP, _AVX512_POWER_OF_TWO)
 
 # Arm needs no DOT_SHORTS: for plain products of narrow integers the compiler picks `smlal` itself.
 NEON_DOT = _neon(

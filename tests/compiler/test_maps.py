@@ -1,6 +1,7 @@
 """Maps and reductions: pixels that share a vector, gathers that are moved, and the compiler's own exp and tanh."""
 
 import re
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -47,8 +48,9 @@ def test_a_gather_keeps_its_whole_table(reshaped):
     checked(graph, device_target(), [np.array(4, np.int32), *[np.ones((3, 16), np.float32)] * reshaped])
 
 
+@pytest.mark.parametrize("changes", [{}, {"instructions": ()}], ids=["own", "plain"])
 @pytest.mark.parametrize("lanes", [4, 16])
-def test_exp_and_tanh_over_all_floats(lanes):
+def test_exp_tanh_and_logistic_over_all_floats(lanes, changes):
     every_size = np.arange(0, 2**32, 2**15 + 1).astype(np.uint32).view(np.float32)
     edges = np.float32([np.inf, -np.inf, np.nan, 0, 88.72283, 88.72284, -86.9, 3.4028235e38, -3.4028235e38])
     # The floats on both sides of the least and of the greatest normal result.
@@ -56,13 +58,14 @@ def test_exp_and_tanh_over_all_floats(lanes):
     x = np.concatenate([every_size, edges, ends.ravel(), np.linspace(-90, 90, 50_001, dtype=np.float32)])
     add = Layers()
     fed = add.input(len(x))
-    graph = add.finish(add("EXP", fed), add("TANH", fed))
-    plan = compiled(graph, device_target(lanes=lanes)).plan
-    assert all(re.search(rf"= {name}\d+\(", plan.source) for name in ("exponential", "hyperbolic_tangent"))
-    exp, tanh = execute(graph, plan, [x])
+    graph = add.finish(add("EXP", fed), add("TANH", fed), add("LOGISTIC", fed))
+    plan = compiled(graph, replace(device_target(lanes=lanes), **changes)).plan
+    for name in ("exponential", "hyperbolic_tangent", "power_of_two"):
+        assert re.search(rf"= {name}\d+\(", plan.source)
+    exp, tanh, logistic = execute(graph, plan, [x])
     with np.errstate(all="ignore"):
         wide = x.astype(np.float64)
-        exact = np.exp(wide).astype(np.float32)
+        exact, exact_logistic = np.exp(wide).astype(np.float32), 1 / (1 + np.exp(-wide))
     is_subnormal = exact < np.finfo(np.float32).tiny
     np.testing.assert_allclose(exp[~is_subnormal], exact[~is_subnormal], rtol=4e-7)
     assert (exp[is_subnormal] < np.finfo(np.float32).tiny).all()
@@ -70,6 +73,11 @@ def test_exp_and_tanh_over_all_floats(lanes):
     assert (exp[x < 0] <= 1).all()
     np.testing.assert_allclose(tanh, np.tanh(wide).astype(np.float32), rtol=4e-7)
     assert np.nanmax(np.abs(tanh)) == 1
+    # As if the input were off by its last place.
+    allowed = (3e-7 + 1e-7 * np.clip(-wide, 0, 90)) * exact_logistic + np.finfo(np.float32).tiny
+    np.testing.assert_array_equal(np.abs(logistic - exact_logistic) <= allowed, ~np.isnan(x))
+    assert np.isnan(logistic[np.isnan(x)]).all()
+    assert [set(logistic[where]) for where in (x < -89, x == 0, x > 18)] == [{0}, {0.5}, {1}]
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.int8])

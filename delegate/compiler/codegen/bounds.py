@@ -14,7 +14,7 @@ _MONOTONIC = frozenset({"add", "subtract", "multiply", "divide", "negative", "mi
 
 
 def bounds_of(function: str, operands: list[Bounds]) -> Bounds:
-    if function == "exp":
+    if function in ("exp", "exp2"):
         return 0, np.inf
     if function not in _MONOTONIC or operands.count(UNBOUNDED) == len(operands):
         return UNBOUNDED

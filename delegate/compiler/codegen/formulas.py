@@ -35,7 +35,7 @@ _INTEGER |= {DOT_BYTES: " + ".join(f"({{0}} >> {8 * n} & 255) * ({{1}} << {24 - 
 _INTEGER |= {"left_shift": "{0} << {1}", "right_shift": "{0} >> {1}"}
 _FLOAT = _WRAPPING | {"divide": "{0} / {1}", "absolute": "fabs({0})", "fabs": "fabs({0})"}
 _FLOAT |= {name: name + "({0})" for name in ("floor", "ceil", "trunc", "rint", "expm1", "log", "log1p", "sqrt")}
-_FLOAT |= {name: name + "({0})" for name in ("sin", "cos", "tanh", "exp")}
+_FLOAT |= {name: name + "({0})" for name in ("sin", "cos", "tanh", "exp", "exp2")}
 _FLOAT |= {name: name + "({0}, {1})" for name in ("copysign", "fmod", "fmax", "fmin")}
 _FLOAT |= {"arctan2": "atan2({0}, {1})", "power": "pow({0}, {1})", "multiply_add": "{0} * {1} + {2}"}
 _FLOAT |= {"maximum": "{1} != {1} ? {1} : " + _GREATER, "minimum": "{1} != {1} ? {1} : " + _LESSER}
@@ -44,7 +44,7 @@ _LOGICAL = _BITWISE | {"maximum": "{0} | {1}", "minimum": "{0} & {1}", "add": "{
 _FORMULAS = {"f": _FLOAT, "i": _INTEGER, "u": _INTEGER, "b": _LOGICAL}
 _OVERFLOWING = {*_WRAPPING, "invert", "absolute", "quotient", "left_shift"}
 _ROUNDED = {"divide": "rounded_quotient{lanes}({0}, {1})", "sqrt": "rounded_root{lanes}({0})"}
-_APPROXIMATE = {"exp", "expm1", "log", "log1p", "sin", "cos", "tanh", "arctan2", "power", "multiply_add"}
+_APPROXIMATE = {"exp", "exp2", "expm1", "log", "log1p", "sin", "cos", "tanh", "arctan2", "power", "multiply_add"}
 """Functions whose last bits differ between devices."""
 
 

@@ -19,7 +19,7 @@ _JOINED_TYPE = Template(
 )
 _JOINED_KINDS = ("float", "int", "uint", "short", "char", "uchar")
 _FUNCTIONS = (
-    "hyperbolic_tangent", "exponential", "softmax_weight", "multiply_add", "rounded_quotient", "rounded_root",
+    "hyperbolic_tangent", "exponential", "power_of_two", "multiply_add", "rounded_quotient", "rounded_root",
     "widen_bytes",
 )  # fmt: skip
 """Each has a file, and may call those that follow it."""

@@ -14,7 +14,7 @@ from delegate.compiler.target import Config, Target
 from delegate.sizes import estimate
 
 # The cost model counts CPU cycles, and also ranks a GPU's schedules. Its figures were fitted to timings on Zen 5.
-_OPERATIONS = {"exp": 12, "tanh": 24, "divide": 4, "sqrt": 6, "log": 40, "power": 80, "sin": 40, "cos": 40}
+_OPERATIONS = {"exp": 12, "exp2": 10, "tanh": 24, "divide": 4, "sqrt": 6, "log": 40, "power": 80, "sin": 40, "cos": 40}
 """What a function counts for, where that is more than one operation."""
 _OPERATION_CYCLES = _ACCESS_CYCLES = 0.5
 _LATENCY = 3

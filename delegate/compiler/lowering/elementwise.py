@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -82,6 +83,12 @@ def _polynomial(trace: Trace, x: Value, coefficients: Sequence[float]) -> Any:
     for coefficient in coefficients[1:]:
         total = _same(trace, "multiply_add", total, x, x.dtype.type(coefficient))
     return total
+
+
+@handles(primitives.exponential)
+def _exponential(trace: Trace, x: Any, rate: float) -> Any:
+    greatest = float(np.finfo(np.float32).max)
+    return np.exp2(x * np.float32(np.clip(rate / math.log(2), -greatest, greatest)))
 
 
 def _same(trace: Trace, function: str, *operands: Any) -> Any:

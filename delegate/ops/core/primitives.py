@@ -89,6 +89,16 @@ def polynomial(x: Array, coefficients: Sequence[float]) -> Array:
 
 
 @primitive
+def exponential(x: Array, rate: float) -> Array:
+    """`exp(rate * x)` of floats. A device takes a power of two, which is quicker, and rounds that one's exponent."""
+    return np.exp(x if rate == 1 else x * x.dtype.type(rate))
+
+
+def logistic(x: Any) -> Any:
+    return 1 / (1 + exponential(x, -1))
+
+
+@primitive
 def checked(indices: Array, limit: int) -> Array:
     """Indices that came from the model's data, once they are known to lie in range(limit)."""
     if indices.size and not 0 <= indices.min() <= indices.max() < limit:

@@ -11,7 +11,7 @@ import numpy as np
 from delegate.graph import Array, Evaluator, Tensor, TensorType
 from delegate.ops.core.base import FLOAT_AND_HALF, require
 from delegate.ops.core.elementwise import Unary, encoding
-from delegate.ops.core.primitives import polynomial, take
+from delegate.ops.core.primitives import exponential, logistic, polynomial, take
 from delegate.ops.quantized.fixed_point import QUANTIZED
 from delegate.ops.quantized.tables import correctly_rounded, sampled
 
@@ -24,7 +24,7 @@ _TAIL_SERIES = (-0.06779032079, 0.1952849167, -0.06637978422, 0.1425054808, 0.08
 def normal_tail(x: Any) -> Any:
     """The share of the standard normal distribution that lies beyond `abs(x)`."""
     near = 1 / polynomial(np.abs(x), (_TAIL_RATE, 1))
-    return polynomial(near, _TAIL_SERIES) * near * np.exp(-0.5 * x * x)
+    return polynomial(near, _TAIL_SERIES) * near * exponential(x * x, -0.5)
 
 
 def _logistic_knots() -> Array:
@@ -79,7 +79,7 @@ class Logistic(Sigmoid):
     exact_scales = (-12,)
 
     def evaluate(self, x: Any) -> Any:
-        return 1 / (1 + np.exp(-x))
+        return logistic(x)
 
     def sample(self, x: Array) -> Any:
         return 1 / (1 + correctly_rounded(np.exp, -x))
@@ -127,8 +127,9 @@ class Gelu(Unary):
         if self.approximate:
             # The same as (1 + tanh) / 2 of half the argument, but quicker, and precise in the negative tail.
             rate = -2 * math.sqrt(2 / math.pi)
-            return x / (1 + np.exp(x * polynomial(x * x, (rate * 0.044715, rate))))
-        return x * np.abs((x > 0) - normal_tail(x))
+            return x / (1 + exponential(x * polynomial(x * x, (0.044715, 1)), rate))
+        tail = normal_tail(x)
+        return x * np.where(x > 0, 1 - tail, tail)
 
     def sample(self, x: Array) -> Any:
         if self.approximate:

@@ -11,7 +11,7 @@ import numpy as np
 from delegate.graph import Array, Evaluator, Tensor, TensorType
 from delegate.ops.core.base import FLOAT_AND_HALF, require
 from delegate.ops.core.elementwise import BYTES, RowWise, add_zero_point, encoding, require_quantization
-from delegate.ops.core.primitives import take
+from delegate.ops.core.primitives import exponential, take
 from delegate.ops.quantized.fixed_point import (
     QUANTIZED,
     Multiplier,
@@ -47,7 +47,7 @@ class Softmax(RowWise):
 
     def evaluate(self, x: Any) -> Any:
         gaps = _below_peak(x)
-        powers = np.exp(gaps if self.beta == 1 else gaps * np.float32(self.beta))
+        powers = exponential(gaps, self.beta)
         return powers / powers.sum(axis=-1, keepdims=True)
 
     def quantized(self, x: Tensor, output: Tensor) -> Evaluator:

@@ -71,7 +71,7 @@ for (int start = 0; start < $keys; start += $block) {
     #pragma nounroll
     for (int key = 0; key < count; key += $joined) {
       float$wide gaps = ((float$wide)($each_weight) - (float$wide)($each_peak)) * $beta;
-      float$wide powers = softmax_weight$wide(gaps);
+      float$wide powers = power_of_two$wide(gaps * 1.44269504f);
       $keep_powers
     }
     totals[v] += total;

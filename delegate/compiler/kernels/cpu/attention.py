@@ -60,8 +60,9 @@ class CpuAttention(AttentionKernel, CpuKernel):
         }  # fmt: skip
         sizes = {
             "n": lanes, "lanes": lanes, "vectors": vectors, "unrolled": unrolled, "spare": max(unrolled, lanes),
-            "block": _KEYS_AT_ONCE, "mask_block": KEY_BLOCK, "stored": stored,
-            "stored_part": swizzles(lanes // stored)[0], "transpose_square": transposition(self.target, "square", lanes),
+            "block": _KEYS_AT_ONCE, "mask_block": KEY_BLOCK,
+            "stored": stored, "stored_part": swizzles(lanes // stored)[0],
+            "transpose_square": transposition(self.target, "square", lanes),
         }  # fmt: skip
         self.write_part(writer, part, __package__, "attention.cl", **sizes, **loops, **self._softmax_fields())
 

@@ -22,6 +22,7 @@ from delegate.compiler.target import Target
 OUTLINED = "__attribute__((noinline, min_vector_width(512)))"
 """For the functions of a CPU program. Unless told, LLVM cuts vectors of 512 bits in two."""
 _LONG_FORMULAS = {"exp": "exponential{lanes}({0})", "tanh": "hyperbolic_tangent{lanes}({0})"}
+_LONG_FORMULAS |= {"exp2": "power_of_two{lanes}({0})"}
 _FORMULAS = _LONG_FORMULAS | {"multiply_add": "multiply_add{lanes}({0}, {1}, {2})"}
 _TOGETHER = 4
 """Vectors whose epilogues are interleaved. Two gain half as much on Zen 3, and six no more."""

@@ -19,7 +19,7 @@ from delegate.sizes import known_factor
 
 _LONG_EPILOGUE = 12
 """Operations and loads: more than a bias, a residual and an activation take, and fewer than integer rescaling."""
-_LONG_FUNCTIONS = frozenset({"divide", "sqrt", "exp", "expm1", "log", "log1p", "tanh", "power", "sin", "cos"})
+_LONG_FUNCTIONS = frozenset({"divide", "sqrt", "exp", "exp2", "expm1", "log", "log1p", "tanh", "power", "sin", "cos"})
 
 
 def lanes_of(value: Vector) -> list[Vector]:

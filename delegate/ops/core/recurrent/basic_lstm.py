@@ -13,9 +13,9 @@ import numpy as np
 from delegate.errors import UnsupportedError
 from delegate.graph import Evaluator, Node, Shape, Tensor, TensorType
 from delegate.ops.core.base import FLOAT, require, require_rank
-from delegate.ops.core.primitives import matmul
+from delegate.ops.core.primitives import logistic, matmul
 from delegate.ops.core.recurrent import integer_gates
-from delegate.ops.core.recurrent.weights import Operands, logistic, require_shape, require_type
+from delegate.ops.core.recurrent.weights import Operands, require_shape, require_type
 from delegate.ops.core.storage import centred, reader
 from delegate.ops.quantized.fixed_point import doubling_high_multiply as multiply
 from delegate.ops.quantized.fixed_point import (

@@ -11,12 +11,12 @@ import numpy as np
 
 from delegate.graph import Node, Tensor
 from delegate.ops.core.base import FLOAT
+from delegate.ops.core.primitives import logistic
 from delegate.ops.core.recurrent.gates import CELL, FORGET, INPUT, OUTPUT, Gate, LstmWeights
 from delegate.ops.core.recurrent.sequences import Direction, Recurrent
 from delegate.ops.core.recurrent.weights import (
     Function,
     activate,
-    logistic,
     product,
     real_values,
     require_real_weights,

@@ -85,10 +85,6 @@ def product(matrices: Sequence[Tensor], asymmetric: bool) -> Function:
     return lambda rows: weights.multiply(quantize_rows(rows, asymmetric))
 
 
-def logistic(x: Any) -> Any:
-    return 1 / (1 + np.exp(-x))
-
-
 def activate(activation: Activation, x: Any) -> Any:
     """Recurrent ops are the only ones in which LiteRT applies every kind of fused activation."""
     if activation is Activation.TANH:
