@@ -21,7 +21,7 @@ def uses(monkeypatch):
     counts = collections.Counter()
     monkeypatch.setattr(pixel_packing, "LEAST_WORK", 0)
     monkeypatch.setattr(Target, "least_winograd_work", 0)
-    monkeypatch.setitem(winograd._DIRECT, np.dtype(np.float32), winograd._Cycles(1e6, 0))
+    monkeypatch.setattr(winograd, "_FOR_FLOATS", winograd._FOR_FLOATS._replace(direct=winograd._Cycles(1e6, 0)))
     for owner, name in [(winograd, "convolve"), (products, "packed_pixels")]:
         function = getattr(owner, name)
         monkeypatch.setattr(owner, name, lambda *given, f=function, name=name: counts.update([name]) or f(*given))

@@ -92,3 +92,11 @@ def test_a_transposing_map_loads_squares(dtype, lanes, shape, order):
     found = checked(graph, device_target(lanes=lanes))
     assert "shufflevector" in found.plan.source
     replay(found)
+
+
+@pytest.mark.parametrize("shape", [(70, 3), (3, 70), (40, 40)])
+def test_shorts_in_vectors_of_twice_the_lanes(shape):
+    add = Layers()
+    x, y = (add.builder.input(shape, TensorType.INT16) for _ in range(2))
+    larger = add("MAXIMUM", x, y)
+    checked(add.finish(larger, add("TRANSPOSE", add("MINIMUM", x, y), np.int32([1, 0]))), device_target())

@@ -80,7 +80,7 @@ CORRUPTIONS = {
     "a shift is off": (functools.partial(layers, np.int8), replacing(r">> (?=\S)", ">> 1 + ")),
     "behind NaN": (after_a_logarithm, WITHOUT_FABS),
     "behind indices": (indexed, WITHOUT_FABS),
-    "attention is scaled wrongly": (masked_attention, replacing(r"score \*= ", "score *= 1.01f * ")),
+    "attention is scaled wrongly": (masked_attention, replacing(r"(score \*=|square\[lane\] \*) ", r"\1 1.01f * ")),
     "weights are unpacked wrongly": (blockwise_weights, replacing(r"& 15\)", "& 7)")),
 }
 

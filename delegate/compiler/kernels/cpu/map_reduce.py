@@ -17,6 +17,7 @@ from delegate.compiler.kernels.cpu.register_transpose import crosswise, finish_s
 from delegate.compiler.kernels.map_reduce import MapReduce
 from delegate.compiler.kernels.map_reduce_schedules import Costs, Schedule, default_schedule, ranked
 from delegate.compiler.target import Config, Target
+from delegate.sizes import always_at_least
 
 _SPARE_REGISTERS = 2
 _LEAST_INTERLEAVED, _MOST_INTERLEAVED = 6, 100
@@ -42,7 +43,7 @@ class CpuMapReduce(MapReduce, CpuKernel):
         target = self.target
         if not step.core and all(x.dtype == np.int16 for x in step.epilogue):
             # The compiler narrows the arithmetic to the stored type, so a register holds twice as many.
-            target = replace(target, lanes=2 * target.lanes if target.is_native else MOST_LANES)
+            target = replace(target, lanes=min(2 * target.lanes, _most_lanes(step, target)))
         schedule = default_schedule(step, target, target.registers // 2 - _SPARE_REGISTERS, target.workers)
         self._transpose_if_strided(step, schedule)
         self._widen_if_slow(step, schedule)
@@ -81,3 +82,10 @@ class CpuMapReduce(MapReduce, CpuKernel):
                 axis.lanes = 1
             kept[-1], across.block = along, widest(across.size, FLOATS_PER_LINE)
             schedule.cycles /= _TRANSPOSE_GAIN
+
+
+def _most_lanes(step: Step, target: Target) -> int:
+    """Only clang has wider vectors than OpenCL, and their lanes cannot be named: they must move as a whole."""
+    is_whole = all(view.strides[-1:] == (1,) for view in step.views) and not step.tables
+    is_long = is_whole and always_at_least(step.shape[-1], 2 * MOST_LANES)
+    return WIDEST_JOINED if target.is_native and is_long else MOST_LANES
