@@ -9,7 +9,10 @@ import numpy as np
 import pytest
 
 import delegate
+from delegate.alignment import ALIGNMENT
+from delegate.devices.interface import arena_header
 from delegate.devices.native import backoff, cores, thread_choice
+from tests.compiler.compiling import compiled, device_target, loaded
 from tests.support.engines import assert_fully_delegated, assert_same, oracle, run, to_bytes
 from tests.support.rewriting import Sketch, seeded_feed
 
@@ -118,6 +121,18 @@ def test_a_short_plan_runs_the_way_that_is_quicker_at_present(monkeypatch):
     assert 0.99 < share_alone() < 1
     microseconds["shared"] = 5000
     assert share_alone() == 0
+
+
+def test_a_worker_leaves_when_another_never_finishes_its_task():
+    graph = layers()
+    plan = compiled(graph, device_target(workers=2)).plan
+    program, feed, outputs = loaded(plan), seeded_feed(graph), [np.zeros(graph.outputs[0].shape, np.float32)]
+    header, arguments = arena_header(plan, feed, outputs, ()), program._arguments(plan.launches[0])
+    second_cursor = 3 * ALIGNMENT
+    for claimed in (0, 1):
+        program._arena[: len(header)] = np.frombuffer(header, np.uint8)
+        program._arena[second_cursor] = claimed
+        assert program._library.entry(arguments, 0) == claimed
 
 
 def test_a_second_stall_leaves_workers_out_for_a_while(monkeypatch):

@@ -48,8 +48,8 @@ static int work(__global uchar *arena, __global uchar *constants, int table_line
   volatile __global int *finished = (volatile __global int *)arena, *departed = finished + LINE;
   volatile __global int *cursors = departed + LINE;
   int owner = self, seen = 0;
-  long waited = 0;
-  for (int done = *finished; done < limit && waited < table->longest_wait; seen = done, done = *finished) {
+  long waited = 0, spare = table->spare_wait;
+  for (int done = *finished; done < limit && spare >= 0; seen = done, done = *finished) {
     int cursor = cursors[owner * LINE];
     __global const QueueEntry *task = (__global const QueueEntry *)(words + queues[owner]) + cursor;
     if (done != seen && waited > PATIENCE) {
@@ -63,8 +63,11 @@ static int work(__global uchar *arena, __global uchar *constants, int table_line
       atomic_inc(finished);
       owner = self;
       waited = 0;
-    } else if ((waited += POLL()) > PATIENCE) {
-      owner = owner + 1 == workers ? 0 : owner + 1;
+    } else {
+      int cycles = POLL();
+      waited += cycles;
+      if (waited > PATIENCE) owner = owner + 1 == workers ? 0 : owner + 1;
+      if (waited > table->longest_wait) spare -= cycles;
     }
   }
   if (atomic_inc(departed) == workers - 1) {
@@ -74,5 +77,5 @@ static int work(__global uchar *arena, __global uchar *constants, int table_line
       for (int worker = 0; worker < workers; worker++) cursors[worker * LINE] = 0;
     }
   }
-  return waited >= table->longest_wait;
+  return spare < 0;
 }

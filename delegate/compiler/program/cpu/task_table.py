@@ -26,6 +26,8 @@ _WAKING = 60_000
 _LEAST_WAIT = 500_000
 _TASKS_WAITED = 2
 """A worker waits that many cycles and this many of the longest task. A time slice of the system is longer."""
+_SHARE_WAITED = 1 / 3
+"""Of a run, for which it waits longer than that in all. Going on with fewer workers would cost more."""
 _WHOLE = 2**20
 _SHARED_COUNTERS = 2
 """The tasks finished and the workers departed. Each worker's cursor follows."""
@@ -40,7 +42,9 @@ class TableHead(NamedTuple):
     address_table: int
     tasks: int
     longest_wait: int
-    """In cycles. A worker that waits longer leaves: the one that it waits for probably needs its core."""
+    spare_wait: int
+    """In cycles. A wait beyond the first draws on the second, which is for the whole run. When that is spent the worker
+    leaves: the one that it waits for probably needs its core."""
     first_call: int
     end: int
     """All the calls lie between these positions, in an order in which one worker may make them."""
@@ -115,7 +119,8 @@ class TaskTable(ScheduledProgram):
                 longest = max(longest, sum(call.cycles for call in calls))
             limits.append(limits[-1] + len(wave.tasks))
         wait = _LEAST_WAIT + int(_TASKS_WAITED * longest)
-        table[:head] = TableHead(memory.address_table or 0, limits[-1], wait, head + workers, len(table))
+        spare = int(_SHARE_WAITED * sum(job.kernel.cycles for wave in self.waves for job in wave.jobs) / workers)
+        table[:head] = TableHead(memory.address_table or 0, limits[-1], wait, spare, head + workers, len(table))
         for worker, queue in enumerate(queues):
             table[head + worker] = len(table)
             table += [*queue, *QueueEntry(FAR, 0, 0)]
