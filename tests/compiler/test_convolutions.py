@@ -246,3 +246,12 @@ def test_each_width_of_vector(lanes, dtype):
     graph = add.finish(add("MAX_POOL_2D", x, filter_height=2, filter_width=3), add("REDUCE_MAX", x, [3]))
     found = checked(graph, device_target(lanes=lanes, registers=16 if lanes == 8 else 32))
     assert f"vectors of {lanes}," in found.plan.source
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.int8])
+@pytest.mark.parametrize(("taps", "stride"), [(3, 1), (3, 2), (5, 1), (5, 2)])
+def test_a_depthwise_tile_takes_two_rows(taps, stride, dtype):
+    add = Layers(dtype)
+    graph = add.finish(add.depthwise(add.input(2, 13, 21, 48), (taps, taps), stride_h=stride, stride_w=stride))
+    found = checked(graph, with_only())
+    assert f"2 by 1 x {-(-13 // stride)} by 2 x" in found.plan.source

@@ -5,12 +5,13 @@ from __future__ import annotations
 import abc
 import contextlib
 import functools
+import itertools
 from collections.abc import Iterator
 
 import numpy as np
 
 from delegate.compiler.codegen.formulas import Vector, held_type, literal
-from delegate.compiler.codegen.nest import Point, tile_points
+from delegate.compiler.codegen.nest import Point, offset, tile_points
 from delegate.compiler.codegen.writer import Writer
 from delegate.compiler.instructions import FACTORS, FEWEST_LANES
 from delegate.compiler.ir.expressions import Call
@@ -71,11 +72,20 @@ class TileReduction:
         start = functools.partial(source.variable, held_type(dtype, lanes), self._initial.spread(lanes), "accumulator")
         sums = [Vector(start(), dtype, lanes) for _ in points]
         with self._taps() as taps:
-            for tap in tile_points(source, taps):
-                for point, total in zip(points, sums, strict=True):
-                    source.line(f"{total.text} = {self._accumulated(total, point | tap, self._fresh(taps, tap))};")
+            for tap, place in self._in_order(tile_points(source, taps), points):
+                total, fresh = sums[place], self._fresh(taps, tap)
+                source.line(f"{total.text} = {self._accumulated(total, points[place] | tap, fresh)};")
         self._join(sums)
         return list(map(self._across_lanes, sums)) if any(axis.lanes > 1 for axis in schedule.reduced) else sums
+
+    def _in_order(self, taps: list[Point], points: list[Point]) -> list[tuple[Point, int]]:
+        """Each tap with the number of each point. In a tile of several rows, all the uses of a value come together, so
+        that it soon leaves its register. Each sum still takes its taps in order."""
+        terms, image = list(itertools.product(taps, range(len(points)))), self._schedule.image
+        if image is None:
+            return terms
+        places = [offset(image, point).constant for point in points]
+        return sorted(terms, key=lambda term: offset(image, term[0]).constant + places[term[1]])
 
     @contextlib.contextmanager
     def _taps(self) -> Iterator[Point]:

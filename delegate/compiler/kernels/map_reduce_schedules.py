@@ -37,6 +37,8 @@ class Schedule:
     cycles: float = 0
     sliced: list[Axis] | None = None
     """In a fused launch, the outer axes. A work-group takes one slice: all that lies at one index of them."""
+    image: View | None = None
+    """If a tile has several rows of windows, the view over which they slide."""
 
     @property
     def config(self) -> Config:

@@ -26,6 +26,8 @@ _MANY_STORES = 4
 """As in Winograd's transforms. Such a step has enough to do at once, and no registers to spare."""
 _LEAST_RAGGED = 8
 """Tiles along an axis, from which the overlap of the last matters little."""
+_MOST_PAIRED_TAPS, _LEAST_PAIRED_ROWS = 25, 6
+"""A tile of two rows has all its taps unrolled, and the last may repeat a row."""
 _TRANSPOSE_GAIN = 2
 """Over gathering each lane, as measured on Zen 3."""
 
@@ -45,6 +47,7 @@ class CpuMapReduce(MapReduce, CpuKernel):
             # The compiler narrows the arithmetic to the stored type, so a register holds twice as many.
             target = replace(target, lanes=min(2 * target.lanes, _most_lanes(step, target)))
         schedule = default_schedule(step, target, target.registers // 2 - _SPARE_REGISTERS, target.workers)
+        self._pair_rows_of_windows(step, schedule)
         self._transpose_if_strided(step, schedule)
         self._widen_if_slow(step, schedule)
         return schedule
@@ -59,6 +62,19 @@ class CpuMapReduce(MapReduce, CpuKernel):
             writer.finish_together(list(map(Site, tile_points(writer.source, tile))))
         else:
             super().write_tile(writer, tile)
+
+    def _pair_rows_of_windows(self, step: Step, schedule: Schedule) -> None:
+        """A depthwise layer waits for rows of its image from the second-level cache. Two rows of outputs share most."""
+        if step.scope or len(schedule.kept) < 3 or len(schedule.reduced) != 2 or step.depth > _MOST_PAIRED_TAPS:
+            return
+        costs, (*_, down, across, channels), taps = Costs(step), schedule.kept, schedule.reduced[0]
+        shared = (view for view in costs.inner_views if 0 < down.stride(view) < taps.size * taps.stride(view))
+        image = next(shared, None)
+        if image is None or channels.lanes == 1 or across.block == 1 or down.size < _LEAST_PAIRED_ROWS:
+            return
+        tiles = -(-across.size // (self.target.registers // 4))
+        down.block, across.block, taps.block = 2, -(-across.size // tiles), taps.size
+        schedule.image = image
 
     def _widen_if_slow(self, step: Step, schedule: Schedule) -> None:
         """A long formula waits for its own results, unless a tile has several vectors to work on."""
