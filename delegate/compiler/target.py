@@ -92,7 +92,7 @@ class Target:
     tuned: Mapping[str, Config] = field(default_factory=dict, hash=False)
     """The tuner's results, by the digest of their step."""
     precision: Literal["float32", "float16"] = "float32"
-    """How weights and the tensors between nodes may be stored."""
+    """How weights and the tensors between nodes may be stored, and how large layers may be multiplied."""
 
     @property
     def traits(self) -> Traits:

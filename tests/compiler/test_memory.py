@@ -9,9 +9,14 @@ from hypothesis import strategies as st
 
 from delegate import zoo
 from delegate.alignment import ALIGNMENT
-from delegate.compiler.ir.steps import phases_of
-from delegate.compiler.ir.views import Buffer
+from delegate.compiler.codegen.nest import Axis
+from delegate.compiler.ir.expressions import Literal
+from delegate.compiler.ir.steps import Step, Store, phases_of
+from delegate.compiler.ir.views import Buffer, View
+from delegate.compiler.kernels.cpu.rows import Fill
+from delegate.compiler.kernels.sharing import Job
 from delegate.compiler.memory_planner import Lifetime, most_live, pack
+from delegate.compiler.program.cpu.tasks import wave_of
 from delegate.ops import Padding
 from delegate.passes import optimize
 from tests.compiler.compiling import CPU, GPU, checked, compiled, device_target
@@ -100,3 +105,10 @@ def test_a_zoo_network_has_a_tight_arena_and_no_phase_for_a_light_node(name):
         # On a CPU, one pass over the image is faster than scaling each value again for each tile of columns.
         assert name == "bert" or all(ops & LAYERS or (ops == {"MUL"} and target is CPU) for ops in phases)
     assert name == "bert" or not any(launch.name.startswith("map") for launch in found.plan.launches)
+
+
+def test_an_empty_margin_at_the_end_of_a_buffer_has_an_owner():
+    margin = View.new(np.float32, (100, 1000)).part(0, 100, 0)
+    step = Step(margin.shape, None, [Store(margin, Literal(margin.dtype, value=0))], [])
+    kernel = Fill(step, CPU, Axis(1, {}), Axis(1, {}), 0)
+    assert [task.owner for task in wave_of([Job(step, kernel, kernel.views)], CPU).tasks] == [CPU.workers - 1]

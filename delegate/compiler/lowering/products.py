@@ -15,6 +15,7 @@ from delegate.compiler.ir.steps import Contraction, Reduction, Step
 from delegate.compiler.ir.transforms import as_dot_products
 from delegate.compiler.ir.views import View
 from delegate.compiler.lowering import winograd
+from delegate.compiler.lowering.fixed_point_products import fixed_point_product
 from delegate.compiler.lowering.movement import padded
 from delegate.compiler.lowering.pixel_packing import is_narrow, packed_pixels, pixels_to_pack
 from delegate.compiler.lowering.reductions import reduction
@@ -162,6 +163,8 @@ def _contract(trace: Trace, into: View, left: View, right: Any, has_gaps: bool =
     """The axes are those of a Contraction."""
     if not has_gaps and _prefers_dot_products(trace, into, left):
         return _dot_products(trace, into, left, right)
+    if not has_gaps and (product := fixed_point_product(trace, into, left, right)) is not None:
+        return product
     is_wide = not isinstance(right, Value) and right.dtype.kind == "i" and right.size
     if is_wide and left.dtype.type is trace.target.byte_input_type and (excess := _excess(right)):
         ones = np.full((*right.shape[:2], 1), excess, np.int16)

@@ -19,6 +19,7 @@ from delegate.alignment import ALIGNMENT
 from delegate.compiler.instructions import DOT_SHORTS
 from delegate.compiler.ir.expressions import Accumulator, Call, Expr, Literal
 from delegate.compiler.ir.steps import Contraction, Step, Store
+from delegate.compiler.lowering.fixed_point_products import fixed_point_product
 from delegate.compiler.lowering.movement import padded
 from delegate.compiler.lowering.tracing import Trace, Value
 from delegate.compiler.lowering.winograd_transforms import F2, F4, Transforms
@@ -125,7 +126,8 @@ def convolve(trace: Trace, image: Any, weights: Array, slides: Sequence[Slide], 
 
     sums = _new_points(trace, dtype, (len(filters), *grid, outputs), by_tile)
     left, into = (x.reshape(len(filters), math.prod(grid), x.shape[-1]).view for x in (points, sums))
-    trace.store(into, Accumulator(dtype), Contraction(left, trace.view(filters), dtype))
+    if fixed_point_product(trace, into, left, filters) is None:
+        trace.store(into, Accumulator(dtype), Contraction(left, trace.view(filters), dtype))
 
     result: Any = Value(trace, trace.allocate(dtype, (grid[0], *(count * side for count in tiles), outputs)))
     _transform(trace, transforms.of_sums, list(sums), _pixels(result, side, side, tiles))

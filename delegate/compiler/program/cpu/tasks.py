@@ -81,9 +81,14 @@ def _shares(job: CpuJob, workers: int) -> list[Task]:
     if is_banded and isinstance(kernel, Fill):
         sharing = min(workers, kernel.parts)
     each = max(1, min(_TASKS_PER_WORKER, kernel.parts // sharing, int(kernel.cycles / sharing / _LEAST_TASK)))
-    lone_owner = estimate(view.offset) * workers // estimate(view.buffer.size) if is_banded and sharing == 1 else 0
+    lone_owner = _owner_of_start(view, workers) if is_banded and sharing == 1 else 0
     calls = [_calls(job, task, sharing * each) for task in range(sharing * each)]
     return [Task(lone_owner + task // each * workers // sharing, own) for task, own in enumerate(calls)]
+
+
+def _owner_of_start(view: View, workers: int) -> int:
+    """With open sizes, a margin may be empty for the example, and so begin where its buffer ends."""
+    return min(estimate(view.offset) * workers // estimate(view.buffer.size), workers - 1)
 
 
 def _calls(job: CpuJob, task: int, tasks: int) -> list[KernelCall]:
