@@ -100,3 +100,13 @@ def test_shorts_in_vectors_of_twice_the_lanes(shape):
     x, y = (add.builder.input(shape, TensorType.INT16) for _ in range(2))
     larger = add("MAXIMUM", x, y)
     checked(add.finish(larger, add("TRANSPOSE", add("MINIMUM", x, y), np.int32([1, 0]))), device_target())
+
+
+@pytest.mark.parametrize("lanes", [4, 8, 16])
+@pytest.mark.parametrize("name", ["SUM", "REDUCE_MAX", "ARG_MAX"])
+@pytest.mark.parametrize("length", [64, 101])
+def test_short_sums_are_finished_as_one_vector(length, name, lanes):
+    add = Layers()
+    result = TensorType.INT32 if name == "ARG_MAX" else None
+    graph = add.finish(add(name, add.input(3, 37, length), np.int32([2]), type=result))
+    assert "swapped" in checked(graph, device_target(lanes=lanes)).plan.source

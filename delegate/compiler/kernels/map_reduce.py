@@ -66,6 +66,11 @@ class TileReduction:
         self._initial = literal(core.initial.value, core.initial.dtype)
 
     def over(self, tile: Point) -> list[Vector]:
+        sums = self.by_lane(tile)
+        return list(map(self._across_lanes, sums)) if any(axis.lanes > 1 for axis in self._schedule.reduced) else sums
+
+    def by_lane(self, tile: Point) -> list[Vector]:
+        """Where the lanes run along a reduced axis, these are yet to be combined."""
         source, schedule, dtype = self._writer.source, self._schedule, self._initial.dtype
         points = tile_points(source, tile)
         lanes = max((axis.lanes for axis in schedule.kept + schedule.reduced), default=1)
@@ -76,7 +81,7 @@ class TileReduction:
                 total, fresh = sums[place], self._fresh(taps, tap)
                 source.line(f"{total.text} = {self._accumulated(total, points[place] | tap, fresh)};")
         self._join(sums)
-        return list(map(self._across_lanes, sums)) if any(axis.lanes > 1 for axis in schedule.reduced) else sums
+        return sums
 
     def _in_order(self, taps: list[Point], points: list[Point]) -> list[tuple[Point, int]]:
         """Each tap with the number of each point. In a tile of several rows, all the uses of a value come together, so
@@ -119,11 +124,11 @@ class TileReduction:
             if total.lanes >= FEWEST_LANES:
                 return f"{function}{total.lanes}({total.text}, {left.spread(total.lanes)}, {right.spread(total.lanes)})"
         (value,) = self._writer.evaluate([operand], point)
-        return self._combined(
+        return self.combined(
             total, formulas.apply("where", total.dtype, fresh, value, self._initial) if fresh else value
         )
 
-    def _combined(self, total: Vector, value: Vector) -> str:
+    def combined(self, total: Vector, value: Vector) -> str:
         source, formulas, combine = self._writer.source, self._writer.formulas, self._core.combine
         # A sum changes, so each of its states gets a name of its own before anything is remembered about it.
         state = total._replace(text=source.variable(total.kind, total.text, "state"))
@@ -135,5 +140,5 @@ class TileReduction:
     def _across_lanes(self, total: Vector) -> Vector:
         while total.lanes > 1:
             low, high = (Vector(f"{total.text}.{half}", total.dtype, total.lanes // 2) for half in ("lo", "hi"))
-            total = low._replace(text=self._combined(low, high))
+            total = low._replace(text=self.combined(low, high))
         return total

@@ -58,6 +58,8 @@ class _CostModel(NamedTuple):
 _FOR_FLOATS = _CostModel(_Cycles(0.5, 0.3), _Cycles(0.56, 0.3), 1.0)
 _FOR_BYTE_PAIRS = _CostModel(_Cycles(0.31, 0.11), _Cycles(0.37, 0.15), 0.6)
 _FOR_DOT_PRODUCTS = _CostModel(_Cycles(0.135, 0.05), _Cycles(0.27, 0.15), 0.9)
+_LONE_VECTOR = 1.2
+"""A tile with one vector of columns waits for its inputs, and so takes this much longer."""
 
 
 def chosen(target: Target, image: Any, weights: Any, slides: Sequence[Slide], dtype: Any) -> Transforms | None:
@@ -71,8 +73,9 @@ def chosen(target: Target, image: Any, weights: Any, slides: Sequence[Slide], dt
     dtype = np.dtype(dtype)
     model = _FOR_FLOATS if dtype == _FLOAT else _FOR_DOT_PRODUCTS if target.byte_input_type else _FOR_BYTE_PAIRS
     cycles = functools.partial(_cycles, target, image.shape[0], weights.shape, slides, model)
+    direct = model.direct.of(target, pixels, weights.size) * (_LONE_VECTOR if len(weights) < 2 * target.lanes else 1)
     for each in sorted(_usable(target, image.dtype, dtype, pixels), key=cycles):
-        if cycles(each) < model.direct.of(target, pixels, weights.size) and _is_in_range(weights, each):
+        if cycles(each) < direct and _is_in_range(weights, each):
             return each
     return None
 

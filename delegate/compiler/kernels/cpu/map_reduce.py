@@ -7,14 +7,14 @@ from dataclasses import replace
 import numpy as np
 
 from delegate.compiler.codegen.formulas import MOST_LANES
-from delegate.compiler.codegen.nest import Point, tile_points, widest
+from delegate.compiler.codegen.nest import Axis, Point, tile_count, tile_points, widest
 from delegate.compiler.codegen.prelude import WIDEST_JOINED
 from delegate.compiler.codegen.writer import Site, Writer
 from delegate.compiler.ir.expressions import LookUp
-from delegate.compiler.ir.steps import Step
+from delegate.compiler.ir.steps import Reduction, Step
 from delegate.compiler.kernels.cpu.kernel import FLOATS_PER_LINE, CpuKernel
-from delegate.compiler.kernels.cpu.register_transpose import crosswise, finish_square
-from delegate.compiler.kernels.map_reduce import MapReduce
+from delegate.compiler.kernels.cpu.register_transpose import crosswise, finish_square, folded
+from delegate.compiler.kernels.map_reduce import MapReduce, TileReduction
 from delegate.compiler.kernels.map_reduce_schedules import Costs, Schedule, default_schedule, ranked
 from delegate.compiler.target import Config, Target
 from delegate.sizes import always_at_least
@@ -28,6 +28,8 @@ _LEAST_RAGGED = 8
 """Tiles along an axis, from which the overlap of the last matters little."""
 _MOST_PAIRED_TAPS, _LEAST_PAIRED_ROWS = 25, 6
 """A tile of two rows has all its taps unrolled, and the last may repeat a row."""
+_LONGEST_SQUARED = 64
+"""Vectors in a sum."""
 _TRANSPOSE_GAIN = 2
 """Over gathering each lane, as measured on Zen 3."""
 
@@ -48,6 +50,7 @@ class CpuMapReduce(MapReduce, CpuKernel):
             target = replace(target, lanes=min(2 * target.lanes, _most_lanes(step, target)))
         schedule = default_schedule(step, target, target.registers // 2 - _SPARE_REGISTERS, target.workers)
         self._pair_rows_of_windows(step, schedule)
+        self._square_if_short(step, schedule)
         self._transpose_if_strided(step, schedule)
         self._widen_if_slow(step, schedule)
         return schedule
@@ -60,8 +63,22 @@ class CpuMapReduce(MapReduce, CpuKernel):
             finish_square(writer, tile, across)
         elif not self.step.core:
             writer.finish_together(list(map(Site, tile_points(writer.source, tile))))
+        elif isinstance(self.step.core, Reduction) and (across := _side_of_square(self.step, self.schedule)):
+            reduction = TileReduction(writer, self.schedule, self.step.core)
+            total = folded(writer, reduction.by_lane(tile), reduction.combined)
+            first = tile_points(writer.source, tile)[0]
+            writer.finish({replace(x, lanes=x.block) if x is across else x: at for x, at in first.items()}, total)
         else:
             super().write_tile(writer, tile)
+
+    def _square_if_short(self, step: Step, schedule: Schedule) -> None:
+        """Combining the lanes of each sum by itself, and a scalar epilogue, would take longer than a short sum."""
+        lanes = max((axis.lanes for axis in schedule.reduced), default=1)
+        roomy = [axis for axis in schedule.kept if axis.room(self.target) >= lanes]
+        is_short = lanes > 2 and tile_count(schedule.reduced) <= _LONGEST_SQUARED
+        if is_short and roomy and tile_count(schedule.kept) > self.target.workers:
+            for axis in schedule.kept:
+                axis.block = lanes if axis is roomy[-1] else 1
 
     def _pair_rows_of_windows(self, step: Step, schedule: Schedule) -> None:
         """A depthwise layer waits for rows of its image from the second-level cache. Two rows of outputs share most."""
@@ -98,6 +115,14 @@ class CpuMapReduce(MapReduce, CpuKernel):
                 axis.lanes = 1
             kept[-1], across.block = along, widest(across.size, FLOATS_PER_LINE)
             schedule.cycles /= _TRANSPOSE_GAIN
+
+
+def _side_of_square(step: Step, schedule: Schedule) -> Axis | None:
+    """The axis along which a tile has as many sums as each has lanes, if there is one."""
+    lanes = max((axis.lanes for axis in schedule.reduced), default=1)
+    blocked = [axis for axis in schedule.kept if axis.block > 1]
+    is_square = step.core and step.core.dtype.itemsize <= 4 and [axis.block for axis in blocked] == [lanes]
+    return blocked[0] if is_square else None
 
 
 def _most_lanes(step: Step, target: Target) -> int:

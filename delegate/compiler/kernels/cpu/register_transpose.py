@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from delegate.compiler.codegen.formulas import FLOAT, Vector
 from delegate.compiler.codegen.nest import Axis, Point, offset, tile_points
 from delegate.compiler.codegen.source import Source
@@ -44,17 +46,28 @@ def transposition(target: Target, array: str, lanes: int) -> str:
     return "\n".join(["{", *source.lines, "}"])
 
 
+def folded(writer: Writer, rows: list[Vector], combined: Callable[[Vector, Vector], str]) -> Vector:
+    """One vector, with the lanes of each row of a square combined: a transposition that halves its rows each round."""
+    while (side := len(rows) // 2) > 0:
+        swapped = _swapped(writer.source, writer.target, rows, side)
+        rows = [low._replace(text=combined(low, swapped[side + row])) for row, low in enumerate(swapped[:side])]
+    return rows[0]
+
+
 def _transposed(source: Source, target: Target, rows: list[Vector]) -> list[Vector]:
-    """Each round swaps the blocks on either side of the diagonal, and the next takes blocks of half the size."""
-    lanes = len(rows)
-    for side in (lanes >> power for power in range(1, lanes.bit_length())):
-        swapped = []
-        for number, row in enumerate(rows):
-            pair = rows[number & ~side].text, rows[number | side].text
-            picks = [bool(lane & side) * lanes + (lane & ~side | number & side) for lane in range(lanes)]
-            swapped.append(Vector(source.let(row.kind, _shuffled(target, pair, picks), "swapped"), row.dtype, lanes))
-        rows = swapped
+    for power in range(1, len(rows).bit_length()):
+        rows = _swapped(source, target, rows, len(rows) >> power)
     return rows
+
+
+def _swapped(source: Source, target: Target, rows: list[Vector], side: int) -> list[Vector]:
+    """With the blocks of that size on either side of the diagonal exchanged."""
+    lanes, swapped = rows[0].lanes, []
+    for number, row in enumerate(rows):
+        pair = rows[number & ~side].text, rows[number | side].text
+        picks = [bool(lane & side) * lanes + (lane & ~side | number & side) for lane in range(lanes)]
+        swapped.append(Vector(source.let(row.kind, _shuffled(target, pair, picks), "swapped"), row.dtype, lanes))
+    return swapped
 
 
 def _shuffled(target: Target, pair: tuple[str, str], picks: list[int]) -> str:

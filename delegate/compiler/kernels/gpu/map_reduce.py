@@ -103,7 +103,7 @@ class _TeamReduction(TileReduction):
             yield _numbered(self._writer, reduced, share, "tap")
 
     def _join(self, sums: list[Vector]) -> None:
-        self._writer.reduce_in_group(sums, self._team, self._combined)
+        self._writer.reduce_in_group(sums, self._team, self.combined)
 
 
 def _numbered(writer: GpuWriter, axes: list[Axis], number: Index, hint: str = "tile") -> Point:
