@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 from unittest import mock
 
 import numpy as np
+import pytest
 
-from delegate.cache import name_of
+from delegate.cache import default_folder, name_of
 from delegate.compiler import pipeline
 from delegate.compiler.ir.steps import Computation, Contraction
 from delegate.compiler.memory_planner import MemoryPlan
@@ -14,6 +15,9 @@ from delegate.compiler.plan import Plan, Weight
 from delegate.compiler.program.backend import ScheduledProgram
 from delegate.compiler.target import Target
 from delegate.devices.discovery import find_device
+from delegate.devices.interface import storage_in
+from delegate.devices.native.device import NativeDevice
+from delegate.devices.native.processors import usable_processors
 from tests.support.engines import assert_same, oracle, run, to_bytes
 from tests.support.rewriting import seeded_feed
 
@@ -81,6 +85,14 @@ def device_target(family="cpu", **changes):
     """A device's target with some fields changed. It has no instructions for vectors wider than its own."""
     own = find_device(schedules=family).target(family)
     return replace(own, instructions=own.instructions if changes.get("lanes", 0) <= own.lanes else (), **changes)
+
+
+def processor_target(name):
+    """That of a processor whose code this machine can run, though it may have a better one."""
+    processor = next((each for each in usable_processors() if each.name == name), None)
+    if processor is None:
+        pytest.skip("this machine cannot run that processor's code")
+    return NativeDevice(storage_in(default_folder()), processor).target()
 
 
 def loaded(plan):

@@ -8,7 +8,7 @@ import pytest
 from delegate.compiler.instructions import DOT_PAIRS
 from delegate.ops import Padding
 from delegate.ops.nn.convolution import Conv2D, FullyConnected
-from tests.compiler.compiling import checked, device_target
+from tests.compiler.compiling import checked, processor_target
 from tests.support.case import stored
 from tests.support.weights import hybrid_case, int8, integer_case
 
@@ -24,10 +24,7 @@ WEIGHTS = {
 
 @pytest.fixture
 def target():
-    found = device_target()
-    if not found.has(DOT_PAIRS):
-        pytest.skip("the processor has no need of them")
-    return found
+    return processor_target("x86-64-v3")
 
 
 def checked_at_extremes(case, target):
@@ -74,7 +71,7 @@ def test_winograd(make, shape, products, kind, target):
     size = (75, 3, 3, shape[3])
     weights, padding = int8(*size, values=WEIGHTS[kind](np.random.default_rng(0), size)), Padding(shape[0] - 1)
     case = make(kind, Conv2D(padding=padding), shape, weights, **{"gain": 0.05} if make is integer_case else {})
-    assert products_per_tile(case, replace(target, lanes=8)) == [products]
+    assert products_per_tile(case, target) == [products]
 
 
 @pytest.mark.parametrize(
@@ -86,7 +83,7 @@ def test_winograd_up_to_the_limits_of_its_filters_and_sums(sign, channels, weigh
     weights = stored(*size, dtype=np.uint8, zero_point=zero_point, values=np.full(size, zero_point + sign * weight))
     details = {"per_channel": False, "gain": 0.002, "zero_points": (-128, 0)}
     case = integer_case("", Conv2D(padding=Padding.SAME), (1, 12, 12, channels), weights, np.uint8, **details)
-    assert products_per_tile(case, replace(target, lanes=8)) == [products]
+    assert products_per_tile(case, target) == [products]
 
 
 def test_winograd_on_inputs_that_its_transform_magnifies_most(target):
@@ -94,7 +91,15 @@ def test_winograd_on_inputs_that_its_transform_magnifies_most(target):
     (graph,), rows = case.model().subgraphs, np.array([[1, 0, -1, 0], [0, -1, -1, 1], [0, 1, -1, -1], [0, 1, 0, -1]])
     lines = [np.resize(row, 26) for row in rows]
     signs = np.stack([sign * np.outer(a, b) for a in lines for b in lines for sign in (1, -1)], axis=-1)
-    (core,) = checked(
-        graph, replace(target, lanes=8), [np.where(signs > 0, 127, -128).astype(np.int8)[None]]
-    ).contractions
+    (core,) = checked(graph, target, [np.where(signs > 0, 127, -128).astype(np.int8)[None]]).contractions
     assert core.right.shape[0] == 36
+
+
+@pytest.mark.parametrize("processor", ["x86-64-v3-vnni", "x86-64-v4-vnni"])
+@pytest.mark.parametrize(("shape", "products"), [((1, 23, 20, 131), 36), ((1, 7, 7, 67), 1), ((1, 40, 40, 16), 1)])
+@pytest.mark.parametrize("make", [integer_case, hybrid_case])
+def test_winograd_beside_vnni_takes_only_large_layers(make, shape, products, processor):
+    size = (75, 3, 3, shape[3])
+    weights = int8(*size, values=WEIGHTS["trained"](np.random.default_rng(0), size))
+    case = make("", Conv2D(padding=Padding.SAME), shape, weights, **{"gain": 0.05} if make is integer_case else {})
+    assert products_per_tile(case, processor_target(processor)) == [products]

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from delegate.compiler.patterns.byte_tables import ByteTable, with_byte_tables
-from tests.compiler.compiling import checked, device_target
+from delegate.devices.native.processors import usable_processors
+from tests.compiler.compiling import checked, device_target, processor_target
 from tests.compiler.networks import Layers
 from tests.support.case import fed
 
@@ -59,3 +60,12 @@ def test_a_second_value_ends_the_chain(other):
     graph = add.finish(add("MUL", x, getattr(add, other)(100)))
     checked(graph, device_target())
     assert not tables(graph)
+
+
+@pytest.mark.parametrize("processor", [each.name for each in usable_processors()])
+@pytest.mark.parametrize("shape", [(256,), (37, 7), (1, 9, 11, 48)])
+def test_each_processor_that_runs_here(processor, shape):
+    add = Layers(np.int8)
+    x = swish(add, add.input(*shape))[0]
+    graph = add.finish(x, *swish(add, add.depthwise(x))[:1]) if len(shape) == 4 else add.finish(x)
+    checked(graph, processor_target(processor), [np.resize(np.arange(256, dtype=np.uint8).view(np.int8), shape)])

@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 
 from delegate.compiler.instructions import (
-    AVX512_VNNI,
     DOT_BYTES,
     DOT_SHORTS,
     DOT_SIGNED_BYTES,
@@ -65,10 +64,9 @@ def test_winograd_is_chosen_for_a_deep_layer_and_stays_within_the_tolerance():
     assert products_per_tile(checked(convolution((1, 20, 20, 256), 64), device_target())) == [16]
 
 
-@pytest.mark.parametrize("obstacle", [{"stride_w": 2}, {"dilation_h_factor": 2}, {"taps": (3, 1)}, {"dtype": np.int8}])
+@pytest.mark.parametrize("obstacle", [{"stride_w": 2}, {"dilation_h_factor": 2}, {"taps": (3, 1)}])
 def test_winograd_leaves_other_convolutions_alone(obstacle):
-    target = replace(CPU, instructions=AVX512_VNNI)
-    assert products_per_tile(compiled(convolution((1, 20, 20, 256), 64, **obstacle), target)) == [1]
+    assert products_per_tile(compiled(convolution((1, 20, 20, 256), 64, **obstacle), CPU)) == [1]
 
 
 def test_winograd_on_a_large_image_keeps_only_a_band_of_its_tiles():

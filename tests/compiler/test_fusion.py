@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 
-from delegate.compiler.instructions import AVX512_VNNI
 from delegate.compiler.ir.steps import phases_of
+from delegate.devices.native.instruction_sets import AVX512_VNNI
 from delegate.ops import Activation, Padding
 from delegate.passes import optimize
 from tests.compiler.compiling import CPU, GPU, checked, compiled, device_target

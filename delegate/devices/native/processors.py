@@ -15,7 +15,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from delegate.compiler.instructions import (
+from delegate.compiler.instructions import Instruction
+from delegate.devices.native.instruction_sets import (
     AVX2,
     AVX512,
     AVX512_VBMI,
@@ -25,7 +26,6 @@ from delegate.compiler.instructions import (
     NEON_DOT,
     NEON_I8MM,
     SSSE3,
-    Instruction,
 )
 
 _MIB = 2**20
