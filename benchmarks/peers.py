@@ -20,6 +20,8 @@ from peer_runtimes import Call, Prepare
 from summary import HOSTED, OURS, XNNPACK, Result, classify, print_summary
 
 from delegate import OpenCLDelegate, tools, zoo
+from delegate.devices.native.cross import processor_named
+from delegate.devices.native.processors import PROCESSORS
 from delegate.tools.benchmarking.measurement import usable_threads
 from delegate.tools.benchmarking.timing import interleave
 from delegate.tools.engines import Arrays, Engine
@@ -27,7 +29,10 @@ from delegate.tools.engines import Arrays, Engine
 
 def main() -> int:
     arguments = _parse_arguments()
-    options, threads = tools.Options.from_strings({"device": arguments.device}), arguments.threads
+    options = tools.Options.from_strings({"device": arguments.device, "precision": arguments.precision})
+    threads = arguments.threads
+    if arguments.cpu:
+        PROCESSORS[:] = [processor_named(arguments.cpu)]
     others = {name: prepare for name, prepare in peer_runtimes.installed().items() if name not in arguments.without}
     engines = {HOSTED: functools.partial(_inside_litert, options), XNNPACK: peer_runtimes.xnnpack} | others
     results, devices, failures = [], set(), 0
@@ -63,6 +68,8 @@ def _parse_arguments() -> argparse.Namespace:
     parser.add_argument("models", nargs="*", metavar="MODEL", help="files, or names of built-in models")
     parser.add_argument("--zoo", action=argparse.BooleanOptionalAction, default=True, help="all built-in models")
     parser.add_argument("--device", default="auto")
+    parser.add_argument("--precision", default="float32", help="ours; the peers keep float32")
+    parser.add_argument("--cpu", help="a lesser kind of processor to build for, such as x86-64-v3")
     parser.add_argument("--threads", type=int, default=usable_threads())
     parser.add_argument("--tolerance", type=float, help="the relative error allowed, as in `delegate verify`")
     parser.add_argument("--rounds", type=int, default=7, help="turns that each engine gets")
