@@ -246,10 +246,9 @@ def test_each_width_of_vector(lanes, dtype):
     assert f"vectors of {lanes}," in found.plan.source
 
 
-@pytest.mark.parametrize("dtype", [np.float32, np.int8])
 @pytest.mark.parametrize(("taps", "stride"), [(3, 1), (3, 2), (5, 1), (5, 2)])
-def test_a_depthwise_tile_takes_two_rows(taps, stride, dtype):
-    add = Layers(dtype)
+def test_a_depthwise_tile_takes_two_rows(taps, stride):
+    add = Layers()
     graph = add.finish(add.depthwise(add.input(2, 13, 21, 48), (taps, taps), stride_h=stride, stride_w=stride))
-    found = checked(graph, with_only())
+    found = checked(graph, device_target())
     assert f"2 by 1 x {-(-13 // stride)} by 2 x" in found.plan.source

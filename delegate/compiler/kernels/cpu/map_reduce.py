@@ -81,7 +81,12 @@ class CpuMapReduce(MapReduce, CpuKernel):
                 axis.block = lanes if axis is roomy[-1] else 1
 
     def _pair_rows_of_windows(self, step: Step, schedule: Schedule) -> None:
-        """A depthwise layer waits for rows of its image from the second-level cache. Two rows of outputs share most."""
+        """A depthwise layer waits for rows of its image from the second-level cache. Two rows of outputs share most.
+
+        Integers gain nothing: they take less room, and their rescaling would spill.
+        """
+        if step.core is None or step.core.dtype.kind != "f":
+            return
         if step.scope or len(schedule.kept) < 3 or len(schedule.reduced) != 2 or step.depth > _MOST_PAIRED_TAPS:
             return
         costs, (*_, down, across, channels), taps = Costs(step), schedule.kept, schedule.reduced[0]
