@@ -87,12 +87,16 @@ def device_target(family="cpu", **changes):
     return replace(own, instructions=own.instructions if changes.get("lanes", 0) <= own.lanes else (), **changes)
 
 
+def device_for(processor):
+    return NativeDevice(storage_in(default_folder()), processor)
+
+
 def processor_target(name):
     """That of a processor whose code this machine can run, though it may have a better one."""
     processor = next((each for each in usable_processors() if each.name == name), None)
     if processor is None:
         pytest.skip("this machine cannot run that processor's code")
-    return NativeDevice(storage_in(default_folder()), processor).target()
+    return device_for(processor).target()
 
 
 def loaded(plan):

@@ -20,6 +20,7 @@ from delegate.sizes import Scope, estimate, is_open, scope_of
 
 BLOCK = KEY_BLOCK = 32
 _LEAST_ANCHORED = 3
+"""Steps share a kernel only if their anchored views lie as far apart, so a mere pair keeps its own pointers."""
 _Work = TypeVar("_Work")
 
 

@@ -67,7 +67,7 @@ class TileReduction:
 
     def over(self, tile: Point) -> list[Vector]:
         sums = self.by_lane(tile)
-        return list(map(self._across_lanes, sums)) if any(axis.lanes > 1 for axis in self._schedule.reduced) else sums
+        return list(map(self._across_lanes, sums)) if self._schedule.reduced_lanes > 1 else sums
 
     def by_lane(self, tile: Point) -> list[Vector]:
         """Where the lanes run along a reduced axis, these are yet to be combined."""

@@ -41,6 +41,11 @@ class Schedule:
     """If a tile has several rows of windows, the view over which they slide."""
 
     @property
+    def reduced_lanes(self) -> int:
+        """Those of each sum that are still to be combined at its end."""
+        return max((axis.lanes for axis in self.reduced), default=1)
+
+    @property
     def config(self) -> Config:
         return (self.team, *(axis.block for axis in self.kept))
 

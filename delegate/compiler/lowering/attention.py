@@ -68,9 +68,9 @@ def _with_heads_apart(x: Any) -> Any:
     return np.broadcast_to(x.trace.copy(distinct, x.trace.allocate(x.dtype, distinct.shape)), x.shape)
 
 
-def _distinct(bias: Any) -> Any:
+def _distinct(x: Any) -> Any:
     """Without its broadcasting."""
-    return bias[tuple(slice(1 if stride == 0 else None) for stride in _strides(bias))]
+    return x[tuple(slice(1 if stride == 0 else None) for stride in _strides(x))]
 
 
 def _strides(x: Any) -> tuple[int, ...]:

@@ -85,6 +85,7 @@ def _rows(trace: Trace, left: View, rank: int, gains: Array) -> tuple[Any, Any]:
     """As integers, and their norms. The first `rank` axes are not the depth. A NaN in a row makes its norm NaN."""
     x: Any = Value(trace, left)
     gains = gains.reshape(len(gains), *[1] * (rank - 1), *left.shape[rank:])
+    # With two readers, one product of `x` and `gains` would be stored.
     norms = np.maximum(np.sqrt(np.square(x * gains).sum(tuple(range(rank, x.ndim)), keepdims=True)), _LEAST_NORM)
     rounded = np.rint(x * gains * (_ROW_NORM / norms)).astype(np.int16)
     steps = trace.copy(rounded, trace.allocate(np.int16, left.shape))

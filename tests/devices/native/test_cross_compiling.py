@@ -7,17 +7,14 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from delegate.cache import default_folder
 from delegate.compiler.codegen.prelude import prelude_for
 from delegate.compiler.instructions import DOT_PAIRS, FACTORS, MATRIX_PRODUCT
-from delegate.devices.interface import storage_in
-from delegate.devices.native.device import NativeDevice
 from delegate.devices.native.libraries import Unit
 from delegate.devices.native.pool import pool_units
 from delegate.devices.native.processors import PROCESSORS, usable_processors
 from delegate.devices.native.program import units_of
 from delegate.devices.native.toolchain import build_library
-from tests.compiler.compiling import compiled
+from tests.compiler.compiling import compiled, device_for
 from tests.compiler.networks import Layers
 from tests.devices.native.building import PLATFORMS, assembly, loaded, platform_name
 from tests.devices.native.library_formats import read_library
@@ -29,10 +26,6 @@ FORMATS = {"float32": (np.float32, "float32"), "int8": (np.int8, "float32"), "fl
 
 def name_of(processor):
     return processor.name
-
-
-def device_for(processor):
-    return NativeDevice(storage_in(default_folder()), processor)
 
 
 def network(dtype):

@@ -82,7 +82,7 @@ class CpuAttention(AttentionKernel, CpuKernel):
         }  # fmt: skip
 
     def _prefetches(self) -> str:
-        """Heads are interleaved in memory, so the processor sees no stream: this block's values, and the next keys."""
+        """Where heads are interleaved, the processor sees no stream: this block's values, and the next keys."""
         places = {"VALUE(start + key": self.core.values, f"KEY(start + {_KEYS_AT_ONCE} + key": self.core.keys}
         return " ".join(
             f"__builtin_prefetch(&{place}, {channel}), 0, 2);"

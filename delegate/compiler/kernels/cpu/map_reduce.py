@@ -73,7 +73,7 @@ class CpuMapReduce(MapReduce, CpuKernel):
 
     def _square_if_short(self, step: Step, schedule: Schedule) -> None:
         """Combining the lanes of each sum by itself, and a scalar epilogue, would take longer than a short sum."""
-        lanes = max((axis.lanes for axis in schedule.reduced), default=1)
+        lanes = schedule.reduced_lanes
         roomy = [axis for axis in schedule.kept if axis.room(self.target) >= lanes]
         is_short = lanes > 2 and tile_count(schedule.reduced) <= _LONGEST_SQUARED
         if is_short and roomy and tile_count(schedule.kept) > self.target.workers:
@@ -124,9 +124,10 @@ class CpuMapReduce(MapReduce, CpuKernel):
 
 def _side_of_square(step: Step, schedule: Schedule) -> Axis | None:
     """The axis along which a tile has as many sums as each has lanes, if there is one."""
-    lanes = max((axis.lanes for axis in schedule.reduced), default=1)
     blocked = [axis for axis in schedule.kept if axis.block > 1]
-    is_square = step.core and step.core.dtype.itemsize <= 4 and [axis.block for axis in blocked] == [lanes]
+    is_square = (
+        step.core and step.core.dtype.itemsize <= 4 and [axis.block for axis in blocked] == [schedule.reduced_lanes]
+    )
     return blocked[0] if is_square else None
 
 
